@@ -1,0 +1,35 @@
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${KILN_WARNINGS_AS_ERRORS}>:-Werror>)
+
+# kiln_module(NAME [USES target...]) makes the static library kiln_NAME of this folder's sources.
+function(kiln_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 module "" "" USES)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_library(kiln_${name} STATIC ${sources})
+  target_include_directories(kiln_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src
+                                                 ${PROJECT_SOURCE_DIR})
+  target_link_libraries(kiln_${name} PUBLIC ${module_USES})
+endfunction()
+
+# kiln_test(NAME [USES target...]) makes the GoogleTest program NAME_tests of this folder's sources.
+function(kiln_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" USES)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(${name}_tests ${sources})
+  target_include_directories(${name}_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${name}_tests PRIVATE ${test_USES} GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+endfunction()

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "kiln/kernel.hpp"
+
+namespace kiln {
+
+namespace jit {
+class Engine;
+class Shared;
+}  // namespace jit
+
+/// A GPU in this machine, or the profile of one, for which kernels are compiled but not launched.
+class KILN_API Device {
+ public:
+  [[nodiscard]] const Profile& profile() const;
+
+  /// The first candidate that this GPU can run, from the cache or compiled now.
+  [[nodiscard]] Kernel kernel(const std::vector<Candidate>& candidates) const;
+  [[nodiscard]] Kernel kernel(const Candidate& candidate) const;
+
+ private:
+  friend class jit::Engine;
+  explicit Device(std::shared_ptr<jit::Engine> engine) : engine_(std::move(engine)) {}
+  std::shared_ptr<jit::Engine> engine_;
+};
+
+/// Owns the compilers, the cache and the devices. Safe across threads. Loads nothing until it is needed.
+class KILN_API Runtime {
+ public:
+  explicit Runtime(const Options& options = {});
+
+  [[nodiscard]] int device_count() const;  ///< 0 without a driver; device(0) then says why
+  [[nodiscard]] Device device(int index) const;
+  [[nodiscard]] Device target(std::string_view name) const;
+  [[nodiscard]] Device target(const Profile& profile) const;
+
+ private:
+  friend class jit::Shared;
+  std::shared_ptr<jit::Shared> shared_;
+};
+
+}  // namespace kiln

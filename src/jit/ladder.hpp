@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kiln/kernel.hpp"
+
+namespace kiln::jit {
+
+/// One way to do an operation. It is usable only if all its kernels are.
+struct Rung {
+  std::string name{};
+  Precision precision = Precision::f16;
+  std::vector<Candidate> kernels{};
+  std::string unfit{};  ///< the planner's own reason against it, if any
+  bool uses_cublas = false;
+};
+
+/// Rungs, fastest first.
+struct Ladder {
+  std::string subject{};  ///< for messages, such as "q4_k matmul of 1 to 8 tokens"
+  std::vector<Rung> rungs{};
+  bool builtin = true;  ///< its sources may include the files of kernels-src
+};
+
+/// The chosen rung, with its kernels in the rung's order.
+struct Choice {
+  Plan plan;
+  std::vector<Kernel> kernels;
+};
+
+}  // namespace kiln::jit
