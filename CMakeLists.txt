@@ -13,6 +13,11 @@ foreach(folder src/platform cache src/cuda src/target src/jit src/ops src/gguf s
   endif()
 endforeach()
 
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(bench)
+  add_subdirectory(examples)
+endif()
+
 if(KILN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

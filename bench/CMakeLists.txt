@@ -1,0 +1,1 @@
+kiln_programs(bench USES kiln_measure kiln_static)

@@ -1,0 +1,1 @@
+kiln_programs(example USES kiln)
