@@ -1,0 +1,226 @@
+#include "platform/file.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <memory>
+#include <random>
+#include <system_error>
+
+#include "kiln/error.hpp"
+#include "platform/text.hpp"
+
+namespace kiln::platform {
+namespace {
+
+constexpr std::string_view pending_prefix = ".kiln-";
+constexpr std::string_view pending_suffix = ".tmp";
+
+struct stat stat_of(const Descriptor& file, const Path& path) {
+  struct stat info {};
+  if (::fstat(file.get(), &info) != 0) fail("read", path);
+  return info;
+}
+
+Descriptor open_existing(const Path& path) {
+  Descriptor file = open_if_present(path);
+  if (!file) fail("open", path);
+  return file;
+}
+
+std::string read_all(const Descriptor& file, const Path& path, std::uint64_t max_bytes) {
+  const auto size = static_cast<std::uint64_t>(stat_of(file, path).st_size);
+  if (size > max_bytes) {
+    throw Error(ErrorCode::bad_file,
+                text::cat("cannot read ", path, ": it has ", size, " bytes, and the limit is ", max_bytes));
+  }
+  std::string bytes(size, '\0');
+  std::size_t done = 0;
+  while (done < size) {
+    const ssize_t count = ::read(file.get(), bytes.data() + done, size - done);
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) fail("read", path);
+    if (count > 0) done += static_cast<std::size_t>(count);
+  }
+  bytes.resize(done);
+  return bytes;
+}
+
+// A write past `ulimit -f` would not fail but kill the host, with SIGXFSZ.
+bool exceeds_size_limit(const Descriptor& file, const Path& path, std::size_t more) {
+  rlimit limit{};
+  return ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY &&
+         static_cast<rlim_t>(stat_of(file, path).st_size) + more > limit.rlim_cur;
+}
+
+void write_all(const Descriptor& file, const Path& path, std::string_view bytes) {
+  if (exceeds_size_limit(file, path, bytes.size())) {
+    errno = EFBIG;
+    fail("write to", path);
+  }
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(file.get(), bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) fail("write to", path);
+    if (count > 0) bytes.remove_prefix(static_cast<std::size_t>(count));
+  }
+}
+
+// Random, since process numbers repeat among the hosts and containers that share a folder.
+std::string pending_name() {
+  std::random_device random;
+  return text::cat(pending_prefix, random(), '-', random(), '-', random(), pending_suffix);
+}
+
+}  // namespace
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) ::close(number_);
+}
+
+void fail(std::string_view action, const Path& path) {
+  const std::string reason = std::generic_category().message(errno);
+  throw Error(ErrorCode::bad_file, text::cat("cannot ", action, ' ', path, ": ", reason));
+}
+
+Descriptor open_if_present(const Path& path) {
+  Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file) {
+    if (errno == ENOENT || errno == ENOTDIR || errno == ESTALE) return file;
+    fail("open", path);
+  }
+  if (const auto mode = stat_of(file, path).st_mode; !S_ISREG(mode)) {
+    throw Error(ErrorCode::bad_file,
+                text::cat("cannot read ", path, S_ISDIR(mode) ? ": it is a folder" : ": it is not a regular file"));
+  }
+  return file;
+}
+
+std::string read_file(const Path& path, std::uint64_t max_bytes) {
+  return read_all(open_existing(path), path, max_bytes);
+}
+
+std::optional<std::string> read_file_if_present(const Path& path, std::uint64_t max_bytes) {
+  const Descriptor file = open_if_present(path);
+  if (!file) return std::nullopt;
+  return read_all(file, path, max_bytes);
+}
+
+void append_to_file(const Path& path, std::string_view bytes) {
+  const Descriptor file(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+  if (!file) fail("write to", path);
+  write_all(file, path, bytes);
+}
+
+PendingFile::PendingFile(const Path& folder, Access access)
+    : path_(folder / pending_name()),
+      file_(::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, access == Access::by_umask ? 0666 : 0600)) {
+  if (!file_) fail("write to", folder.empty() ? Path(".") : folder);
+  if (access == Access::everyone) ::fchmod(file_.get(), 0644);
+}
+
+PendingFile::~PendingFile() {
+  if (!path_.empty()) remove_file(path_);
+}
+
+void PendingFile::write(std::string_view bytes) { write_all(file_, path_.parent_path(), bytes); }
+
+void PendingFile::publish(const Path& path) {
+  // A network file system reports a full disk only on closing.
+  if (file_ && ::close(file_.release()) != 0 && errno != EINTR) fail("write", path);
+  if (::rename(path_.c_str(), path.c_str()) != 0) fail("write", path);
+  path_.clear();
+}
+
+bool PendingFile::is_pending_name(std::string_view name) {
+  return name.starts_with(pending_prefix) && name.ends_with(pending_suffix);
+}
+
+void publish_file(const Path& path, std::string_view bytes, Access access) {
+  PendingFile file(path.parent_path(), access);
+  file.write(bytes);
+  file.publish(path);
+}
+
+void make_folders(const Path& path, Access access) {
+  const auto make = [&] { return ::mkdir(path.c_str(), access == Access::owner ? 0700 : 0777) == 0; };
+  bool made = make();
+  if (!made && errno == ENOENT && path.has_relative_path() && path.has_parent_path()) {
+    make_folders(path.parent_path(), access);
+    made = make();
+  }
+  if (!made && errno != EEXIST) fail("make the folder", path);
+  if (made && access == Access::everyone) ::chmod(path.c_str(), 0755);
+}
+
+std::vector<std::string> list_folder(const Path& path) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(::opendir(path.c_str()), ::closedir);
+  if (!folder) {
+    if (errno == ENOENT || errno == ENOTDIR || errno == ESTALE) return {};
+    fail("list", path);
+  }
+  std::vector<std::string> names;
+  while (const dirent* item = ::readdir(folder.get())) {
+    const std::string_view name = item->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  return names;
+}
+
+std::optional<FileStatus> status(const Path& path) noexcept {
+  struct stat info {};
+  if (::lstat(path.c_str(), &info) != 0) return std::nullopt;
+  FileStatus result;
+  if (S_ISREG(info.st_mode)) result.kind = FileStatus::Kind::file;
+  if (S_ISDIR(info.st_mode)) result.kind = FileStatus::Kind::folder;
+  result.bytes = static_cast<std::uint64_t>(info.st_size);
+  result.modified += std::chrono::duration_cast<std::chrono::system_clock::duration>(
+      std::chrono::seconds(info.st_mtim.tv_sec) + std::chrono::nanoseconds(info.st_mtim.tv_nsec));
+  result.readable_by_everyone = (info.st_mode & S_IROTH) != 0;
+  return result;
+}
+
+// Device and inode are left out: they differ each time that an image is mounted.
+std::optional<std::string> file_identity(const Path& path) {
+  std::error_code error;
+  const Path real = std::filesystem::canonical(path, error);
+  if (error) return std::nullopt;
+  const auto info = status(real);
+  if (!info) return std::nullopt;
+  return text::cat(real, ':', info->bytes, ':', info->modified.time_since_epoch().count());
+}
+
+void touch(const Path& path) noexcept { ::utimensat(AT_FDCWD, path.c_str(), nullptr, AT_SYMLINK_NOFOLLOW); }
+
+void open_to_everyone(const Path& path) {
+  struct stat info {};
+  if (::stat(path.c_str(), &info) != 0) return;
+  const mode_t wanted = S_ISDIR(info.st_mode) ? 0055 : 0044;
+  if ((info.st_mode & wanted) == wanted) return;
+  if (::chmod(path.c_str(), (info.st_mode & 07777) | wanted) != 0 && errno != ENOENT) fail("share", path);
+}
+
+bool can_write(const Path& path) noexcept { return ::faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0; }
+
+bool remove_file(const Path& path) noexcept { return ::unlink(path.c_str()) == 0; }
+
+bool remove_folder_if_empty(const Path& path) noexcept { return ::rmdir(path.c_str()) == 0; }
+
+MappedFile::MappedFile(const Path& path) {
+  const Descriptor file = open_existing(path);
+  const auto size = static_cast<std::size_t>(stat_of(file, path).st_size);
+  if (size == 0) return;
+  const void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (address == MAP_FAILED) fail("map", path);
+  bytes_ = {static_cast<const std::byte*>(address), size};
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) ::munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
+}
+
+}  // namespace kiln::platform

@@ -1,0 +1,123 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+/// A function here that fails throws kiln::Error (bad_file) with the path and the system's reason.
+namespace kiln::platform {
+
+using Path = std::filesystem::path;
+
+/// Who may read a new file or folder. Only its owner may ever write to it, unless the umask decides.
+enum class Access { by_umask, owner, everyone };
+
+/// Owns an open file or socket.
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor();
+
+  [[nodiscard]] int get() const { return number_; }
+  [[nodiscard]] int release() { return std::exchange(number_, -1); }
+  explicit operator bool() const { return number_ >= 0; }
+
+ private:
+  int number_;
+};
+
+/// Throws "cannot ACTION PATH: REASON", the reason being that of errno.
+[[noreturn]] void fail(std::string_view action, const Path& path);
+
+/// Opens a regular file for reading, without hanging on a pipe. The result is empty if there is no such file.
+Descriptor open_if_present(const Path& path);
+
+std::string read_file(const Path& path, std::uint64_t max_bytes);
+std::optional<std::string> read_file_if_present(const Path& path, std::uint64_t max_bytes);
+
+/// Adds to the end of a file, making it if need be, in one write: what several processes add is not interleaved.
+void append_to_file(const Path& path, std::string_view bytes);
+
+/// A file that appears under its name whole or not at all. Until then it has a unique name that ends in ".tmp".
+class PendingFile {
+ public:
+  /// `folder` must be on the file system of the final name.
+  PendingFile(const Path& folder, Access access);
+  PendingFile(const PendingFile&) = delete;
+  PendingFile& operator=(const PendingFile&) = delete;
+  ~PendingFile();
+
+  void write(std::string_view bytes);
+  /// Replaces what was at `path`.
+  void publish(const Path& path);
+
+  /// Whether a file of this name is one of these, as a killed process leaves it.
+  static bool is_pending_name(std::string_view name);
+
+ private:
+  Path path_;
+  Descriptor file_;
+};
+
+/// Makes or replaces a file atomically.
+void publish_file(const Path& path, std::string_view bytes, Access access = Access::by_umask);
+
+/// Makes a folder and its missing parents. Folders that exist keep their permissions.
+void make_folders(const Path& path, Access access);
+
+/// The names in a folder, in no order; none if there is no such folder.
+std::vector<std::string> list_folder(const Path& path);
+
+struct FileStatus {
+  enum class Kind { file, folder, other };
+  Kind kind = Kind::other;
+  std::uint64_t bytes = 0;
+  std::chrono::system_clock::time_point modified;
+  bool readable_by_everyone = false;
+};
+
+/// Of the name itself: a symbolic link is `other`.
+std::optional<FileStatus> status(const Path& path) noexcept;
+
+/// Text that changes when the file behind `path` (links followed) is replaced or rewritten.
+std::optional<std::string> file_identity(const Path& path);
+
+/// Sets the time of modification to now, if that is allowed.
+void touch(const Path& path) noexcept;
+/// Lets everyone read a file or list a folder.
+void open_to_everyone(const Path& path);
+bool can_write(const Path& path) noexcept;
+/// Whether this call removed it.
+bool remove_file(const Path& path) noexcept;
+bool remove_folder_if_empty(const Path& path) noexcept;
+
+/// A whole file, mapped read-only.
+class MappedFile {
+ public:
+  explicit MappedFile(const Path& path);
+  MappedFile(MappedFile&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+  MappedFile& operator=(MappedFile&& other) noexcept {
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~MappedFile();
+
+  [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
+
+ private:
+  std::span<const std::byte> bytes_;
+};
+
+}  // namespace kiln::platform
