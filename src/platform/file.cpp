@@ -171,7 +171,7 @@ std::vector<std::string> list_folder(const Path& path) {
   return names;
 }
 
-std::optional<FileStatus> status(const Path& path) noexcept {
+std::optional<FileStatus> status_of(const Path& path) noexcept {
   struct stat info {};
   if (::lstat(path.c_str(), &info) != 0) return std::nullopt;
   FileStatus result;
@@ -189,7 +189,7 @@ std::optional<std::string> file_identity(const Path& path) {
   std::error_code error;
   const Path real = std::filesystem::canonical(path, error);
   if (error) return std::nullopt;
-  const auto info = status(real);
+  const auto info = status_of(real);
   if (!info) return std::nullopt;
   return text::cat(real, ':', info->bytes, ':', info->modified.time_since_epoch().count());
 }

@@ -89,7 +89,7 @@ struct FileStatus {
 };
 
 /// Of the name itself: a symbolic link is `other`.
-std::optional<FileStatus> status(const Path& path) noexcept;
+std::optional<FileStatus> status_of(const Path& path) noexcept;
 
 /// Text that changes when the file behind `path` (links followed) is replaced or rewritten.
 std::optional<std::string> file_identity(const Path& path);
