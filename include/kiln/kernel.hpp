@@ -25,7 +25,7 @@ struct Candidate {
   std::string name{};            ///< for messages; default: the entry
   std::string source{};          ///< the text, or
   std::filesystem::path file{};  ///< a file that holds it
-  std::string entry{};           ///< a __global__ function, such as "reduce<float>"
+  std::string entry{};           ///< a __global__ function, such as "reduce<float>"; default: the only one
   std::vector<std::filesystem::path> include_dirs{};
   std::map<std::string, std::string> headers{};  ///< name to text
   std::map<std::string, std::string> definitions{};
@@ -64,7 +64,7 @@ struct Launch {
   unsigned cluster = 1;   ///< blocks a cluster, along x
 };
 
-/// A compiled kernel. Copies share it, and it keeps its runtime's state alive.
+/// A compiled kernel. Copies share it, and it may outlive its runtime.
 class KILN_API Kernel {
  public:
   struct State;
@@ -87,6 +87,7 @@ class KILN_API Kernel {
                      std::span<const std::size_t> sizes) const;
 
  private:
+  friend struct State;
   std::shared_ptr<State> state_;
 };
 

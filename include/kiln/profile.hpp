@@ -37,9 +37,14 @@ struct Profile {
   int multiprocessors = 0;   ///< 0 when only the architecture is known
   bool tensor_cores = true;  ///< false before Volta, and on GTX 16xx, MX450 and MX550
   int driver_version = 0;    ///< as cuDriverGetVersion gives it; 0 when any will do
+
+  bool operator==(const Profile&) const = default;
 };
 
 /// Profiles of the GPUs named in a list such as "sm_86;8.9,SM_90A" or "all".
 KILN_API std::vector<Profile> parse_targets(std::string_view list);
+
+/// Profile::driver_version from a driver's release ("570", "570.86.10") or the CUDA version that it runs ("12.8").
+KILN_API int parse_driver_version(std::string_view text);
 
 }  // namespace kiln

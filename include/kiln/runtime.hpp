@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "kiln/kernel.hpp"
@@ -40,6 +41,7 @@ class KILN_API Runtime {
 
  private:
   friend class jit::Shared;
+  Runtime(std::in_place_t /*unused*/, std::shared_ptr<jit::Shared> shared) : shared_(std::move(shared)) {}
   std::shared_ptr<jit::Shared> shared_;
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -16,11 +18,18 @@ struct Rung {
   bool uses_cublas = false;
 };
 
+/// What a built-in ladder was planned for, in terms that hold for any GPU. KILN_RECORD stores it.
+struct Problem {
+  std::string operation{};
+  std::map<std::string, std::int64_t> values{};
+};
+
 /// Rungs, fastest first.
 struct Ladder {
   std::string subject{};  ///< for messages, such as "q4_k matmul of 1 to 8 tokens"
   std::vector<Rung> rungs{};
   bool builtin = true;  ///< its sources may include the files of kernels-src
+  Problem problem{};
 };
 
 /// The chosen rung, with its kernels in the rung's order.

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace kiln::platform {
+
+/// A dynamic library. It is never unloaded: CUDA's libraries leave threads and exit handlers behind.
+class Library {
+ public:
+  /// A bare file name is looked up by the system's loader. On failure the object is false and error() says why.
+  explicit Library(const std::filesystem::path& file);
+
+  explicit operator bool() const { return handle_ != nullptr; }
+  [[nodiscard]] const std::string& error() const { return error_; }
+
+  /// Null if the library lacks it.
+  template <class Signature>
+  [[nodiscard]] Signature* function(const char* symbol) const {
+    return reinterpret_cast<Signature*>(address(symbol));
+  }
+
+ private:
+  [[nodiscard]] void* address(const char* symbol) const;
+
+  void* handle_ = nullptr;
+  std::string error_;
+};
+
+/// The folders of the running program and of the library that holds this code.
+std::vector<std::filesystem::path> own_folders();
+
+/// The absolute folders in which the system's loader looks, in its order.
+std::vector<std::filesystem::path> loader_folders();
+
+}  // namespace kiln::platform
