@@ -116,6 +116,13 @@ void append_to_file(const Path& path, std::string_view bytes) {
   write_all(file, path, bytes);
 }
 
+void overwrite_file(const Path& path, std::string_view bytes, Access access) {
+  const Descriptor file(::open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  if (!file) return publish_file(path, bytes, access);
+  write_all(file, path, bytes);
+  if (::ftruncate(file.get(), static_cast<off_t>(bytes.size())) != 0) fail("write to", path);
+}
+
 PendingFile::PendingFile(const Path& folder, Access access)
     : path_(folder / pending_name()),
       file_(::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, access == Access::by_umask ? 0666 : 0600)) {

@@ -50,6 +50,9 @@ std::optional<std::string> read_file_if_present(const Path& path, std::uint64_t 
 /// Adds to the end of a file, making it if need be, in one write: what several processes add is not interleaved.
 void append_to_file(const Path& path, std::string_view bytes);
 
+/// Rewrites a small file in place, which needs no free space. Readers must be locked out meanwhile.
+void overwrite_file(const Path& path, std::string_view bytes, Access access);
+
 /// A file that appears under its name whole or not at all. Until then it has a unique name that ends in ".tmp".
 class PendingFile {
  public:
