@@ -1,0 +1,53 @@
+// Shared memory, copies into it by all threads, and words that blocks pass to each other.
+#pragma once
+
+#include "arch/base.cuh"
+
+namespace kiln::gpu {
+
+KILN_INLINE u8* dynamic_shared() {
+  extern __shared__ __align__(1024) u8 kiln_dynamic_shared[];
+  return kiln_dynamic_shared;
+}
+
+KILN_INLINE u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
+
+// Copies 16 bytes from global to shared memory. They have arrived after commit_copies() and wait_for_copies().
+KILN_INLINE void start_copy(void* to, const void* from) {
+#if KILN_HAS_CP_ASYNC
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from) : "memory");
+#else
+  *static_cast<uint4*>(to) = *static_cast<const uint4*>(from);
+#endif
+}
+
+KILN_INLINE void commit_copies() {
+#if KILN_HAS_CP_ASYNC
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+// Waits until at most Pending of this thread's committed groups are under way.
+template <int Pending>
+KILN_INLINE void wait_for_copies() {
+#if KILN_HAS_CP_ASYNC
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+#endif
+}
+
+// These go past the multiprocessor's own cache, to where a running block of the same grid sees them.
+KILN_INLINE void store_coherent(float4* to, float4 v) {
+  asm volatile("st.volatile.global.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w)
+               : "memory");
+}
+
+KILN_INLINE float4 load_coherent(const float4* from) {
+  float4 v;
+  asm volatile("ld.volatile.global.v4.f32 {%0, %1, %2, %3}, [%4];"
+               : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
+               : "l"(from)
+               : "memory");
+  return v;
+}
+
+}  // namespace kiln::gpu

@@ -1,0 +1,36 @@
+// Exchanges within a warp. All 32 lanes take part.
+#pragma once
+
+#include "arch/base.cuh"
+
+namespace kiln::gpu {
+
+constexpr u32 kAllLanes = 0xffffffffU;
+
+// Tells the compiler that a value is the same in all lanes, so that it may live in a uniform register.
+KILN_INLINE int warp_uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
+
+// Over each aligned run of Lanes lanes, in a fixed order.
+template <int Lanes = kWarpSize, class T>
+KILN_INLINE T lane_sum(T value) {
+  KILN_UNROLL
+  for (int distance = 1; distance < Lanes; distance *= 2) value += __shfl_xor_sync(kAllLanes, value, distance);
+  return value;
+}
+
+template <int Lanes = kWarpSize>
+KILN_INLINE float lane_max(float value) {
+  KILN_UNROLL
+  for (int distance = 1; distance < Lanes; distance *= 2) {
+    value = fmaxf(value, __shfl_xor_sync(kAllLanes, value, distance));
+  }
+  return value;
+}
+
+// The value of lane `index` among this lane's four.
+template <class T>
+KILN_INLINE T from_quad_lane(T value, int index) {
+  return __shfl_sync(kAllLanes, value, index, 4);
+}
+
+}  // namespace kiln::gpu

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "quant/q2_k.cuh"
+
+namespace kiln::gpu {
+
+// 256 third bits, 256 two-bit codes, sixteen 6-bit scales in 12 bytes, their f16 factor.
+struct Q3_K : FormatDefaults {
+  static constexpr int kLength = 256, kBytes = 110, kLowBits = 2, kHighBits = 1, kZero = 4, kGroup = 16;
+  static constexpr Field kShared{96, 14};
+
+  static KILN_INLINE int low_bit(int i) { return layered_pair_bit(32, i); }
+  static KILN_INLINE int high_bit(int i) { return 8 * (i % 32) + i / 32; }
+  template <class H>
+  static KILN_INLINE Scale scale(const H& header, int quarter, int group) {
+    const u32* words = header.shared.words;
+    const u32 low = (quarter % 2 == 0 ? words[0] : words[1]) >> (quarter / 2 * 4) & 0x0f0f0f0fU;
+    const Bytes<4> scales{{low | (words[2] >> (2 * quarter) & 0x03030303U) << 4U}};
+    return {header.shared.half(6) * static_cast<float>(static_cast<int>(scales.byte(group)) - 32), 0};
+  }
+};
+
+}  // namespace kiln::gpu

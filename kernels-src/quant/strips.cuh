@@ -1,0 +1,125 @@
+// The repacked layout, which every tuned kernel reads.
+//
+// A strip is one span of eight rows. Strips are stored span by span, so that a grid which moves along k reads a few
+// long runs of memory, and any number of neighbouring rows is one copy. A strip holds its four quarters, then the
+// shared headers. A quarter holds one piece of each row: 16-byte units of low bits, then the high bits, then the own
+// headers. The last span of a row keeps only the quarters that it needs, so the size is the file's but for padding the
+// rows to a multiple of 8 and the columns to a whole piece.
+#pragma once
+
+#include "quant/format.cuh"
+
+namespace kiln::gpu {
+
+constexpr int kStripRows = 8;
+
+// Even rows come first, so that a lane can take rows 2g and 2g + 1 and store their results together.
+KILN_INLINE constexpr int position_of_row(int row) { return row / 2 + row % 2 * 4; }
+KILN_INLINE constexpr int row_at_position(int position) { return position % 4 * 2 + position / 4; }
+
+// Within four weights, the bytes are in the order 0 2 1 3: masking alternate bytes then gives neighbouring halves.
+KILN_INLINE constexpr int byte_of_weight(int i) { return i % 2 * 2 + i / 2 % 2; }
+
+// The sizes in bytes, for code that does not know the format's type.
+struct StripShape {
+  int piece;  // weights
+  int quarter_bytes;
+  int shared_bytes;
+
+  [[nodiscard]] KILN_INLINE constexpr int span() const { return 4 * piece; }
+  [[nodiscard]] KILN_INLINE constexpr int bytes(int quarters = 4) const {
+    return quarters * quarter_bytes + shared_bytes;
+  }
+  [[nodiscard]] KILN_INLINE constexpr i64 matrix_bytes(int rows, int columns) const {
+    const i64 row_of_strips =
+        i64{ceil_div(columns, piece)} * quarter_bytes + i64{ceil_div(columns, span())} * shared_bytes;
+    return ceil_div(rows, kStripRows) * row_of_strips;
+  }
+};
+
+template <class F>
+struct Strip {
+  static constexpr int kSpan = 4 * F::kPiece;
+  static constexpr int kUnits = F::kPiece * F::kLowBits / 128;
+  static constexpr int kHighBytes = F::kPiece * F::kHighBits / 8;
+  static constexpr int kUnitStride = 16 * kStripRows;
+  static constexpr int kHighAt = kUnits * kUnitStride;
+  static constexpr int kOwnAt = kHighAt + kStripRows * kHighBytes;
+  static constexpr int kQuarterBytes = kOwnAt + kStripRows * Header<F>::kOwnBytes;
+  static constexpr int kSharedAt = 4 * kQuarterBytes;
+  static constexpr int kBytes = kSharedAt + kStripRows * Header<F>::kSharedBytes;
+  static_assert(kBytes == kStripRows * kSpan / F::kLength * F::kBytes, "repacking keeps the size");
+  static_assert(kQuarterBytes % 16 == 0 && kBytes % 16 == 0, "bulk copies and vector loads need this");
+
+  static constexpr StripShape shape() { return {F::kPiece, kQuarterBytes, kBytes - kSharedAt}; }
+
+  static KILN_INLINE int quarters(int columns, int span) { return lesser(4, ceil_div(columns, F::kPiece) - 4 * span); }
+  static KILN_INLINE int bytes(int quarters) { return kBytes - (4 - quarters) * kQuarterBytes; }
+  static KILN_INLINE i64 offset(int strips, int span, int strip, int quarters) {
+    return i64{span} * strips * kBytes + i64{strip} * bytes(quarters);
+  }
+
+  // Where the parts of a piece lie. Rows are rotated so that two rows of four quarters fall in different banks.
+  static KILN_INLINE int slot(int position, int quarter) { return (position + (2 - kQuarterBytes / 16) * quarter) & 7; }
+  static KILN_INLINE int low_at(int position, int quarter) {
+    return quarter * kQuarterBytes + 16 * slot(position, quarter);
+  }
+  static KILN_INLINE int high_at(int position, int quarter) {
+    return quarter * kQuarterBytes + kHighAt + kHighBytes * slot(position, quarter);
+  }
+  static KILN_INLINE int own_at(int position, int quarter) {
+    return quarter * kQuarterBytes + kOwnAt + Header<F>::kOwnBytes * position;
+  }
+  static KILN_INLINE int shared_at(int position) { return kSharedAt + Header<F>::kSharedBytes * position; }
+
+  // Where weight i of a piece has its `bits` bits, counted through the units. A word holds four neighbouring weights of
+  // each 16, one in a byte, so a shift and a mask give an int8 fragment, or two f16 fragments.
+  static KILN_INLINE constexpr int bit_of_weight(int i, int bits) {
+    const int layer = i / 16 * bits, word = i / 4 % 4, byte = byte_of_weight(i);
+    if (bits > 8) return i * bits;
+    if (bits == 1) return word % 2 * 32 + byte * 8 + word / 2 * 4 + layer;
+    return layer / 8 * 128 + word * 32 + byte * 8 + layer % 8;
+  }
+};
+
+// One row of a repacked matrix, read weight by weight. It answers as a BlockRow does.
+template <class F>
+struct StripRow {
+  using S = Strip<F>;
+  const u8* matrix;
+  int rows, columns, row;
+
+  [[nodiscard]] KILN_INLINE u32 code(int column) const {
+    const int piece = column / F::kPiece, i = column % F::kPiece, low = S::bit_of_weight(i, F::kLowBits);
+    const u8* from = strip(piece);
+    u32 bits = field(from + S::low_at(position(), piece % 4) + low / 128 * S::kUnitStride, low % 128, F::kLowBits);
+    if constexpr (F::kHighBits > 0) {
+      bits |= field(from + S::high_at(position(), piece % 4), S::bit_of_weight(i, F::kHighBits), F::kHighBits)
+              << F::kLowBits;
+    }
+    return bits;
+  }
+
+  [[nodiscard]] KILN_INLINE Header<F> header(int piece) const {
+    return {gather<Header<F>::kSharedBytes>(strip(piece) + S::shared_at(position())),
+            gather<Header<F>::kOwnBytes>(strip(piece) + S::own_at(position(), piece % 4))};
+  }
+
+ private:
+  [[nodiscard]] KILN_INLINE int position() const { return position_of_row(row % kStripRows); }
+  [[nodiscard]] KILN_INLINE const u8* strip(int piece) const {
+    return matrix + S::offset(ceil_div(rows, kStripRows), piece / 4, row / kStripRows, S::quarters(columns, piece / 4));
+  }
+  static KILN_INLINE u32 field(const u8* unit, int bit, int width) {
+    return reinterpret_cast<const u32*>(unit)[bit / 32] >> (bit % 32) & ~0U >> (32 - width);
+  }
+  template <int Count>
+  static KILN_INLINE Bytes<Count> gather(const u8* from) {
+    Bytes<Count> result{};
+    KILN_UNROLL
+    for (int i = 0; i < Count; i++) result.words[i / 4] |= u32{from[i]} << (8 * (i % 4));
+    return result;
+  }
+};
+
+}  // namespace kiln::gpu
