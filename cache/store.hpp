@@ -24,7 +24,7 @@ struct Found {
 using Rank = std::function<std::optional<std::int64_t>(const Attributes&)>;
 
 /// The content-addressed store. Safe across threads and processes. Whatever goes wrong in it is a miss and one
-/// warning of that kind: only the caller's own `build` can make a call throw. It touches no file until it is used.
+/// warning of that kind: only the caller's own `build` can make a call throw.
 class Store {
  public:
   explicit Store(Config config);
@@ -48,7 +48,7 @@ class Store {
   [[nodiscard]] const Config& config() const;
 
  private:
-  class Layers;
+  struct Layers;
   std::unique_ptr<Layers> layers_;
 };
 

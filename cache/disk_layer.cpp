@@ -1,0 +1,140 @@
+#include "cache/disk_layer.hpp"
+
+#include "cache/eviction.hpp"
+#include "platform/text.hpp"
+
+namespace kiln::cache {
+namespace {
+
+constexpr std::chrono::milliseconds usage_patience = std::chrono::seconds(5);
+
+struct Contents {
+  std::vector<Entry> entries;
+  std::vector<EntryName> damaged;
+};
+
+Contents contents_of(const Folder& folder, const Key& key) {
+  Contents contents;
+  for (const EntryName& name : folder.names(key)) {
+    Loaded loaded = folder.load(name);
+    if (loaded.state == Loaded::State::sound) contents.entries.push_back(std::move(loaded.entry));
+    if (loaded.state == Loaded::State::damaged) contents.damaged.push_back(name);
+  }
+  return contents;
+}
+
+}  // namespace
+
+std::vector<Entry> ReadonlyLayer::read(const Key& key) {
+  try {
+    Contents contents = contents_of(folder_, key);
+    if (!contents.damaged.empty()) {
+      warn(text::cat("has a damaged entry, ", contents.damaged[0].path(), "; `kiln cache verify` lists them all"));
+    }
+    return std::move(contents.entries);
+  } catch (const std::exception& error) {
+    warn(text::cat("cannot be read (", error.what(), "); a cache for other users must be made with --shared"));
+    return {};
+  }
+}
+
+std::optional<std::string> ReadonlyLayer::read_record(const Key& key) {
+  try {
+    return folder_.read_record(key);
+  } catch (const std::exception&) {
+    return std::nullopt;  // read() will say so, if it matters
+  }
+}
+
+void ReadonlyLayer::warn(std::string_view problem) {
+  warnings_.once(text::cat("readonly ", folder_.root()),
+                 text::cat("the read-only cache ", folder_.root(), ' ', problem));
+}
+
+WritableLayer::WritableLayer(const Config& config, Warnings& warnings) : config_(config), warnings_(warnings) {
+  if (!config.folder) return;
+  folder_.emplace(*config.folder, config.shared);
+  if (config.shared) attempt([](const Folder& folder) { folder.share(); });
+}
+
+std::vector<Entry> WritableLayer::read(const Key& key, bool locked) {
+  if (!folder_) return {};
+  Contents contents;
+  attempt([&](const Folder& folder) { contents = contents_of(folder, key); });
+  if (!contents.damaged.empty()) {
+    warnings_.once("damaged", text::cat("the cache entry ", folder_->path_of(contents.damaged[0]),
+                                        " is damaged and is dropped; `kiln cache verify` checks the others"));
+    remove_damaged(key, locked);
+  }
+  return std::move(contents.entries);
+}
+
+// Under the lock, and after a second look, or it might remove the entry that another has just rebuilt.
+void WritableLayer::remove_damaged(const Key& key, bool locked) {
+  attempt([&](const Folder& folder) {
+    const auto lock = locked ? std::nullopt : folder.lock(key, {});
+    if (!locked && !lock) return;
+    for (const EntryName& name : contents_of(folder, key).damaged) folder.remove(name);
+  });
+}
+
+void WritableLayer::mark_used(const Key& key, const Entry& entry) {
+  if (folder_) platform::touch(folder_->path_of({key, variant_of(entry.attributes)}));
+}
+
+bool WritableLayer::write(const Key& key, const Entry& entry) {
+  const EntryName name{key, variant_of(entry.attributes)};
+  const std::string encoded = encode(key, entry);
+  if (!attempt([&](const Folder& folder) { folder.write(name, encoded); })) return false;
+  try {
+    account_for(*folder_, name, encoded.size(), config_.max_bytes,
+                usage_stuck_ ? std::chrono::milliseconds{} : usage_patience);
+    usage_stuck_ = false;
+  } catch (const std::exception& error) {
+    usage_stuck_ = true;
+    warnings_.once("writable",
+                   text::cat("the cache may outgrow its limit (", error.what(), "); run `kiln cache prune` later"));
+  }
+  return true;
+}
+
+std::optional<platform::FileLock> WritableLayer::lock(const Key& key) {
+  std::optional<platform::FileLock> lock;
+  if (attempt([&](const Folder& folder) { lock = folder.lock(key, config_.lock_patience); }) && !lock) {
+    warnings_.once("lock", text::cat("another process, perhaps a suspended one, is taking too long to build ",
+                                     key.hex(), "; it is built here too"));
+  }
+  return lock;
+}
+
+std::optional<std::string> WritableLayer::read_record(const Key& key) {
+  std::optional<std::string> value;
+  if (folder_) attempt([&](const Folder& folder) { value = folder.read_record(key); });
+  return value;
+}
+
+void WritableLayer::write_record(const Key& key, std::string_view value) {
+  try {
+    if (folder_) folder_->write_record(key, value);
+  } catch (const std::exception&) {
+    return;  // the first entry that cannot be written brings the warning
+  }
+}
+
+bool WritableLayer::attempt(const std::function<void(const Folder&)>& action) {
+  std::string problem = "HOME is not set";
+  try {
+    if (folder_) {
+      action(*folder_);
+      return true;
+    }
+  } catch (const std::exception& error) {
+    problem = error.what();
+  }
+  warnings_.once("writable", text::cat("the cache cannot be used (", problem,
+                                       "), so new kernels are kept in memory only; set KILN_CACHE_DIR to a "
+                                       "writable folder with free space"));
+  return false;
+}
+
+}  // namespace kiln::cache
