@@ -1,0 +1,1 @@
+kiln_test(platform USES kiln_platform)
