@@ -1,0 +1,1 @@
+kiln_module(gguf USES kiln_platform)

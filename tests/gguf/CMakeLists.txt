@@ -1,0 +1,1 @@
+kiln_test(gguf USES kiln_gguf)
