@@ -1,0 +1,78 @@
+#include "cli/profile_file.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "platform/file.hpp"
+#include "platform/text.hpp"
+
+namespace kiln::cli {
+namespace {
+
+using Document = nlohmann::json;
+
+constexpr std::uint64_t max_file_bytes = 1 << 20;
+
+template <class... Parts>
+[[noreturn]] void reject(const Parts&... parts) {
+  throw Error(ErrorCode::bad_file, text::cat(parts...));
+}
+
+int read_count(const Document& gpu, const char* key, int otherwise) {
+  if (!gpu.contains(key)) return otherwise;
+  const Document& count = gpu[key];
+  if (!count.is_number_unsigned() || count > INT32_MAX) reject('"', key, "\" must be a whole number, 0 or more");
+  return count.get<int>();
+}
+
+/// What holds for every GPU of this one's capability.
+Profile read_architecture(const Document& gpu) {
+  if (!gpu.is_object() || !gpu.contains("capability")) reject("a GPU in it has no \"capability\"");
+  const Document& capability = gpu["capability"];
+  if (capability.is_structured()) reject("\"capability\" must be such as 86 or \"8.6\"");
+  // A whole profile may be of a GPU that is newer than this program.
+  if (capability.is_number_unsigned() && capability >= 30 && gpu.contains("smpbo") && gpu.contains("tensor_cores")) {
+    return {.capability = read_count(gpu, "capability", 0)};
+  }
+  const auto known = parse_targets(capability.is_string() ? capability.get<std::string>() : capability.dump());
+  if (known.size() != 1) reject("\"capability\" must name one GPU");
+  return known.front();
+}
+
+Profile read_profile(const Document& gpu) {
+  Profile profile = read_architecture(gpu);
+  profile.name = gpu.value("name", profile.name);
+  profile.smpbo = read_count(gpu, "smpbo", profile.smpbo);
+  profile.multiprocessors = read_count(gpu, "multiprocessors", 0);
+  profile.tensor_cores = gpu.value("tensor_cores", profile.tensor_cores);
+  profile.driver_version = read_count(gpu, "driver_version", 0);
+  return profile;
+}
+
+}  // namespace
+
+Json::Object to_json(const Profile& profile) {
+  return {{"name", profile.name},
+          {"capability", profile.capability},
+          {"smpbo", profile.smpbo},
+          {"multiprocessors", profile.multiprocessors},
+          {"tensor_cores", profile.tensor_cores},
+          {"driver_version", profile.driver_version}};
+}
+
+std::vector<Profile> read_profiles(const std::filesystem::path& file) {
+  const std::string text = platform::read_file(file, max_file_bytes);
+  try {
+    const auto document = Document::parse(text);
+    const Document& gpus = document.contains("gpus") ? document["gpus"] : document;
+    if (!gpus.is_array()) return {read_profile(gpus)};
+    if (gpus.empty()) reject("it lists no GPU");
+    std::vector<Profile> profiles;
+    for (const Document& gpu : gpus) profiles.push_back(read_profile(gpu));
+    return profiles;
+  } catch (const std::exception& error) {
+    reject("cannot read the profile ", file, ": ", error.what(),
+           "; write one, in UTF-8, with `kiln doctor --json` on the machine that has the GPU");
+  }
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,121 @@
+#include "kiln/warm.hpp"
+
+#include <chrono>
+#include <memory>
+
+#include "cache/config.hpp"
+#include "cli/model_weights.hpp"
+#include "cli/progress_bar.hpp"
+#include "cli/targets.hpp"
+#include "cli/values.hpp"
+#include "measure/kernels.hpp"
+
+namespace kiln::cli {
+namespace {
+
+constexpr int max_jobs = 1024;
+
+struct Arguments : TargetArguments {
+  std::vector<std::string> models;
+  std::vector<std::string> records;
+  std::vector<std::string> types;
+  std::vector<std::string> kv_types;
+  std::optional<std::string> jobs;
+  bool check = false;
+  bool shared = false;
+};
+
+std::optional<int> head_size(const gguf::Model& model) {
+  auto size = model.parameter("attention.key_length");
+  const auto heads = model.parameter("attention.head_count").value_or(0);
+  if (!size && heads > 0) size = model.parameter("embedding_length").value_or(0) / heads;
+  if (!size || *size < 1 || *size > INT32_MAX) return std::nullopt;
+  return static_cast<int>(*size);
+}
+
+/// Returns the types that were skipped.
+std::vector<std::string> add_model(WarmRequest& request, const std::string& file) {
+  const gguf::Model model(file);
+  const ModelWeights weights = find_weights(model, file);
+  for (const auto& tensor : weights.distinct) request.weights.push_back(tensor.shape);
+  if (const auto size = head_size(model)) {
+    request.head_sizes.push_back(*size);
+    if (request.kv_formats.empty()) request.kv_formats.push_back(Format::f16);
+  }
+  return weights.skipped_types;
+}
+
+WarmResult run_warmup(WarmRequest request) {
+  const ProgressBar bar;
+  request.progress = [&](const WarmProgress& progress) { bar.show(progress.done, progress.total, progress.kernel); };
+  return Warmup(request).wait();
+}
+
+void print_summary(const WarmResult& result, bool check, double seconds, const Console& console) {
+  for (const auto& missing : result.missing) console.line("missing: ", missing);
+  if (check) {
+    console.line(count_of(result.cached, "kernel"), " cached, ", result.missing.size(), " missing");
+  } else {
+    console.line(count_of(result.compiled, "kernel"), " compiled, ", result.cached, " already cached; ",
+                 cache::format_size(result.bytes), " of code, in ", fixed(seconds, 1), " s");
+  }
+  if (result.lowest_driver != 0) console.line("They load on driver ", result.lowest_driver, " and later.");
+}
+
+Outcome warm(const Arguments& arguments, const Console& console) {
+  const auto start = std::chrono::steady_clock::now();
+  WarmRequest request{.kv_formats = parse_formats("--kv-type", arguments.kv_types),
+                      .records = {arguments.records.begin(), arguments.records.end()},
+                      .jobs = arguments.jobs ? parse_count("--jobs", *arguments.jobs, 0, max_jobs) : 0,
+                      .check = arguments.check};
+  for (const Format format : parse_formats("--type", arguments.types)) request.weights.push_back({.format = format});
+  std::vector<std::string> skipped_types;
+  for (const auto& file : arguments.models) {
+    const auto types = add_model(request, file);
+    skipped_types.insert(skipped_types.end(), types.begin(), types.end());
+  }
+
+  Options options = arguments.runtime_options();
+  if (arguments.shared) options.cache_shared = true;
+  const Runtime runtime(options);
+  request.devices = arguments.devices(runtime, Arguments::Default::every_gpu);
+  const WarmResult result = run_warmup(request);
+  const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+
+  SkippedTargets skipped(request.devices.size(), arguments.strict);
+  for (const auto& target : result.skipped) skipped.add(target);
+  print_summary(result, arguments.check, seconds, console);
+  Outcome outcome = skipped.outcome({{"compiled", result.compiled},
+                                     {"cached", result.cached},
+                                     {"missing", result.missing},
+                                     {"bytes", result.bytes},
+                                     {"seconds", seconds},
+                                     {"lowest_driver", result.lowest_driver},
+                                     {"skipped_types", skipped_types}});
+  if (!result.missing.empty()) {
+    complain(text::cat("the cache lacks ", count_of(result.missing.size(), "kernel"), "; run this without --check"));
+    outcome.status = Status::failed;
+  }
+  return outcome;
+}
+
+}  // namespace
+
+Command warm_command() {
+  const auto arguments = std::make_shared<Arguments>();
+  Command command{
+      .name = "warm",
+      .help = "Fill the cache; with no model, type or record, with every general kernel",
+      .options = {{"--model", "FILE.gguf", &arguments->models, "What this model needs, at every token count"},
+                  {"--replay", "RECORD", &arguments->records, "What a run with KILN_RECORD asked for"},
+                  {"--type", "T[,T...]", &arguments->types, "Products with weights of these formats, of any shape"},
+                  {"--kv-type", "T[,T...]", &arguments->kv_types, "Attention on these KV caches; for a model, f16"},
+                  {"--jobs", "N", &arguments->jobs, "Compile this many at once; default: one a core"},
+                  {"--check", "", &arguments->check, "Compile nothing, and fail unless every best rung is cached"},
+                  {"--shared", "", &arguments->shared, "Let other users read the cache"}},
+      .run = [arguments](const Console& console) { return warm(*arguments, console); }};
+  arguments->declare(command.options);
+  return command;
+}
+
+}  // namespace kiln::cli
