@@ -26,6 +26,7 @@ struct Options {
   std::optional<std::vector<std::filesystem::path>> cache_readonly{};  ///< KILN_CACHE_READONLY
   std::optional<std::uint64_t> cache_max_bytes{};                      ///< KILN_CACHE_MAX_SIZE
   std::optional<std::string> cache_remote{};                           ///< KILN_CACHE_REMOTE
+  std::optional<bool> cache_shared{};                                  ///< KILN_CACHE_SHARED
   std::optional<std::filesystem::path> nvrtc{};                        ///< KILN_NVRTC
   std::optional<bool> compile{};                                       ///< KILN_COMPILE; false is `never`
   std::optional<Precision> precision{};                                ///< KILN_PRECISION; default int8

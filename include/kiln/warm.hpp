@@ -18,16 +18,17 @@ struct WarmProgress {
   std::string kernel{};  ///< the one just finished
 };
 
-/// What to have in the cache. If it names no weights, KV format, ladder or record: every general built-in kernel.
+/// What to have in the cache.
 struct WarmRequest {
   std::vector<Device> devices{};        ///< GPUs or profiles
   std::vector<WeightsShape> weights{};  ///< at every token count; no rows and columns: any shape of the format
   std::vector<Format> kv_formats{};     ///< attention and the rest of a layer, for these KV caches
   std::vector<int> head_sizes{};        ///< of that attention; default: all
-  std::vector<std::vector<Candidate>> kernels{};        ///< your own, each as given to Device::kernel
-  std::vector<std::filesystem::path> records{};         ///< files that KILN_RECORD wrote
-  int jobs = 0;                                         ///< threads; default: all cores
-  bool check = false;                                   ///< compile nothing, and list what is missing
+  std::vector<std::vector<Candidate>> kernels{};  ///< your own, each as given to Device::kernel
+  std::vector<std::filesystem::path> records{};   ///< files that KILN_RECORD wrote
+  bool general = false;  ///< every general built-in kernel; implied when nothing above is named
+  int jobs = 0;          ///< threads; default: all cores
+  bool check = false;    ///< compile nothing, and list what is missing
   std::function<void(const WarmProgress&)> progress{};  ///< called from the workers, one call at a time
 };
 

@@ -64,6 +64,18 @@ class [[nodiscard]] RelaxedCapture {
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 
+/// Runs a destructor's driver calls in a context of the GPU. If there is none to be had, the driver has shut down and
+/// has freed everything itself.
+template <class Action>
+void clean_up(const Gpu& gpu, const Action& action) noexcept {
+  try {
+    const ContextScope scope(gpu);
+    const RelaxedCapture relaxed(gpu.driver());
+    action(gpu.driver());
+  } catch (const std::exception&) {
+  }
+}
+
 [[nodiscard]] bool is_capturing(const Driver& driver, CUstream stream);
 
 }  // namespace kiln::cuda

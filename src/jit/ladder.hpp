@@ -32,6 +32,9 @@ struct Ladder {
   Problem problem{};
 };
 
+/// A user's candidates, one a rung.
+Ladder ladder_of(const std::vector<Candidate>& candidates);
+
 /// The chosen rung, with its kernels in the rung's order.
 struct Choice {
   Plan plan;

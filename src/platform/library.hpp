@@ -28,10 +28,7 @@ class Library {
   std::string error_;
 };
 
-/// The folders of the running program and of the library that holds this code.
-std::vector<std::filesystem::path> own_folders();
-
-/// The absolute folders in which the system's loader looks, in its order.
+/// The folders in which the system's loader looks, in its order.
 std::vector<std::filesystem::path> loader_folders();
 
 }  // namespace kiln::platform

@@ -1,0 +1,41 @@
+# kiln_embed(TARGET FOLDER) adds to TARGET the table that src/jit/embedded.hpp declares: each file below FOLDER with
+# its text, its hash and the names that it includes. Run as a script, this file writes that table.
+if(NOT CMAKE_SCRIPT_MODE_FILE)
+  function(kiln_embed target folder)
+    file(GLOB_RECURSE files CONFIGURE_DEPENDS ${folder}/*.cuh ${folder}/*.cu ${folder}/*.hpp ${folder}/*.h)
+    set(output ${CMAKE_CURRENT_BINARY_DIR}/embedded_files.cpp)
+    add_custom_command(
+      OUTPUT ${output}
+      COMMAND ${CMAKE_COMMAND} -Dfolder=${folder} "-Dfiles=${files}" -Doutput=${output} -P
+              ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
+      DEPENDS ${files} ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
+      COMMENT "Embedding the kernels' sources"
+      VERBATIM)
+    target_sources(${target} PRIVATE ${output})
+    set_source_files_properties(${output} PROPERTIES COMPILE_OPTIONS -Wno-overlength-strings)
+  endfunction()
+  return()
+endif()
+
+set(rows "")
+foreach(file ${files})
+  file(RELATIVE_PATH name ${folder} ${file})
+  file(READ ${file} text)
+  string(SHA256 hash "${text}")
+  string(REGEX MATCHALL "#[ \t]*include[ \t]*[<\"][^>\"\n]+" includes "${text}")
+  list(TRANSFORM includes REPLACE "^[^<\"]*[<\"]" "")
+  list(JOIN includes " " includes)
+  string(APPEND rows "    {\"${name}\", \"${hash}\", \"${includes}\", R\"kiln_source(${text})kiln_source\"},\n")
+endforeach()
+
+file(WRITE ${output} "#include \"jit/embedded.hpp\"
+
+namespace kiln::jit {
+
+constexpr EmbeddedFile files[] = {
+${rows}};
+
+std::span<const EmbeddedFile> embedded_files() { return files; }
+
+}  // namespace kiln::jit
+")

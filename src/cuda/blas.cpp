@@ -1,0 +1,154 @@
+#include "cuda/blas.hpp"
+
+#include <climits>
+#include <map>
+#include <mutex>
+
+#include "cuda/search.hpp"
+#include "platform/text.hpp"
+
+namespace kiln::cuda {
+namespace {
+
+using text::cat;
+
+// The few declarations of cublas_api.h that are needed, which spares a build the download of cuBLAS.
+using Handle = struct cublasContext*;
+constexpr int kSuccess = 0;
+constexpr int kAllocationFailed = 3;
+constexpr int kPlain = 0;                    // CUBLAS_OP_N
+constexpr int kTransposed = 1;               // CUBLAS_OP_T
+constexpr int kRealF32 = 0;                  // CUDA_R_32F
+constexpr int kRealF16 = 2;                  // CUDA_R_16F
+constexpr int kComputeF32 = 68;              // CUBLAS_COMPUTE_32F
+constexpr int kDefaultAlgorithm = -1;        // CUBLAS_GEMM_DEFAULT
+constexpr int kFullPrecisionReduction = 16;  // CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION
+using GemmEx = int(Handle, int, int, int, int, int, const void*, const void*, int, int, const void*, int, int,
+                   const void*, void*, int, int, int, int);
+
+/// The versions of cuBLAS, as 1000 * major + 10 * minor, that have kernels for a GPU.
+struct Versions {
+  int first;
+  int last;
+};
+
+Versions versions_for(int capability) {
+  if (capability < 50) return {11000, 11990};
+  if (capability < 75) return {11000, 12990};
+  if (capability < 89) return {11000, INT_MAX};
+  if (capability < 100) return {11080, INT_MAX};
+  return {capability == 110 ? 13000 : 12080, INT_MAX};
+}
+
+/// From the file's name, so that a library of the wrong generation is never loaded. 0 if the name does not say.
+int major_in_name(const Path& file) {
+  const std::string name = file.filename();
+  const auto parts = text::split(name, '.');
+  return parts.size() > 2 ? text::parse_number<int>(parts[2]).value_or(0) : 0;
+}
+
+int version_of(const platform::Library& library) {
+  const auto property = library.function<int(int, int*)>("cublasGetProperty");
+  int major = 0;
+  int minor = 0;
+  if (property == nullptr || property(0, &major) != kSuccess || property(1, &minor) != kSuccess) return 0;
+  return 1000 * major + 10 * minor;
+}
+
+int type_of(Gemm::Type type) { return type == Gemm::Type::f16 ? kRealF16 : kRealF32; }
+
+int narrow(std::int64_t size) {
+  if (size < 0 || size > INT_MAX) throw Error(ErrorCode::invalid_argument, cat("cuBLAS takes no size of ", size));
+  return static_cast<int>(size);
+}
+
+}  // namespace
+
+struct Blas::State {
+  /// Streams run side by side, so they cannot share a workspace.
+  struct Lane {
+    Handle handle = nullptr;
+    Memory workspace;
+  };
+
+  State(GpuPtr owner, Path path, platform::Library loaded)
+      : gpu(std::move(owner)), file(std::move(path)), library(std::move(loaded)) {}
+
+  template <class Signature, class... Arguments>
+  void call(const char* symbol, Arguments... arguments) const {
+    const auto function = library.function<Signature>(symbol);
+    if (function == nullptr) throw Error(ErrorCode::driver_failed, cat(file, " lacks ", symbol));
+    const int status = function(arguments...);
+    if (status == kSuccess) return;
+    const auto name = library.function<const char*(int)>("cublasGetStatusName");
+    throw Error(status == kAllocationFailed ? ErrorCode::out_of_memory : ErrorCode::driver_failed,
+                cat(symbol, " failed: ", name != nullptr ? name(status) : cat("status ", status)));
+  }
+
+  Handle handle_for(CUcontext context, CUstream stream) {
+    Lane& lane = lanes[{context, stream}];
+    if (lane.workspace.size() > 0) return lane.handle;
+    const RelaxedCapture relaxed(gpu->driver());
+    if (lane.handle == nullptr) call<int(Handle*)>("cublasCreate_v2", &lane.handle);
+    Memory workspace(gpu, std::size_t{gpu->capability() >= 90 ? 32U : 4U} << 20);  // as its manual advises
+    call<int(Handle, int)>("cublasSetMathMode", lane.handle, kFullPrecisionReduction);
+    call<int(Handle, CUstream)>("cublasSetStream_v2", lane.handle, stream);
+    call<int(Handle, void*, std::size_t)>("cublasSetWorkspace_v2", lane.handle, workspace.data(), workspace.size());
+    lane.workspace = std::move(workspace);
+    return lane.handle;
+  }
+
+  GpuPtr gpu;
+  Path file;
+  platform::Library library;
+  std::mutex mutex;
+  std::map<std::pair<CUcontext, CUstream>, Lane> lanes;
+};
+
+Blas::Blas(GpuPtr gpu, const std::vector<Path>& libraries) {
+  Versions usable = versions_for(gpu->capability());
+  usable.last = std::min(usable.last, gpu->driver().version() / 1000 * 1000 + 990);
+
+  std::multimap<int, Path, std::greater<>> newest_first;
+  for (const Path& file : libraries) newest_first.emplace(major_in_name(file), file);
+  std::string passed_over;
+  for (const auto& [major, file] : newest_first) {
+    std::string problem = "not for this GPU and driver";
+    if (major == 0 || (major >= usable.first / 1000 && major <= usable.last / 1000)) {
+      load_siblings(file, major == 0 ? "libcublasLt.so" : cat("libcublasLt.so.", major));
+      platform::Library library(file);
+      if (const int version = version_of(library); version >= usable.first && version <= usable.last) {
+        state_ = std::make_unique<State>(std::move(gpu), file, std::move(library));
+        return;
+      }
+      if (!library) problem = library.error();
+    }
+    passed_over += cat(" (", file, ": ", problem, ")");
+  }
+  throw Error(ErrorCode::driver_failed,
+              cat("no usable cuBLAS was found", passed_over, "; install cuBLAS ", usable.last / 1000));
+}
+
+Blas::~Blas() {
+  for (const auto& entry : state_->lanes) {
+    clean_up(*state_->gpu, [&](const Driver&) { state_->call<int(Handle)>("cublasDestroy_v2", entry.second.handle); });
+  }
+}
+
+const Path& Blas::file() const { return state_->file; }
+
+void Blas::gemm(const Gemm& product) const {
+  const auto stride = [](std::int64_t given, std::int64_t dense) { return narrow(given != 0 ? given : dense); };
+  const float alpha = 1;
+  const int input = type_of(product.input);
+  const ContextScope scope(*state_->gpu);
+  const std::scoped_lock lock(state_->mutex);
+  // cuBLAS counts in columns, so what it computes is the transpose: y' = w x'.
+  state_->call<GemmEx>("cublasGemmEx", state_->handle_for(scope.context(), product.stream), kTransposed, kPlain,
+                       narrow(product.rows), narrow(product.tokens), narrow(product.columns), &alpha, product.w, input,
+                       stride(product.w_stride, product.columns), product.x, input,
+                       stride(product.x_stride, product.columns), &product.beta, product.y, type_of(product.output),
+                       stride(product.y_stride, product.rows), kComputeF32, kDefaultAlgorithm);
+}
+
+}  // namespace kiln::cuda

@@ -1,0 +1,109 @@
+#include "cuda/nvrtc.hpp"
+
+#include <nvrtc.h>
+
+#include <memory>
+
+#include "cuda/search.hpp"
+#include "kiln/error.hpp"
+#include "platform/text.hpp"
+
+#define KILN_NVRTC(function, ...) call<decltype(function)>(#function, __VA_ARGS__)
+
+namespace kiln::cuda {
+
+using text::cat;
+
+template <class Signature, class... Arguments>
+auto Nvrtc::call(const char* symbol, Arguments... arguments) const {
+  const auto function = library_.function<Signature>(symbol);
+  if (function == nullptr) {
+    throw Error(ErrorCode::no_compiler, cat(file_, " lacks ", symbol, ", so it is not NVRTC 11.2 or later"));
+  }
+  return function(arguments...);
+}
+
+Nvrtc::Nvrtc(const std::filesystem::path& file) : file_(file), library_(file) {
+  if (!library_) throw Error(ErrorCode::no_compiler, library_.error());
+  int major = 0;
+  int minor = 0;
+  if (KILN_NVRTC(nvrtcVersion, &major, &minor) != NVRTC_SUCCESS) {
+    throw Error(ErrorCode::no_compiler, cat(file, " is a stub or is broken: it does not tell its version"));
+  }
+  version_ = 1000 * major + 10 * minor;
+  // The loader's path may still have the builtins. Only a compile tells, and it throws if they are missing.
+  if (!load_siblings(file, cat("libnvrtc-builtins.so.", major, ".", minor))) (void)compile({});
+}
+
+std::vector<int> Nvrtc::architectures() const {
+  int count = 0;
+  KILN_NVRTC(nvrtcGetNumSupportedArchs, &count);
+  std::vector<int> list(count);
+  KILN_NVRTC(nvrtcGetSupportedArchs, list.data());
+  return list;
+}
+
+Compilation Nvrtc::compile(const Program& program) const {
+  std::vector<const char*> names;
+  std::vector<const char*> texts;
+  for (const auto& [name, text] : program.headers) {
+    names.push_back(name.c_str());
+    texts.push_back(text.c_str());
+  }
+  std::vector<const char*> options{"--no-source-include"};  // else it looks in the working directory
+  if (version_ >= 12090) options.push_back("--no-cache");   // else it starts the driver and keeps a cache of its own
+  for (const std::string& option : program.options) options.push_back(option.c_str());
+
+  nvrtcProgram handle = nullptr;
+  nvrtcResult result = KILN_NVRTC(nvrtcCreateProgram, &handle, program.source.c_str(), "kernel.cu",
+                                  static_cast<int>(names.size()), texts.data(), names.data());
+  const auto destroy = [this](nvrtcProgram owned) { KILN_NVRTC(nvrtcDestroyProgram, &owned); };
+  const std::unique_ptr<_nvrtcProgram, decltype(destroy)> owner(handle, destroy);
+  if (result == NVRTC_SUCCESS && !program.entry.empty()) {
+    result = KILN_NVRTC(nvrtcAddNameExpression, handle, program.entry.c_str());
+  }
+  if (result == NVRTC_SUCCESS) {
+    result = KILN_NVRTC(nvrtcCompileProgram, handle, static_cast<int>(options.size()), options.data());
+  }
+  if (result == NVRTC_ERROR_BUILTIN_OPERATION_FAILURE) {
+    throw Error(ErrorCode::no_compiler, cat(file_, " cannot load libnvrtc-builtins.so.", version_ / 1000, ".",
+                                            version_ % 1000 / 10, "; put that file beside it"));
+  }
+
+  const auto fetch = [&](const char* size_symbol, const char* symbol) {
+    std::size_t size = 0;
+    call<decltype(nvrtcGetPTXSize)>(size_symbol, handle, &size);
+    std::string bytes(size, '\0');
+    if (size > 0) call<decltype(nvrtcGetPTX)>(symbol, handle, bytes.data());
+    return bytes;
+  };
+  const auto fetch_text = [&](const char* size_symbol, const char* symbol) {
+    const std::string bytes = fetch(size_symbol, symbol);
+    return bytes.substr(0, bytes.find('\0'));
+  };
+  Compilation output{.succeeded = result == NVRTC_SUCCESS};
+  output.log = text::trim(fetch_text("nvrtcGetProgramLogSize", "nvrtcGetProgramLog"));
+  if (!output.succeeded) {
+    if (output.log.empty()) output.log = KILN_NVRTC(nvrtcGetErrorString, result);
+    return output;
+  }
+  output.ptx = fetch_text("nvrtcGetPTXSize", "nvrtcGetPTX");
+  output.cubin = fetch("nvrtcGetCUBINSize", "nvrtcGetCUBIN");
+  const char* symbol = nullptr;
+  if (!program.entry.empty()) KILN_NVRTC(nvrtcGetLoweredName, handle, program.entry.c_str(), &symbol);
+  if (symbol != nullptr) output.symbol = symbol;
+  return output;
+}
+
+std::vector<std::filesystem::path> Nvrtc::toolkit_include_dirs() const {
+  const Path root = file_.parent_path().parent_path();
+  const Path above = root.parent_path();
+  std::error_code ignored;
+  // A toolkit or conda; NVIDIA's Python packages before CUDA 13; Debian.
+  for (const Path& folder : {root / "include", above / "cuda_runtime/include", above / "include"}) {
+    if (exists(folder / "cuda_fp16.h", ignored)) return {folder, folder / "cccl", above / "cuda_cccl/include"};
+  }
+  return {};
+}
+
+}  // namespace kiln::cuda

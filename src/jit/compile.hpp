@@ -1,0 +1,13 @@
+#pragma once
+
+#include "jit/code.hpp"
+#include "jit/compilers.hpp"
+#include "jit/log.hpp"
+#include "jit/request.hpp"
+
+namespace kiln::jit {
+
+/// Runs NVRTC and checks what it made. Throws compile_failed, with the compiler's message or the check's.
+Code compile(const Request& request, const Assignment& assignment, Log& log);
+
+}  // namespace kiln::jit

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "jit/builder.hpp"
+#include "jit/gate.hpp"
+#include "jit/ladder.hpp"
+
+namespace kiln::jit {
+
+class Shared;
+
+/// What a rung is chosen for.
+struct Situation {
+  Profile profile{};
+  int actual_capability = 0;                      ///< above the profile's under KILN_TARGET
+  std::string label{};                            ///< such as "GPU 1 (Tesla K40, sm_35)"
+  std::function<std::string()> cublas_problem{};  ///< without it, cuBLAS is taken to be there
+
+  [[nodiscard]] target::Destination destination() const {
+    return {profile.capability, actual_capability, profile.driver_version};
+  }
+};
+
+/// A kernel of the chosen rung: cached, or to be built.
+struct Step {
+  Request request;
+  CodePtr code{};
+  std::optional<Assignment> assignment{};
+
+  [[nodiscard]] target::Target target() const { return assignment ? assignment->target : code->info.target; }
+  [[nodiscard]] int compiler() const { return assignment ? assignment->version() : code->info.compiler; }
+};
+
+struct Selection {
+  Plan plan;
+  std::vector<Step> steps;
+  std::vector<Objection::Kind> objections;  ///< to each of plan.rejected
+};
+
+/// Walks down a ladder. It compiles nothing.
+class Selector {
+ public:
+  Selector(Shared& shared, Situation situation) : shared_(&shared), situation_(std::move(situation)) {}
+
+  [[nodiscard]] const Situation& situation() const { return situation_; }
+
+  /// The first rung that passes the gate and is cached or buildable. Throws if there is none.
+  [[nodiscard]] Selection select(const Ladder& ladder) const;
+
+  /// The first rung that passes the gate, whatever is installed. It has no steps.
+  [[nodiscard]] Selection best(const Ladder& ladder) const;
+
+  /// These log, once, each step down, and any code that was compiled for another GPU.
+  void announce_steps_down(const Ladder& ladder, const Selection& selection) const;
+  void announce_stand_ins(const Selection& selection) const;
+
+  [[nodiscard]] Request request_for(const Candidate& candidate, const Ladder& ladder) const;
+
+ private:
+  [[nodiscard]] Selection walk(const Ladder& ladder, bool needs_code) const;
+  [[nodiscard]] std::optional<Objection> add_step(const Candidate& candidate, const Ladder& ladder,
+                                                  std::vector<Step>& steps) const;
+  [[nodiscard]] CodePtr cached(const Request& request) const;
+  [[nodiscard]] std::string cure_for_miss(const Ladder& ladder) const;
+  [[noreturn]] void give_up(const Ladder& ladder, const Selection& selection) const;
+
+  Shared* shared_;
+  Situation situation_;
+};
+
+}  // namespace kiln::jit

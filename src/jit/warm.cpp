@@ -1,0 +1,88 @@
+#include "jit/warm.hpp"
+
+#include <algorithm>
+#include <exception>
+#include <system_error>
+#include <thread>
+
+namespace kiln::jit {
+namespace {
+
+/// The jobs of a plan, shared out among threads.
+class Queue {
+ public:
+  Queue(WarmPlan& plan, const WarmRequest& request)
+      : plan_(plan),
+        request_(request),
+        progress_{.done = plan.result.cached, .total = plan.result.cached + plan.jobs.size()} {
+    if (request_.progress) request_.progress(progress_);
+  }
+
+  void work(const std::stop_token& stop) {
+    for (std::size_t i = next_++; i < plan_.jobs.size() && !stop.stop_requested(); i = next_++) {
+      const WarmPlan::Job& job = plan_.jobs[i];
+      attempt([&] { count(job.builder->build(job.step.request, *job.step.assignment, Builder::Urgency::background)); });
+      attempt([&] { report(job.step.request.name); });
+    }
+  }
+
+  void throw_first_error() const {
+    if (error_) std::rethrow_exception(error_);
+  }
+
+ private:
+  template <class Action>
+  void attempt(const Action& action) {
+    try {
+      action();
+    } catch (...) {
+      const std::scoped_lock lock(mutex_);
+      if (!error_) error_ = std::current_exception();
+    }
+  }
+
+  void count(const Builder::Built& built) {
+    const std::scoped_lock lock(mutex_);
+    ++(built.compiled ? plan_.result.compiled : plan_.result.cached);
+    count_code(*built.code, plan_.result);
+  }
+
+  void report(const std::string& kernel) {
+    const std::scoped_lock lock(mutex_);
+    ++progress_.done;
+    progress_.kernel = kernel;
+    if (request_.progress) request_.progress(progress_);
+  }
+
+  WarmPlan& plan_;
+  const WarmRequest& request_;
+  std::atomic<std::size_t> next_ = 0;
+  std::mutex mutex_;
+  WarmProgress progress_;
+  std::exception_ptr error_;
+};
+
+}  // namespace
+
+WarmResult warm(const WarmRequest& request, const Catalogue& catalogue, const std::stop_token& stop) {
+  WarmPlan plan(request.check);
+  for (const Device& device : request.devices) {
+    if (!stop.stop_requested()) plan.add(*Engine::of(device), catalogue);
+  }
+
+  Queue queue(plan, request);
+  const std::size_t wanted = request.jobs > 0 ? request.jobs : std::thread::hardware_concurrency();
+  {
+    std::vector<std::jthread> helpers;
+    try {
+      while (helpers.size() + 1 < std::min(wanted, plan.jobs.size())) helpers.emplace_back([&] { queue.work(stop); });
+    } catch (const std::system_error&) {
+      // The system allows no more threads, so the ones that there are do the work.
+    }
+    queue.work(stop);
+  }
+  queue.throw_first_error();
+  return std::move(plan.result);
+}
+
+}  // namespace kiln::jit

@@ -1,0 +1,135 @@
+#include "jit/warm_plan.hpp"
+
+#include <algorithm>
+
+#include "jit/shared.hpp"
+#include "platform/text.hpp"
+#include "target/features.hpp"
+#include "target/gpus.hpp"
+
+namespace kiln::jit {
+namespace {
+
+using text::cat;
+
+std::set<Feature> needs_of_best_rungs(const Shared& shared, const Profile& profile,
+                                      const std::vector<Ladder>& ladders) {
+  std::set<Feature> needs;
+  for (const Ladder& ladder : ladders) {
+    const auto passes = [&](const Rung& rung) { return !gate(rung, profile, shared.settings.precision); };
+    const auto best = std::ranges::find_if(ladder.rungs, passes);
+    if (best == ladder.rungs.end()) continue;
+    for (const Candidate& kernel : best->kernels) needs.insert(kernel.needs.begin(), kernel.needs.end());
+  }
+  return needs;
+}
+
+/// Code from an older CUDA loads on more drivers. This is the driver version that limits the choice to the oldest
+/// installed major that builds all that the newest does; 0 if that is the newest.
+int oldest_sufficient_driver(Compilers& compilers, target::Destination destination, const std::set<Feature>& needs) {
+  const auto newest = compilers.assign(destination);
+  for (int major = 11; newest && major < newest->version() / 1000; ++major) {
+    destination.driver_version = 1000 * major + 990;
+    const auto older = compilers.assign(destination);
+    const auto keeps = [&](Feature need) {
+      return target::assembles(need, older->target, older->version()) ||
+             !target::assembles(need, newest->target, newest->version());
+    };
+    if (older && older->target.architecture == newest->target.architecture && std::ranges::all_of(needs, keeps)) {
+      return destination.driver_version;
+    }
+  }
+  return 0;
+}
+
+}  // namespace
+
+void WarmPlan::add(Engine& engine, const Catalogue& catalogue) {
+  Shared& shared = engine.shared();
+  Situation situation = engine.selector().situation();
+  Profile card = engine.profile();
+  const std::vector<Ladder> ladders = catalogue(card);
+  if (card.driver_version == 0 && !check_ && shared.settings.compile) {
+    situation.profile.driver_version =
+        oldest_sufficient_driver(shared.compilers, situation.destination(), needs_of_best_rungs(shared, card, ladders));
+  }
+  for (const Ladder& ladder : ladders) add_ladder(shared, situation, ladder);
+
+  if (engine.has_gpu() || !card.tensor_cores || !target::some_lack_tensor_cores(card.capability)) return;
+  card.tensor_cores = situation.profile.tensor_cores = false;
+  for (const Ladder& ladder : catalogue(card)) {
+    // Such a card may have no rung of a user's ladder, and that is no fault of this target.
+    const auto passes = [&](const Rung& rung) { return !gate(rung, card, shared.settings.precision); };
+    if (std::ranges::any_of(ladder.rungs, passes)) add_ladder(shared, situation, ladder);
+  }
+}
+
+void WarmPlan::add_ladder(Shared& shared, const Situation& situation, const Ladder& ladder) {
+  const auto add_rung = [&](const Situation& where) {
+    const Selector selector(shared, where);
+    return check_ ? add_checked(shared, selector, ladder) : add_selected(shared, selector, ladder);
+  };
+  try {
+    const bool uses_cublas = add_rung(situation);
+    if (!uses_cublas || situation.cublas_problem) return;
+    Situation without_cublas = situation;
+    without_cublas.cublas_problem = [] { return "the user may have no cuBLAS"; };
+    add_rung(without_cublas);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::no_compiler && error.code() != ErrorCode::refused) throw;
+    skip(situation.profile, error.what());
+  }
+}
+
+/// This and the next return whether the rung uses cuBLAS.
+bool WarmPlan::add_selected(Shared& shared, const Selector& selector, const Ladder& ladder) {
+  Selection selection = selector.select(ladder);
+  selector.announce_stand_ins(selection);
+  if (const std::size_t best = selector.best(ladder).plan.index; best < selection.plan.index) {
+    shared.log.once(LogLevel::warn,
+                    cat(selector.situation().label, " is warmed with slower kernels, since a faster one ",
+                        selection.plan.rejected[best].reason));
+  }
+  for (Step& step : selection.steps) {
+    if (!seen_.insert(cat(step.request.key.hex(), step.target().name(), step.compiler())).second) continue;
+    if (step.assignment) {
+      jobs.push_back({&shared.builder, std::move(step)});
+    } else {
+      ++result.cached;
+      count_code(*step.code, result);
+    }
+  }
+  return ladder.rungs[selection.plan.index].uses_cublas;
+}
+
+bool WarmPlan::add_checked(Shared& shared, const Selector& selector, const Ladder& ladder) {
+  const Situation& situation = selector.situation();
+  const Rung& rung = ladder.rungs[selector.best(ladder).plan.index];
+  for (const Candidate& kernel : rung.kernels) {
+    const Request request = selector.request_for(kernel, ladder);
+    if (!seen_.insert(cat(request.key.hex(), situation.profile.driver_version)).second) continue;
+    if (const CodePtr code = shared.builder.find(request, situation.destination(), 0)) {
+      ++result.cached;
+      count_code(*code, result);
+    } else {
+      result.missing.push_back(cat("sm_", situation.profile.capability, ": ", request.name, " (", ladder.subject, ")"));
+    }
+  }
+  return rung.uses_cublas;
+}
+
+void WarmPlan::skip(const Profile& profile, const std::string& reason) {
+  const std::string target = cat("sm_", profile.capability);
+  if (std::ranges::count(result.skipped, target, &WarmResult::Skipped::target) == 0)
+    result.skipped.push_back({target, reason});
+}
+
+void count_code(const Code& code, WarmResult& result) {
+  const bool is_ptx = code.info.target.kind == target::Target::Kind::ptx;
+  const int release = is_ptx ? target::first_driver_release_for_ptx(code.info.compiler)
+                             : target::first_driver_release(code.info.compiler);
+  result.bytes += code.image.size();
+  result.lowest_driver = std::max(result.lowest_driver, release);
+}
+
+}  // namespace kiln::jit

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "jit/engine.hpp"
+#include "jit/selector.hpp"
+#include "kiln/warm.hpp"
+
+namespace kiln::jit {
+
+/// The ladders to warm for a GPU.
+using Catalogue = std::function<std::vector<Ladder>(const Profile&)>;
+
+/// Sorts the kernels that devices need into cached, to be built, and out of reach. It compiles nothing.
+class WarmPlan {
+ public:
+  /// With `check`, only the best rung counts, and what is not cached is missing.
+  explicit WarmPlan(bool check) : check_(check) {}
+
+  /// For a GPU, what it will ask for. For a profile, what any card of that architecture will, with or without cuBLAS.
+  void add(Engine& engine, const Catalogue& catalogue);
+
+  struct Job {
+    Builder* builder;
+    Step step;
+  };
+  std::vector<Job> jobs;
+  WarmResult result;
+
+ private:
+  void add_ladder(Shared& shared, const Situation& situation, const Ladder& ladder);
+  bool add_selected(Shared& shared, const Selector& selector, const Ladder& ladder);
+  bool add_checked(Shared& shared, const Selector& selector, const Ladder& ladder);
+  void skip(const Profile& profile, const std::string& reason);
+
+  bool check_;
+  std::set<std::string> seen_;
+};
+
+/// Adds to the result's size and lowest driver.
+void count_code(const Code& code, WarmResult& result);
+
+}  // namespace kiln::jit
