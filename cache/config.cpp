@@ -60,7 +60,8 @@ std::uint64_t size_limit(const Options& options, const Warn& warn) {
   return unlimited;
 }
 
-bool is_shared(const Warn& warn) {
+bool is_shared(const Options& options, const Warn& warn) {
+  if (options.cache_shared) return *options.cache_shared;
   const std::string value = text::lower(platform::environment("KILN_CACHE_SHARED").value_or("0"));
   if (value == "1" || value == "true" || value == "yes" || value == "on") return true;
   if (value != "0" && value != "false" && value != "no" && value != "off") {
@@ -78,7 +79,7 @@ Config configure(const Options& options, Warn warn) {
   config.readonly = readonly_folders(options, warn);
   config.max_bytes = size_limit(options, warn);
   config.remote = text::trim(options.cache_remote.value_or(platform::environment("KILN_CACHE_REMOTE").value_or("")));
-  config.shared = is_shared(warn);
+  config.shared = is_shared(options, warn);
   config.warn = std::move(warn);
   return config;
 }

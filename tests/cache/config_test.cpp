@@ -42,7 +42,8 @@ TEST_F(Configure, FieldWinsOverVariable) {
   options.cache_readonly.emplace();
   options.cache_max_bytes = 7;
   options.cache_remote = "";
-  EXPECT_EQ(fields(from(options)), std::tuple("/field", 0U, 7U, "", true));
+  options.cache_shared = false;
+  EXPECT_EQ(fields(from(options)), std::tuple("/field", 0U, 7U, "", false));
 }
 
 TEST_F(Configure, AnchorsRelativePathsAndTheTilde) {
