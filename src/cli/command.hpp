@@ -43,6 +43,7 @@ struct Command {
 };
 
 Command bench_command();
+Command cache_command();
 Command compile_command();
 Command doctor_command();
 Command explain_command();

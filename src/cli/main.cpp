@@ -12,7 +12,8 @@ namespace {
 Command program() {
   return {.name = "kiln",
           .help = "Compiles CUDA kernels for the GPU at hand, caches them and measures them.",
-          .subcommands = {doctor_command(), compile_command(), explain_command(), warm_command(), bench_command()}};
+          .subcommands = {doctor_command(), compile_command(), explain_command(), warm_command(), cache_command(),
+                          bench_command()}};
 }
 
 Outcome failure(Status status, std::string_view message) {
