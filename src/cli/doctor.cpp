@@ -78,21 +78,10 @@ Json report_cache(const Diagnosis& diagnosis, const Console& console) {
 }
 
 Json report_variables(const Console& console) {
-  constexpr std::array names{"KILN_CACHE_DIR",
-                             "KILN_CACHE_READONLY",
-                             "KILN_CACHE_MAX_SIZE",
-                             "KILN_CACHE_REMOTE",
-                             "KILN_NVRTC",
-                             "KILN_COMPILE",
-                             "KILN_PRECISION",
-                             "KILN_RECORD",
-                             "KILN_TARGET",
-                             "KILN_SMPBO",
-                             "KILN_PDL",
-                             "KILN_LOG",
-                             "CUDA_VISIBLE_DEVICES",
-                             "CUDA_HOME",
-                             "CUDA_PATH"};
+  constexpr std::array names{"KILN_CACHE_DIR",    "KILN_CACHE_READONLY",  "KILN_CACHE_MAX_SIZE", "KILN_CACHE_REMOTE",
+                             "KILN_CACHE_SHARED", "KILN_NVRTC",           "KILN_COMPILE",        "KILN_PRECISION",
+                             "KILN_RECORD",       "KILN_TARGET",          "KILN_SMPBO",          "KILN_PDL",
+                             "KILN_LOG",          "CUDA_VISIBLE_DEVICES", "CUDA_HOME",           "CUDA_PATH"};
   Json::Object variables;
   for (const char* variable : names) {
     auto value = platform::environment(variable);

@@ -1,8 +1,9 @@
-#include "kiln/warm.hpp"
+#include "jit/warm.hpp"
 
 #include <chrono>
 #include <memory>
 
+#include "api/catalogue.hpp"
 #include "cache/config.hpp"
 #include "cli/model_weights.hpp"
 #include "cli/progress_bar.hpp"
@@ -48,7 +49,13 @@ std::vector<std::string> add_model(WarmRequest& request, const std::string& file
 WarmResult run_warmup(WarmRequest request) {
   const ProgressBar bar;
   request.progress = [&](const WarmProgress& progress) { bar.show(progress.done, progress.total, progress.kernel); };
-  return Warmup(request).wait();
+  // A record says exactly what is wanted. Any other warm-up also serves `kiln bench`.
+  const bool with_bench = request.records.empty() || !request.weights.empty();
+  return jit::warm(request, [&, named = api::catalogue_of(request)](const Profile& profile) {
+    auto ladders = with_bench ? measure::ladders() : std::vector<jit::Ladder>();
+    for (auto& ladder : named(profile)) ladders.push_back(std::move(ladder));
+    return ladders;
+  });
 }
 
 void print_summary(const WarmResult& result, bool check, double seconds, const Console& console) {
