@@ -1,0 +1,8 @@
+if(NOT TARGET kiln_cli)
+  return()
+endif()
+find_package(nlohmann_json REQUIRED)
+
+kiln_test(cli USES kiln_measure nlohmann_json::nlohmann_json)
+target_compile_definitions(cli_tests PRIVATE KILN_PROGRAM="$<TARGET_FILE:kiln_cli>")
+add_dependencies(cli_tests kiln_cli)

@@ -1,0 +1,73 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "cli/model.hpp"
+#include "cli/program.hpp"
+
+namespace kiln::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+class Warm : public ProgramTest {
+ protected:
+  /// The quickest warm-up that there is: one kernel, from a record.
+  void record_one_kernel() {
+    write("k.cu", "__global__ void one(float* y) { *y = 1; }\n");
+    variables_["KILN_RECORD"] = "record";
+    ASSERT_EQ(kiln({"compile", "k.cu", "--target", "86"}).status, 0);
+    variables_.erase("KILN_RECORD");
+  }
+};
+
+TEST_F(Warm, AModelIsCompiledOnceAndThenPassesTheCheck) {
+  small_model().save(folder_ / "model.gguf");
+  const Arguments warm{"warm", "--model", "model.gguf", "--target", "86"};
+  const Arguments check{"warm", "--model", "model.gguf", "--target", "86", "--check"};
+  expect_failure(check, 1, "the cache lacks");
+
+  const auto cold = report(warm);
+  EXPECT_GT(cold.at("compiled"), 0);
+  EXPECT_EQ(cold.at("cached"), 0);
+  EXPECT_TRUE(cold.at("skipped_targets").empty());
+  EXPECT_THAT(cold.at("skipped_types"), ElementsAre("iq1_s"));
+
+  const auto again = report(warm);
+  EXPECT_EQ(again.at("compiled"), 0);
+  EXPECT_EQ(again.at("cached"), cold.at("compiled"));
+  expect_failure(check, 0, "no kernels for iq1_s");
+}
+
+TEST_F(Warm, ATargetThatNoCompilerServesIsSkippedUnlessStrict) {
+  if (!use_nvrtc("13.0")) GTEST_SKIP() << "needs NVRTC 13.0, which ./test installs";
+  record_one_kernel();
+  const auto document = report({"warm", "--replay", "record", "--target", "35,", "89"});
+  EXPECT_EQ(document.at("compiled"), 1);
+  EXPECT_THAT(document.at("skipped_targets"), ElementsAre("sm_35"));
+  expect_failure({"warm", "--replay", "record", "--target", "35,89", "--strict"}, 3, "11.8");
+  expect_failure({"warm", "--replay", "record", "--target", "35"}, 3, "11.8");
+}
+
+TEST_F(Warm, ABadModelIsNamedWithItsFault) {
+  write("cut.gguf", small_model().bytes().substr(0, 5000));
+  expect_failure({"warm", "--model", "cut.gguf", "--target", "86"}, 1, "cut short");
+  GgufWriter().tensor("w", 19, {256, 2}, std::string(100, '\0')).save(folder_ / "iq1.gguf");
+  expect_failure({"warm", "--model", "iq1.gguf", "--target", "86"}, 1, "iq1_s");
+}
+
+TEST_F(Warm, TheProgressBarShowsOnlyOnATerminal) {
+  record_one_kernel();
+  EXPECT_EQ(kiln({"warm", "--replay", "record", "--target", "80"}).err, "");
+
+  const platform::Descriptor terminal(posix_openpt(O_RDWR | O_NOCTTY));
+  if (!terminal || unlockpt(terminal.get()) != 0) GTEST_SKIP() << "needs a pseudo-terminal";
+  const Finished finished = kiln({"warm", "--replay", "record", "--target", "89", "--json"}, ptsname(terminal.get()));
+  EXPECT_EQ(finished.json().at("compiled"), 1);
+  std::string shown;
+  for (char byte = 0; ::read(terminal.get(), &byte, 1) == 1;) shown += byte;
+  EXPECT_THAT(shown, HasSubstr("####] 1/1"));
+}
+
+}  // namespace
+}  // namespace kiln::test

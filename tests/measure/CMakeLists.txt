@@ -1,0 +1,3 @@
+if(TARGET kiln_measure)
+  kiln_test(measure USES kiln_measure)
+endif()
