@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# What ./run, ./test and .ci/run share. Source it from the root of the checkout.
+
+say() { printf '\n== %s\n' "$*"; }
+
+# Installs those of these Debian packages that are missing. A program of the same name will do.
+need_packages() {
+  local package missing=()
+  for package in "$@"; do
+    type -P "$package" > /dev/null && continue
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2> /dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  if ! command -v apt-get > /dev/null; then
+    echo "This is not Debian or Ubuntu: going on in the hope that you have the like of ${missing[*]}" >&2
+    return 0
+  fi
+  local as_root=(env)
+  if ((EUID != 0)); then
+    command -v sudo > /dev/null || { echo "Have root run: apt-get install ${missing[*]}" >&2; return 1; }
+    as_root=(sudo env)
+  fi
+  say "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq || echo "Some package lists could not be updated." >&2
+  "${as_root[@]}" DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# pip install, in a Python environment of the build's own.
+pip_install() {
+  if ! build/venv/bin/python -c 'import pip' 2> /dev/null; then
+    python3 -c 'import ensurepip' 2> /dev/null || need_packages python3-venv ca-certificates
+    python3 -m venv --clear build/venv
+  fi
+  build/venv/bin/python -m pip install --quiet --disable-pip-version-check "$@"
+}
+
+# fetch_cuda FOLDER PACKAGE... lays out NVIDIA's Python packages as a toolkit, with include/ and lib/.
+fetch_cuda() {
+  local folder=$1 part
+  shift
+  [[ -d $folder/lib ]] && return 0
+  say "Fetching $* into $folder"
+  rm -rf "$folder" "$folder.part"
+  pip_install --no-deps --target "$folder.part/packages" "$@"
+  for part in "$folder.part"/packages/nvidia/*/{include,lib}; do cp -rlf "$part" "$folder.part/"; done
+  rm -rf "$folder.part/packages" "$folder.part"/lib/*.alt.*
+  mv "$folder.part" "$folder"
+}
+
+# Prints the folder of a CUDA Toolkit, 12 or later, that has NVRTC.
+installed_toolkit() {
+  local root include
+  for root in "${CUDA_HOME:-}" "${CUDA_PATH:-}" /usr/local/cuda /usr/local/cuda-* /opt/cuda "${CONDA_PREFIX:-}" /usr; do
+    for include in "$root/include" "$root"/targets/*/include; do
+      [[ -n $root && -f $include/nvrtc.h ]] || continue
+      grep -Eqs '^#define CUDA_VERSION (1[2-9]|[2-9][0-9])[0-9]{3}' "$include/cuda.h" && echo "$root" && return 0
+    done
+  done
+  return 1
+}
+
+# Configures build/ with these further CMake options, after installing what the library and the program need.
+configure() {
+  need_packages g++ make cmake libcli11-dev nlohmann-json3-dev libxxhash-dev libhiredis-dev libzstd-dev libarchive-dev
+  local toolkit
+  if ! toolkit=$(installed_toolkit); then
+    toolkit=$PWD/build/cuda
+    # The last NVRTC that serves Maxwell to Volta, and the first that serves every Blackwell.
+    fetch_cuda build/cuda nvidia-cuda-nvrtc-cu12==12.9.86 nvidia-cuda-runtime-cu12==12.9.79
+    (cd build && ln -sf cuda/lib/libnvrtc*.so* .)
+  fi
+  cmake -S . -B build --log-level=WARNING -DKILN_CUDA_ROOT="$toolkit" "$@"
+}
+
+build() { cmake --build build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" "$@"; }
