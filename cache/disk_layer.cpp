@@ -92,15 +92,22 @@ bool WritableLayer::write(const Key& key, const Entry& entry) {
     usage_stuck_ = false;
   } catch (const std::exception& error) {
     usage_stuck_ = true;
-    warnings_.once("writable",
-                   text::cat("the cache may outgrow its limit (", error.what(), "); run `kiln cache prune` later"));
+    warnings_.once("writable", text::cat("the cache cannot be locked or counted (", error.what(),
+                                         "), so it may outgrow its limit and a kernel may be compiled twice; set "
+                                         "KILN_CACHE_DIR to a local folder with free space"));
   }
   return true;
 }
 
 std::optional<platform::FileLock> WritableLayer::lock(const Key& key) {
+  if (!folder_) return std::nullopt;
   std::optional<platform::FileLock> lock;
-  if (attempt([&](const Folder& folder) { lock = folder.lock(key, config_.lock_patience); }) && !lock) {
+  try {
+    lock = folder_->lock(key, config_.lock_patience);
+  } catch (const std::exception&) {
+    return std::nullopt;  // write() comes next, and finds out whether it is the folder or only its locks that fail
+  }
+  if (!lock) {
     warnings_.once("lock", text::cat("another process, perhaps a suspended one, is taking too long to build ",
                                      key.hex(), "; it is built here too"));
   }

@@ -17,11 +17,22 @@ std::string_view reason(archive* stream) {
   return text != nullptr ? text : "it ends too early";
 }
 
+// The finished file is renamed into place, which would replace a link or a device instead of writing to it.
+platform::Path destination(const platform::Path& path) {
+  std::error_code error;
+  platform::Path real = std::filesystem::canonical(path, error);
+  if (error) real = path;
+  if (const auto status = platform::status_of(real); status && status->kind != platform::FileStatus::Kind::file) {
+    throw Error(ErrorCode::bad_file, text::cat("cannot write ", path, ": it is not a regular file; name one"));
+  }
+  return real;
+}
+
 }  // namespace
 
 TarWriter::TarWriter(const platform::Path& path)
-    : path_(path),
-      file_(path.parent_path(), platform::Access::by_umask),
+    : path_(destination(path)),
+      file_(path_.parent_path(), platform::Access::by_umask),
       archive_(archive_write_new(), archive_write_free) {
   const auto write = [](archive*, void* context, const void* bytes, std::size_t size) -> la_ssize_t {
     auto& self = *static_cast<TarWriter*>(context);

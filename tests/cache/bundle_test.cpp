@@ -2,6 +2,7 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <sys/stat.h>
 
 #include <thread>
 
@@ -161,6 +162,19 @@ TEST_F(Bundle, FailedExportLeavesTheOldFile) {
   EXPECT_THROW(export_bundle(entries, file), Error);
   EXPECT_THAT(files_in(scratch.path()), ElementsAre(file));
   EXPECT_EQ(read(file), "old");
+}
+
+TEST_F(Bundle, ExportWritesThroughALinkAndReplacesNoPipe) {
+  obtain(config, 1);
+  write(file, "old");
+  fs::create_symlink(file, scratch / "link");
+  export_bundle(survey(config), scratch / "link");
+  EXPECT_TRUE(fs::is_symlink(scratch / "link"));
+  EXPECT_NE(read(file), "old");
+
+  ASSERT_EQ(::mkfifo((scratch / "pipe").c_str(), 0600), 0);
+  EXPECT_THROW(export_bundle(survey(config), scratch / "pipe"), Error);
+  EXPECT_TRUE(fs::is_fifo(scratch / "pipe"));
 }
 
 TEST_F(Bundle, ExportToAFullDiskSaysSo) {

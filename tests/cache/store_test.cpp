@@ -128,6 +128,14 @@ TEST_F(Damage, ThatCannotBeCleanedUpIsNotFatal) {
   EXPECT_THAT(files_in(root / "v1" / "tmp"), IsEmpty());
 }
 
+TEST_F(Layers, FolderWithoutLocksStillCaches) {
+  write(root / "v1/locks", "in the way");
+  Store store(config);
+  for (const int number : {1, 2}) EXPECT_EQ(obtain(store, number), Origin::built);
+  EXPECT_EQ(obtain(store, 1), Origin::writable);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("cannot be locked")));
+}
+
 class UnusableFolder : public CacheTest {
  protected:
   void expect_runs_from_memory(const char* cause) {
