@@ -7,15 +7,45 @@ namespace kiln::gpu {
 
 // Each nibble of `selector` picks a byte of (low, high); with its top bit set, that byte's sign in all eight bits.
 KILN_INLINE u32 permute_bytes(u32 low, u32 high, u32 selector) {
-  u32 result;
+  u32 result = 0;
+#ifdef __CUDACC__
   asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(selector));
+#else
+  for (int i = 0; i < 4; i++, selector >>= 4U) {
+    const u32 byte = (u64{high} << 32U | low) >> (8 * (selector & 7U)) & 0xffU;
+    result |= ((selector & 8U) == 0 ? byte : (byte >> 7U) * 0xffU) << (8 * i);
+  }
+#endif
   return result;
 }
 
 // The bits of `ones` where `mask` is set, else those of `zeros`, in one instruction.
-KILN_INLINE u32 select_bits(u32 mask, u32 ones, u32 zeros) { return (ones & mask) | (zeros & ~mask); }
+KILN_INLINE u32 select_bits(u32 mask, u32 ones, u32 zeros) {
+#if KILN_HAS_F16_MATH  // any GPU with that has lop3
+  asm("lop3.b32 %0, %0, %1, %2, 0xe4;" : "+r"(ones) : "r"(zeros), "r"(mask));
+  return ones;
+#else
+  return (ones & mask) | (zeros & ~mask);
+#endif
+}
 
 KILN_INLINE constexpr u32 in_each_byte(u32 value) { return value * 0x01010101U; }
+
+// A signed byte of a word, as a float. Asked for in this form, it is one instruction on a unit that is otherwise idle.
+KILN_INLINE float signed_byte(u32 word, int index) {
+#ifdef __CUDACC__
+  float value;
+  asm("cvt.rn.f32.s8 %0, %1;" : "=f"(value) : "h"(static_cast<short>(static_cast<signed char>(word >> 8 * index))));
+  return value;
+#else
+  return static_cast<signed char>(word >> (8 * index));
+#endif
+}
+
+#ifdef __CUDACC__
+// Hides where a value came from, so that the compiler keeps it in a register and does not work it out again in a loop.
+KILN_INLINE int kept(int value) { return __shfl_xor_sync(0xffffffff, value, 0); }
+#endif
 
 #if KILN_HAS_DP4A
 // sum + the dot product of four signed bytes.

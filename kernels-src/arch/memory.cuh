@@ -12,6 +12,13 @@ KILN_INLINE u8* dynamic_shared() {
 
 KILN_INLINE u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
 
+// How far to unroll a loop of start_copy(): where it is a load and a store, several loads must be under way at once.
+#if KILN_HAS_CP_ASYNC
+constexpr int kCopiesInFlight = 1;
+#else
+constexpr int kCopiesInFlight = 4;
+#endif
+
 // Copies 16 bytes from global to shared memory. They have arrived after commit_copies() and wait_for_copies().
 KILN_INLINE void start_copy(void* to, const void* from) {
 #if KILN_HAS_CP_ASYNC

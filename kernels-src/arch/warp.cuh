@@ -18,11 +18,11 @@ KILN_INLINE T lane_sum(T value) {
   return value;
 }
 
-template <int Lanes = kWarpSize>
-KILN_INLINE float lane_max(float value) {
+template <int Lanes = kWarpSize, class T>
+KILN_INLINE T lane_max(T value) {
   KILN_UNROLL
   for (int distance = 1; distance < Lanes; distance *= 2) {
-    value = fmaxf(value, __shfl_xor_sync(kAllLanes, value, distance));
+    value = max(value, __shfl_xor_sync(kAllLanes, value, distance));
   }
   return value;
 }

@@ -44,10 +44,10 @@ KILN_INLINE u64 swizzled_operand(u32 address) {
 #define KILN_NAMES_2 "%0,%1,%2,%3,%4,%5,%6,%7"
 #define KILN_NAMES_4 KILN_NAMES_2 ",%8,%9,%10,%11,%12,%13,%14,%15"
 #define KILN_NAMES_8 KILN_NAMES_4 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
-#define KILN_NAMES_16                                                    \
-  KILN_NAMES_8                                                           \
-      ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
-      ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define KILN_NAMES_16                                                \
+  KILN_NAMES_8                                                       \
+  ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
+  ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
 
 // d += a * b over 16 values of k. Each warp's d[i] and a are the fragments of mma_f16, for columns 8i to 8i + 7.
 #define KILN_WGMMA(tiles, columns, inputs)                                                                           \

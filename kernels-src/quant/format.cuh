@@ -2,14 +2,13 @@
 // and offset from the block's header.
 #pragma once
 
-#include "arch/base.cuh"
+#include "arch/bits.cuh"
 
 namespace kiln::gpu {
 
 enum class Coding {
   linear,  // level = code - kZero
-  table,   // level = table(code), a signed byte; the first eight are not positive, or not negative, and the rest
-           // opposite
+  table,   // level = table(code): eight magnitudes of one sign, then eight of the other
   e2m1,    // a table whose levels are twice the 4-bit float
   f16,
   bf16,
@@ -71,6 +70,10 @@ struct Header {
 
 template <class F>
 constexpr bool kIsFloat = F::kLowBits > 8;
+
+// Weights become f16 without a conversion: masked bits already are an f16, in which a level of 1 is worth this.
+template <class F>
+constexpr float kHalfUnit = kIsFloat<F> ? 1 : (F::kCoding == Coding::e2m1 ? 0x1p-15F : 0x1p-24F);
 
 // In 16 bytes, the low nibbles are weights 0 to 15 and the high nibbles 16 to 31.
 KILN_INLINE int split_nibble_bit(int first_byte, int i) { return 8 * (first_byte + i % 16) + 4 * (i / 16); }

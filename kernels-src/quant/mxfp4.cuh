@@ -17,8 +17,9 @@ struct MXFP4 : FormatDefaults {
   }
   template <class H>
   static KILN_INLINE Scale scale(const H& header, int /*quarter*/, int group) {
-    const u32 exponent = header.own.byte(group);  // the scale is halved, as the levels are doubled
-    return {as_float(exponent < 2 ? 0x00200000U << exponent : (exponent - 1) << 23U), 0};
+    // 2^(exponent - 128), as the levels are doubled. The second term is for the two that are subnormal.
+    const int exponent = static_cast<int>(header.own.byte(group));
+    return {as_float(greater((exponent - 1) * 0x800000, (exponent + 1) * 0x200000)), 0};
   }
 };
 

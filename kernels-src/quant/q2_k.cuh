@@ -18,9 +18,9 @@ struct Q2_K : FormatDefaults {
   static KILN_INLINE int low_bit(int i) { return layered_pair_bit(16, i); }
   template <class H>
   static KILN_INLINE Scale scale(const H& header, int /*quarter*/, int group) {
-    const u32 both = header.own.byte(group);
-    return {header.shared.half(0) * static_cast<float>(both & 15U),
-            -(header.shared.half(1) * static_cast<float>(both >> 4U))};
+    const u32 both = header.own.words[0];
+    return {header.shared.half(0) * signed_byte(both & in_each_byte(15), group),
+            -(header.shared.half(1) * signed_byte(both >> 4U & in_each_byte(15), group))};
   }
 };
 

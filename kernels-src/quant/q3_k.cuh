@@ -14,9 +14,9 @@ struct Q3_K : FormatDefaults {
   template <class H>
   static KILN_INLINE Scale scale(const H& header, int quarter, int group) {
     const u32* words = header.shared.words;
-    const u32 low = (quarter % 2 == 0 ? words[0] : words[1]) >> (quarter / 2 * 4) & 0x0f0f0f0fU;
-    const Bytes<4> scales{{low | (words[2] >> (2 * quarter) & 0x03030303U) << 4U}};
-    return {header.shared.half(6) * static_cast<float>(static_cast<int>(scales.byte(group)) - 32), 0};
+    const u32 low = (quarter % 2 == 0 ? words[0] : words[1]) >> (quarter / 2 * 4) & in_each_byte(15);
+    const u32 biased = low | (words[2] >> (2 * quarter) & in_each_byte(3)) << 4U;
+    return {header.shared.half(6) * (signed_byte(biased, group) - 32), 0};
   }
 };
 

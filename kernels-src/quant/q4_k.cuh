@@ -16,13 +16,12 @@ struct Q4_K : FormatDefaults {
     // The first four scales and minima are the low six bits of a word each. The last four have their low nibbles in a
     // third word, and their top bits in what the first four leave.
     const u32* words = header.shared.words;
-    const int shift = quarter % 2 * 16;
-    const u32 first = (words[1] >> shift & 0xffffU) | words[2] >> shift << 16U;
-    const u32 last =
-        (words[3] >> shift & 0x0f0fU) | (words[3] >> shift << 12U & 0x0f0f0000U) | (first >> 2U & 0x30303030U);
-    const Bytes<4> fields{{quarter < 2 ? first & 0x3f3f3f3fU : last}};
-    return {header.shared.half(0) * static_cast<float>(fields.byte(group)),
-            -(header.shared.half(1) * static_cast<float>(fields.byte(2 + group)))};
+    const u32 pick = quarter % 2 == 0 ? 0x5410 : 0x7632;
+    const u32 first = permute_bytes(words[1], words[2], pick);
+    const u32 last = select_bits(in_each_byte(15), permute_bytes(words[3], words[3] >> 4U, pick), first >> 2U);
+    const u32 fields = (quarter < 2 ? first : last) & in_each_byte(63);
+    return {header.shared.half(0) * signed_byte(fields, group),
+            -(header.shared.half(1) * signed_byte(fields, 2 + group))};
   }
 };
 

@@ -13,7 +13,7 @@ struct Q6_K : FormatDefaults {
   static KILN_INLINE int high_bit(int i) { return layered_pair_bit(128, i); }
   template <class H>
   static KILN_INLINE Scale scale(const H& header, int /*quarter*/, int group) {
-    return {header.shared.half(0) * static_cast<float>(static_cast<signed char>(header.own.byte(group))), 0};
+    return {header.shared.half(0) * signed_byte(header.own.words[0], group), 0};
   }
 };
 

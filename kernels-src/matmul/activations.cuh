@@ -1,0 +1,149 @@
+// The forms that x takes on its way to a product.
+//
+// A thread converts an item: the same quad of each of a span's four pieces. Neighbouring lanes hold neighbouring quads
+// and all call put(), those with nothing to store with a null destination.
+#pragma once
+
+#include "arch/half.cuh"
+#include "arch/warp.cuh"
+#include "matmul/layouts.cuh"
+
+namespace kiln::gpu {
+
+// Four values of a row, with zeros past its end.
+KILN_INLINE float4 load_quad(const float* row, int column, int columns, bool in_vectors) {
+  if (in_vectors) return column < columns ? *reinterpret_cast<const float4*>(row + column) : make_float4(0, 0, 0, 0);
+  const auto value = [&](int i) { return column + i < columns ? row[column + i] : 0; };
+  return make_float4(value(0), value(1), value(2), value(3));
+}
+
+// As bits, which order as the values do and keep a NaN on top.
+KILN_INLINE u32 peak_of(float4 v) {
+  const auto bits = [](float value) { return as_bits(value) & 0x7fffffff; };
+  return max(max(bits(v.x), bits(v.y)), max(bits(v.z), bits(v.w)));
+}
+
+struct Item {
+  float4 quads[4];
+
+  template <int Piece>
+  KILN_INLINE void load(const float* row, int span, int quad, int columns, bool in_vectors) {
+    const int first = span * 4 * Piece + 4 * quad;
+    if (in_vectors) {
+      KILN_UNROLL
+      for (int q = 0; q < 4; q++) quads[q] = load_quad(row, first + q * Piece, columns, true);
+    } else {
+      KILN_UNROLL
+      for (int q = 0; q < 4; q++) quads[q] = load_quad(row, first + q * Piece, columns, false);
+    }
+  }
+  KILN_INLINE u32 peak() const {
+    return max(max(peak_of(quads[0]), peak_of(quads[1])), max(peak_of(quads[2]), peak_of(quads[3])));
+  }
+  KILN_INLINE void scale(float factor) {
+    KILN_UNROLL
+    for (float4& v : quads) v = make_float4(v.x * factor, v.y * factor, v.z * factor, v.w * factor);
+  }
+};
+
+// The power of two that brings a peak to 2^Top, so that no f32 overflows or vanishes as f16. The unit of values that
+// are not all finite is NaN.
+template <int Top>
+struct Range {
+  float unit, inverse;
+
+  KILN_INLINE explicit Range(u32 peak) {
+    const int exponent = min(max(int(peak >> 23) - Top, 1), 253);
+    unit = peak < 0x7f800000 ? as_float(exponent << 23) : as_float(0x7fffffff);
+    inverse = as_float((254 - exponent) << 23);
+  }
+};
+
+// The encodings of layouts.cuh, whose image is [span][position].
+template <Encoding Kind, int Piece>
+struct PieceEncoding {
+  static constexpr int kPiece = Piece, kTop = Kind == Encoding::halves ? 14 : 0;
+  static constexpr int kTokenBytes = activation_bytes(Kind, Piece), kPieceBytes = kTokenBytes / 4;
+  static constexpr int kScalesAt = kPieceBytes - 16;
+
+  static KILN_INLINE i64 offset(int span, int position, int positions) {
+    return (i64{span} * positions + position) * kTokenBytes;
+  }
+  template <class T>
+  static KILN_INLINE T& at(u8* token, int quarter, int byte) {
+    return *reinterpret_cast<T*>(token + quarter * kPieceBytes + byte);
+  }
+  template <class T>
+  static KILN_INLINE T at(const u8* token, int quarter, int byte) {
+    return *reinterpret_cast<const T*>(token + quarter * kPieceBytes + byte);
+  }
+};
+
+template <int Piece>
+struct Floats : PieceEncoding<Encoding::floats, Piece> {
+  static KILN_INLINE void put(u8* to, int quad, const Item& item) {
+    KILN_UNROLL
+    for (int q = 0; q < 4 && to; q++) Floats::template at<float4>(to, q, 16 * quad) = item.quads[q];
+  }
+};
+
+KILN_INLINE uint2 pack_quad(float4 v) { return make_uint2(pack_halves(v.x, v.y), pack_halves(v.z, v.w)); }
+
+template <int Piece>
+struct Halves : PieceEncoding<Encoding::halves, Piece> {
+  static KILN_INLINE void put(u8* to, int quad, const Item& item) {
+    KILN_UNROLL
+    for (int q = 0; q < 4 && to; q++) Halves::template at<uint2>(to, q, 8 * quad) = pack_quad(item.quads[q]);
+  }
+};
+
+// A piece is [word][layer], like the weights' bytes. Each 32 values have a scale, then their sum.
+template <int Piece>
+struct SignedBytes : PieceEncoding<Encoding::bytes, Piece> {
+  static constexpr int kLayers = Piece / 16;
+
+  static KILN_INLINE void put(u8* to, int quad, const Item& item) {
+    KILN_UNROLL
+    for (int q = 0; q < 4; q++) {
+      const float4 v = item.quads[q];
+      const float peak = as_float(max(lane_max<8>(peak_of(v)), as_bits(1e-35F)));
+      // Two bits shorter than an f32, so that its product with 3 * 2^22 is exact.
+      const float scale = as_float(as_bits(peak * (1.F / 127)) & ~3U), inverse = __frcp_rn(scale);
+      const int a = __float2int_rn(v.x * inverse), b = __float2int_rn(v.y * inverse);
+      const int c = __float2int_rn(v.z * inverse), d = __float2int_rn(v.w * inverse);
+      const float sum = scale * lane_sum<8>(a + b + c + d);
+      if (!to) continue;
+      SignedBytes::template at<u32>(to, q, 4 * (quad % 4 * kLayers + quad / 4)) =
+          __byte_perm(__byte_perm(a, c, 0x40), __byte_perm(b, d, 0x40), 0x5410);
+      if (quad % 8 == 0)
+        SignedBytes::template at<float2>(to, q, SignedBytes::kScalesAt + quad) = make_float2(scale, sum);
+    }
+  }
+};
+
+// MXFP4 blocks: a piece is [word][block], with the weights' order of nibbles, then the two e8m0 scales.
+template <int Piece>
+struct Nibbles : PieceEncoding<Encoding::nibbles, Piece> {
+  static KILN_INLINE u32 nearest_code(float value) {
+    const float a = fabsf(value);
+    const u32 magnitude = a < 2 ? __float2int_rn(2 * a) : (a < 4 ? 2 + __float2int_rn(a) : (a <= 5 ? 6 : 7));
+    return magnitude | (value < 0 ? 8 : 0);
+  }
+
+  static KILN_INLINE void put(u8* to, int quad, const Item& item) {
+    KILN_UNROLL
+    for (int q = 0; q < 4; q++) {
+      const float4 v = item.quads[q];
+      // The least power of two that leaves the peak under 7, of which 6 is the nearest level.
+      const u32 exponent = min((as_bits(as_float(lane_max<8>(peak_of(v))) * (1.F / 7)) >> 23) + 1, 253U);
+      const float inverse = as_float((254 - exponent) << 23);
+      const u32 codes = nearest_code(v.x * inverse) | nearest_code(v.z * inverse) << 8 |
+                        nearest_code(v.y * inverse) << 16 | nearest_code(v.w * inverse) << 24;
+      const u32 word = codes | __shfl_down_sync(kAllLanes, codes, 4) << 4;
+      if (to && quad % 8 < 4) Nibbles::template at<u32>(to, q, 4 * (quad % 4 * 2 + quad / 8)) = word;
+      if (to && quad % 8 == 0) Nibbles::template at<u8>(to, q, Nibbles::kScalesAt + quad / 8) = exponent;
+    }
+  }
+};
+
+}  // namespace kiln::gpu

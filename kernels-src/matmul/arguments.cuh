@@ -1,0 +1,95 @@
+// What the host tells the matmul kernels.
+//
+// A tile is what one mma holds of the weights: 16 rows, or, in a gated product, 8 rows of each of the two matrices.
+// A slot is one row of y: a token, or with experts one of a token's experts.
+#pragma once
+
+#include "arch/base.cuh"
+
+namespace kiln::gpu {
+
+// (clamp(up, limit) + shift) * g * sigmoid(g * (slope + cubic * g * g)), with g = min(gate, limit).
+struct Glu {
+  float slope, cubic, limit, shift;
+};
+
+struct Product {
+  // The matrix and its gate; without a gate, the same twice.
+  const u8* weights[2];
+  const float* gains[2];  // [matrix]
+  const float* biases[2];
+
+  const float* x;
+  float* y;
+  const float* residual;
+  const int* experts;  // [slot], or null
+  i64 matrix_bytes;
+  int x_stride, y_stride;
+  int rows, columns, matrices;
+  int spans;
+  int short_span, short_quarters;  // the span that has fewer than four quarters, or -1
+  int slots;
+  int slots_per_x;  // how many consecutive slots share a row of x
+  Glu glu;
+  bool gated;
+  bool x_in_vectors;  // x may be read as float4
+  bool y_in_pairs;    // y may be written as float2
+
+  [[nodiscard]] KILN_INLINE int tiles() const { return gated ? ceil_div(rows, 8) : ceil_div(rows, 16); }
+};
+
+// How the few-token kernel divides a product. The grid is (splits of k, groups of tiles, slots with experts), and a
+// block is (32, warps along k, tiles).
+struct StreamGeometry {
+  static constexpr int kMostWarps = 16, kMostSplits = 8, kMostTokens = 8;
+
+  void* mailboxes;    // [group][tile][split][lane], all bits set when empty
+  int split_spans;    // of a block
+  int staged_spans;   // of x in shared memory at a time: a multiple of the warps along k
+  int stages;         // of a warp's ring
+  int l2_steps;       // beyond the ring, fetched into L2 while the previous kernel runs
+  int trigger_steps;  // the next kernel may start when a warp has this many steps left
+};
+
+// A slot's entry beside its packed activations.
+struct alignas(8) SlotInfo {
+  float unit;  // what a packed 1 is worth
+  int slot;
+};
+
+// Consecutive packed slots that take the same matrix.
+struct alignas(16) Batch {
+  int matrix, first, count;
+};
+
+// Activations in the form that a many-token kernel reads. With experts they are sorted by matrix, and each matrix's
+// begin at a multiple of 8.
+struct Packed {
+  u8* image;
+  SlotInfo* infos;  // [position]
+  int positions;
+  int* position_of_slot;  // these three only with experts
+  Batch* batches;
+  int* batch_count;
+};
+
+// An output tile is a batch by a panel of the rows. Whole waves of them go to one block each. The spans of the rest are
+// dealt out evenly, and the block with a tile's last span adds what the blocks before it found.
+struct Schedule {
+  int whole_tiles;
+  int share;       // spans of the rest that each block takes
+  void* partials;  // [block]
+  u32* flags;      // [block][warp], zero when idle
+};
+
+// The library's product, on a slice of the rows.
+struct Slice {
+  static constexpr int kWarpSlots = 32;
+
+  void* weights;   // [row][padded column]
+  float* sums[2];  // [slot][row of the slice]
+  int sums_stride;
+  int first_row, rows;
+};
+
+}  // namespace kiln::gpu

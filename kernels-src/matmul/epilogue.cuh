@@ -1,0 +1,76 @@
+// From a warp's sums to y: units, bias, gate, residual.
+#pragma once
+
+#include "matmul/tile.cuh"
+
+namespace kiln::gpu {
+
+KILN_INLINE void add_to(float (&sums)[4], float4 v) { sums[0] += v.x, sums[1] += v.y, sums[2] += v.z, sums[3] += v.w; }
+
+KILN_INLINE float apply_glu(const Glu& glu, float up, float gate) {
+  // Comparisons, not fminf, so that a NaN stays one.
+  const float g = gate > glu.limit ? glu.limit : gate;
+  const float u = up > glu.limit ? glu.limit : (up < -glu.limit ? -glu.limit : up);
+  const float decay = __expf(-g * fmaf(glu.cubic * g, g, glu.slope));
+  return (u + glu.shift) * __fdividef(g, 1 + decay);
+}
+
+// sums[tile][n] is an mma fragment of tokens 8n to 8n + 7, of which the first `tokens` count. info_of(token) is a
+// SlotInfo. Each step runs over all the sums before the next, so that its loads are in flight together.
+template <int Tiles, int Columns, class InfoOf>
+KILN_INLINE void write_results(float (&sums)[Tiles][Columns][4], const Product& p, int matrix, int first_tile,
+                               const float (&factors)[2], int tokens, const InfoOf& info_of) {
+  const int first_row = row_of(p, first_tile, 0), tile_rows = p.gated ? 8 : 16;
+  const int rows_left = p.rows - first_row, tokens_left = tokens - 2 * lane_quarter();
+  float biases[Tiles][2];
+  KILN_UNROLL
+  for (int i = 0; i < 2 * Tiles; i++) {
+    const int row = row_of(p, first_tile + i / 2, i % 2);
+    biases[i / 2][i % 2] = p.biases[i % 2] && row < p.rows ? p.biases[i % 2][i64{matrix} * p.rows + row] : 0;
+  }
+
+  int slots[Columns][2];
+  KILN_UNROLL
+  for (int i = 0; i < 2 * Columns; i++) {
+    const int n = i / 2, e = i % 2;
+    const SlotInfo info = info_of(8 * n + 2 * lane_quarter() + e);
+    slots[n][e] = 8 * n + e < tokens_left ? info.slot : -1;
+    KILN_UNROLL
+    for (int j = 0; j < 2 * Tiles; j++) {
+      float& sum = sums[j / 2][n][j % 2 * 2 + e];
+      sum = fmaf(sum * factors[j % 2], info.unit, biases[j / 2][j % 2]);
+    }
+  }
+
+  // Calls step(offset in y, the top row's sum, the bottom row's, rows from the top one on) for the tokens that count.
+  const auto for_each_pair = [&](const auto& step) {
+    KILN_UNROLL
+    for (int i = 0; i < 2 * Columns; i++) {
+      const int n = i / 2, e = i % 2;
+      const i64 offset = i64{slots[n][e]} * p.y_stride + first_row;
+      KILN_UNROLL
+      for (int r = 0; r < Tiles; r++) {
+        step(offset + r * tile_rows, sums[r][n][e], sums[r][n][2 + e], slots[n][e] < 0 ? 0 : rows_left - r * tile_rows);
+      }
+    }
+  };
+  if (p.gated) for_each_pair([&](i64, float& top, float bottom, int) { top = apply_glu(p.glu, top, bottom); });
+  if (p.residual) {
+    for_each_pair([&](i64 at, float& top, float& bottom, int rows) {
+      top += rows > 0 ? p.residual[at] : 0;
+      bottom += rows > 1 && !p.gated ? p.residual[at + 1] : 0;
+    });
+  }
+  if (p.y_in_pairs) {
+    for_each_pair([&](i64 at, float top, float bottom, int rows) {
+      if (rows > 0) *reinterpret_cast<float2*>(p.y + at) = make_float2(top, bottom);
+    });
+  } else {
+    for_each_pair([&](i64 at, float top, float bottom, int rows) {
+      if (rows > 0) p.y[at] = top;
+      if (rows > 1 && !p.gated) p.y[at + 1] = bottom;
+    });
+  }
+}
+
+}  // namespace kiln::gpu

@@ -1,0 +1,86 @@
+// The kernels' shared memory, in bytes. The planner gates on these sums, and the kernels take their offsets from them.
+#pragma once
+
+#include "quant/strips.cuh"
+
+namespace kiln::gpu {
+
+enum class Encoding { floats, halves, bytes, nibbles };
+
+// One token's span of activations is four pieces, each followed by 16 bytes of scales. The padding that these make also
+// puts the pieces of two neighbouring tokens in different banks.
+KILN_INLINE constexpr int activation_bytes(Encoding encoding, int piece) {
+  const int bits = 32 >> static_cast<int>(encoding);
+  return 4 * (piece * bits / 8 + 16);
+}
+
+// Each warp's ring, then the rings' barriers, then x. A warp leaves its sums at the start of its ring.
+struct StreamLayout {
+  int strip_bytes, token_bytes, warps, stages, tokens, staged_spans;
+
+  [[nodiscard]] KILN_INLINE constexpr int ring_bytes() const {
+    return greater(stages * 2 * strip_bytes, 16 * kWarpSize);
+  }
+  [[nodiscard]] KILN_INLINE constexpr int barriers_at() const { return warps * ring_bytes(); }
+  [[nodiscard]] KILN_INLINE constexpr int x_at() const { return barriers_at() + (warps * stages + 1) / 2 * 16; }
+  [[nodiscard]] KILN_INLINE constexpr int bytes() const { return x_at() + staged_spans * tokens * token_bytes; }
+};
+
+// A block's share of a many-token product.
+struct TileShape {
+  int tokens;
+  int warps;      // that multiply
+  int row_tiles;  // of each
+  int x_stages;
+  int w_stages;  // wgmma only
+
+  [[nodiscard]] KILN_INLINE constexpr int panel_tiles() const { return warps * row_tiles; }
+  [[nodiscard]] KILN_INLINE constexpr int partial_bytes() const { return panel_tiles() * 16 * tokens * 4; }
+};
+
+// Weights go straight to registers, so only x is here.
+struct TiledLayout {
+  TileShape shape;
+  int token_bytes;
+
+  [[nodiscard]] KILN_INLINE constexpr int stage_bytes() const { return shape.tokens * token_bytes; }
+  [[nodiscard]] KILN_INLINE constexpr int bytes() const { return shape.x_stages * stage_bytes(); }
+};
+
+// A ring of x, a ring of weights, and a full and an empty barrier for each stage.
+struct WarpgroupLayout {
+  static constexpr int kChunk = 64, kChunkRowBytes = 2 * kChunk;  // the swizzle's width
+  TileShape shape;
+  StripShape strip;
+
+  [[nodiscard]] KILN_INLINE constexpr int stage_chunks() const {
+    return lesser(strip.span() / kChunk, greater(1, 128 / shape.tokens));
+  }
+  [[nodiscard]] KILN_INLINE constexpr int x_stage_bytes() const {
+    return stage_chunks() * shape.tokens * kChunkRowBytes;
+  }
+  [[nodiscard]] KILN_INLINE constexpr int w_stage_bytes() const { return 2 * shape.panel_tiles() * strip.bytes(); }
+  [[nodiscard]] KILN_INLINE constexpr int w_at() const { return shape.x_stages * x_stage_bytes(); }
+  [[nodiscard]] KILN_INLINE constexpr int barriers_at() const { return w_at() + shape.w_stages * w_stage_bytes(); }
+  [[nodiscard]] KILN_INLINE constexpr int bytes() const {
+    return barriers_at() + 16 * (shape.x_stages + shape.w_stages);
+  }
+
+  // With 128 sums a thread, the consumers need the producers' registers, which move by whole warpgroups.
+  [[nodiscard]] KILN_INLINE constexpr bool moves_registers() const { return shape.tokens * shape.row_tiles >= 256; }
+  [[nodiscard]] KILN_INLINE constexpr int threads() const {
+    return kWarpSize * (shape.warps + (moves_registers() ? 4 : 2));
+  }
+};
+
+// One peak for each warp of the pass that packs x.
+constexpr int kPackSharedBytes = 4 * kWarpSize;
+
+// The counters with which slots are sorted by matrix.
+struct RouteLayout {
+  static constexpr int kMostMatrices = 2048;
+  int starts[kMostMatrices];
+  int positions, batches;
+};
+
+}  // namespace kiln::gpu

@@ -1,0 +1,95 @@
+// The steps around a product by cuBLAS: weights and x as plain matrices of f16 or f32, and the results' last steps.
+// Both matrices have whole spans, with their columns in an order that lets four lanes write neighbouring bytes.
+#pragma once
+
+#include "matmul/epilogue.cuh"
+#include "matmul/pack.cuh"
+
+namespace kiln::gpu {
+
+template <int Piece, bool InHalves>
+struct PlainImage {
+  static constexpr int kPiece = Piece, kTop = InHalves ? 14 : 0;
+
+  // In quads, from the start of a row.
+  static KILN_INLINE int place(int span, int quarter, int quad) {
+    return span * Piece + quad / 2 * 8 + quarter * 2 + quad % 2;
+  }
+
+  static KILN_INLINE void store(const Packed& packed, int position, int span, int spans, int quad, const Item& item,
+                                bool valid) {
+    KILN_UNROLL
+    for (int q = 0; q < 4 && valid; q++) {
+      const i64 at = i64{position} * spans * Piece + place(span, q, quad);
+      if constexpr (InHalves) {
+        reinterpret_cast<uint2*>(packed.image)[at] = pack_quad(item.quads[q]);
+      } else {
+        reinterpret_cast<float4*>(packed.image)[at] = item.quads[q];
+      }
+    }
+  }
+};
+
+template <class F, bool InHalves>
+struct LibraryMath {
+  using Format = F;
+  static constexpr bool kInHalves = InHalves;
+};
+
+// One warp a strip of the matrix (0) or its gate (1). The grid is (strips / warps, spans).
+template <class F, bool InHalves>
+__global__ void expand_weights(const Product p, const Slice slice, int which) {
+  using Image = PlainImage<F::kPiece, InHalves>;
+  const int strip = blockIdx.x * blockDim.y + threadIdx.y, span = blockIdx.y,
+            quarters = Strip<F>::quarters(p.columns, span);
+  const int row = strip * kStripRows + row_at_position(lane_row());
+  allow_next_kernel();
+  wait_for_previous_kernel();
+  if (row >= slice.rows) return;
+
+  Piece<F> piece;
+  const i64 offset =
+      Strip<F>::offset(ceil_div(p.rows, kStripRows), span, slice.first_row / kStripRows + strip, quarters);
+  piece.load((which ? p.weights[1] : p.weights[0]) + offset,
+             PiecePlace<F>::of(0, lane_row(), min(lane_quarter(), quarters - 1)));
+  const float factor = InHalves ? *(which ? p.gains[1] : p.gains[0]) * kHalfUnit<F> : 1;
+  const auto weights = [&](int quad) {
+    const float4 v = piece.floats(quad, F::scale(piece.header, lane_quarter(), 4 * quad / F::kGroup));
+    return make_float4(v.x * factor, v.y * factor, v.z * factor, v.w * factor);
+  };
+  KILN_UNROLL
+  for (int quad = 0; quad < Piece<F>::kQuads; quad += 2) {
+    const i64 at = i64{row} * gridDim.y * F::kPiece + Image::place(span, lane_quarter(), quad);
+    if constexpr (InHalves) {
+      const uint2 a = pack_quad(weights(quad)), b = pack_quad(weights(quad + 1));
+      static_cast<uint4*>(slice.weights)[at / 2] = make_uint4(a.x, a.y, b.x, b.y);
+    } else {
+      static_cast<float4*>(slice.weights)[at] = weights(quad);
+      static_cast<float4*>(slice.weights)[at + 1] = weights(quad + 1);
+    }
+  }
+}
+
+// One warp for a tile of the slice and 32 slots. The grid is (tiles / warps, slots / 32).
+template <class F, bool InHalves>
+__global__ void finish_slice(const Product p, const Packed packed, const Slice slice) {
+  constexpr int kColumns = Slice::kWarpSlots / 8;
+  const int tile_rows = p.gated ? 8 : 16, tile = blockIdx.x * blockDim.y + threadIdx.y,
+            first = blockIdx.y * 8 * kColumns;
+  allow_next_kernel();
+  wait_for_previous_kernel();
+  if (tile * tile_rows >= slice.rows) return;
+
+  float sums[1][kColumns][4];
+  KILN_UNROLL
+  for (int i = 0; i < 4 * kColumns; i++) {
+    const int half = i / 2 % 2, slot = first + i / 4 * 8 + 2 * lane_quarter() + i % 2, row = row_of(p, tile, half);
+    sums[0][i / 4][i % 4] =
+        slot < p.slots && row < slice.rows ? slice.sums[half][i64{slot} * slice.sums_stride + row] : 0;
+  }
+  const Gains<LibraryMath<F, InHalves>> gains(p, 0);
+  write_results(sums, p, 0, slice.first_row / tile_rows + tile, gains.of_sums, p.slots - first,
+                [&](int token) { return packed.infos[min(first + token, p.slots - 1)]; });
+}
+
+}  // namespace kiln::gpu

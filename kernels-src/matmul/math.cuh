@@ -1,0 +1,52 @@
+// A Math multiplies one span of a warp's Tiles tiles by Tokens tokens. It has
+//   Format, Activations   what it reads;
+//   kInHalves             whether weights become f16, and so need their gain;
+//   kTransposed           how its pieces are loaded;
+//   add(pieces, gains, x, tokens)   x is the span's image, of which the first `tokens` tokens matter;
+//   collect(sums)         the totals, as mma fragments.
+#pragma once
+
+#include "matmul/activations.cuh"
+#include "matmul/tile.cuh"
+
+namespace kiln::gpu {
+
+// Sums that the tensor cores keep as fragments.
+template <class F, int Tiles, int Tokens>
+struct FragmentSums {
+  using Format = F;
+  static constexpr int kTiles = Tiles, kTokens = Tokens, kColumns = Tokens / 8;
+  static constexpr bool kInHalves = false, kTransposed = false;
+
+  float sums[Tiles][kColumns][4] = {};
+
+  KILN_INLINE void collect(float (&out)[Tiles][kColumns][4]) const {
+    KILN_UNROLL
+    for (int i = 0; i < Tiles * kColumns * 4; i++)
+      out[i / 4 / kColumns][i / 4 % kColumns][i % 4] = sums[i / 4 / kColumns][i / 4 % kColumns][i % 4];
+  }
+};
+
+// Sums that each lane keeps for its own pieces and every token.
+template <class F, int Tiles, int Tokens>
+struct LaneSums {
+  using Format = F;
+  static constexpr int kTiles = Tiles, kTokens = Tokens, kColumns = (Tokens + 7) / 8, kRows = 2 * Tiles;
+  static constexpr bool kInHalves = false, kTransposed = false;
+
+  float sums[kRows][Tokens] = {};
+
+  KILN_INLINE void collect(float (&out)[Tiles][kColumns][4]) const {
+    KILN_UNROLL
+    for (int row = 0; row < kRows; row++) {
+      KILN_UNROLL
+      for (int token = 0; token < 8 * kColumns; token++) {
+        const float total = token < Tokens ? lane_sum<4>(sums[row][token % Tokens]) : 0;
+        float& place = out[row / 2][token / 8][row % 2 * 2 + token % 2];
+        if (token % 8 < 2 || token % 8 / 2 == lane_quarter()) place = total;
+      }
+    }
+  }
+};
+
+}  // namespace kiln::gpu

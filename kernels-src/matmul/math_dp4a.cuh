@@ -1,0 +1,64 @@
+// The weights' own levels by 8-bit activations, on dp4a.
+#pragma once
+
+#include "matmul/math.cuh"
+
+namespace kiln::gpu {
+
+template <class F, int Tiles, int Tokens>
+struct Dp4aMath : LaneSums<F, Tiles, Tokens> {
+  using Activations = SignedBytes<F::kPiece>;
+  static constexpr int kRows = 2 * Tiles, kLayers = Piece<F>::kLayers, kGroups = Piece<F>::kGroups;
+
+  KILN_INLINE void add(const Piece<F> (&pieces)[Tiles][2], const float (&)[2], const u8* x, int tokens) {
+    u32 levels[kRows][4 * kLayers];
+    Scale scales[kRows][kGroups];
+    KILN_UNROLL
+    for (int row = 0; row < kRows; row++) {
+      const Piece<F>& piece = pieces[row / 2][row % 2];
+      KILN_UNROLL
+      for (int quad = 0; quad < 4 * kLayers; quad++) levels[row][quad] = piece.levels(quad);
+      KILN_UNROLL
+      for (int group = 0; group < kGroups; group++) scales[row][group] = F::scale(piece.header, lane_quarter(), group);
+    }
+    KILN_UNROLL
+    for (int token = 0; token < Tokens; token++) {
+      if (token == 0 || token < tokens) {
+        add_token(token, levels, scales,
+                  Activations::template at<Values>(x + token * Activations::kTokenBytes, lane_quarter(), 0));
+      }
+    }
+  }
+
+ private:
+  struct alignas(16) Values {
+    u32 words[4][kLayers];
+    float2 scale_and_sum[2];
+  };
+
+  KILN_INLINE void add_token(int token, const u32 (&levels)[kRows][4 * kLayers], const Scale (&scales)[kRows][kGroups],
+                             const Values& x) {
+    constexpr int kGroupQuads = F::kGroup / 4;
+    KILN_UNROLL
+    for (int group = 0; group < kGroups; group++) {
+      const auto dot = [&](const auto& levels_of) {
+        int sum = 0;
+        KILN_UNROLL
+        for (int quad = group * kGroupQuads; quad < (group + 1) * kGroupQuads; quad++) {
+          sum = dot_bytes(levels_of(quad), x.words[quad % 4][quad / 4], sum);
+        }
+        return static_cast<float>(sum);
+      };
+      float2 of_x = x.scale_and_sum[group * F::kGroup / 32];
+      if constexpr (F::kHasOffset && F::kGroup == 16) of_x.y = of_x.x * dot([](int) { return in_each_byte(1); });
+      KILN_UNROLL
+      for (int row = 0; row < kRows; row++) {
+        float& sum = this->sums[row][token];
+        sum = fmaf(dot([&](int quad) { return levels[row][quad]; }) * of_x.x, scales[row][group].scale, sum);
+        if constexpr (F::kHasOffset) sum = fmaf(of_x.y, scales[row][group].offset, sum);
+      }
+    }
+  }
+};
+
+}  // namespace kiln::gpu

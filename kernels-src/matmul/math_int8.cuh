@@ -1,0 +1,98 @@
+// The weights' own levels by 8-bit activations, on mma.sync. Scales are applied in f32 after each group.
+#pragma once
+
+#include "arch/mma.cuh"
+#include "matmul/math.cuh"
+
+namespace kiln::gpu {
+
+template <class F, int Tiles, int Tokens>
+struct Int8Math : FragmentSums<F, Tiles, Tokens> {
+  using Activations = SignedBytes<F::kPiece>;
+  static constexpr bool kTransposed = true;
+  static constexpr int kColumns = Tokens / 8, kLayers = Piece<F>::kLayers, kGroups = Piece<F>::kGroups;
+
+  // An integer sum that starts at the bits of this float is that float plus the sum, which spares a conversion.
+  static constexpr float kMagic = 0x1.8p23F;
+  static constexpr int kMagicBits = 0x4b400000;
+
+  KILN_INLINE void add(Piece<F> (&pieces)[Tiles][2], const float (&)[2], const u8* x, int /*tokens*/) {
+    Scale own[2 * Tiles][kGroups];
+    KILN_UNROLL
+    for (int i = 0; i < 2 * Tiles * kGroups; i++) {
+      const int row = i / kGroups;
+      own[row][i % kGroups] = F::scale(pieces[row / 2][row % 2].header, lane_quarter(), i % kGroups);
+    }
+#pragma unroll 1
+    for (int quarter = 0; quarter < 4; quarter++) {
+      u32 levels[2 * Tiles][kLayers];
+      Scale scales[2 * Tiles][kGroups];
+      KILN_UNROLL
+      for (int row = 0; row < 2 * Tiles; row++) {
+        KILN_UNROLL
+        for (int layer = 0; layer < kLayers; layer++) levels[row][layer] = pieces[row / 2][row % 2].levels(4 * layer);
+        pieces[row / 2][row % 2].advance_words();
+        KILN_UNROLL
+        for (int group = 0; group < kGroups; group++) {
+          scales[row][group] = {from_quad_lane(own[row][group].scale, quarter),
+                                F::kHasOffset ? from_quad_lane(own[row][group].offset, quarter) : 0};
+        }
+      }
+      KILN_UNROLL
+      for (int n = 0; n < kColumns; n++) add_piece(n, levels, scales, x + 8 * n * Activations::kTokenBytes, quarter);
+    }
+  }
+
+ private:
+  struct alignas(4 * kLayers) Words {
+    u32 of_layer[kLayers];
+  };
+  struct alignas(4 * kLayers) BlockScales {
+    float2 of_block[kLayers / 2];
+  };
+
+  KILN_INLINE void add_piece(int n, const u32 (&levels)[2 * Tiles][kLayers], const Scale (&scales)[2 * Tiles][kGroups],
+                             const u8* x, int quarter) {
+    const Words b = Activations::template at<Words>(x + lane_row() * Activations::kTokenBytes, quarter,
+                                                    sizeof(Words) * lane_quarter());
+    BlockScales tokens[2];
+    KILN_UNROLL
+    for (int e = 0; e < 2; e++) {
+      tokens[e] = Activations::template at<BlockScales>(x + (2 * lane_quarter() + e) * Activations::kTokenBytes,
+                                                        quarter, Activations::kScalesAt);
+    }
+    KILN_UNROLL
+    for (int group = 0; group < kGroups; group++) {
+      const int layer = group * F::kGroup / 16;
+      float2 of_x[2] = {tokens[0].of_block[layer / 2], tokens[1].of_block[layer / 2]};  // scale and sum
+      if constexpr (F::kHasOffset && F::kGroup == 16) {
+        int total[4] = {kMagicBits, kMagicBits, kMagicBits, kMagicBits};
+        mma_int8(total, in_each_byte(1), in_each_byte(1), b.of_layer[layer]);
+        KILN_UNROLL
+        for (int e = 0; e < 2; e++) of_x[e].y = scaled(total[e], of_x[e].x);
+      }
+      KILN_UNROLL
+      for (int r = 0; r < Tiles; r++) {
+        int dot[4] = {kMagicBits, kMagicBits, kMagicBits, kMagicBits};
+        if constexpr (F::kGroup == 16) {
+          mma_int8(dot, levels[2 * r][layer], levels[2 * r + 1][layer], b.of_layer[layer]);
+        } else {
+          const u32 a[4] = {levels[2 * r][layer], levels[2 * r + 1][layer], levels[2 * r][layer + 1],
+                            levels[2 * r + 1][layer + 1]};
+          mma_int8(dot, a, b.of_layer[layer], b.of_layer[layer + 1]);
+        }
+        KILN_UNROLL
+        for (int i = 0; i < 4; i++) {
+          const Scale of_w = scales[2 * r + i / 2][group];
+          float& sum = this->sums[r][n][i];
+          sum = fmaf(scaled(dot[i], of_x[i % 2].x), of_w.scale, sum);
+          if constexpr (F::kHasOffset) sum = fmaf(of_x[i % 2].y, of_w.offset, sum);
+        }
+      }
+    }
+  }
+
+  static KILN_INLINE float scaled(int biased, float scale) { return fmaf(as_float(biased), scale, -kMagic * scale); }
+};
+
+}  // namespace kiln::gpu

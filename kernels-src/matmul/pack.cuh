@@ -1,0 +1,84 @@
+// The pass before a many-token product: one block a row of x.
+#pragma once
+
+#include "arch/memory.cuh"
+#include "kiln/pdl.cuh"
+#include "matmul/activations.cuh"
+#include "matmul/arguments.cuh"
+
+namespace kiln::gpu {
+
+template <class E>
+struct PieceImage : E {
+  static KILN_INLINE void store(const Packed& packed, int position, int span, int /*spans*/, int quad, const Item& item,
+                                bool valid) {
+    E::put(valid ? packed.image + E::offset(span, position, packed.positions) : nullptr, quad, item);
+  }
+};
+
+// What wgmma reads from shared memory, so that plain bulk copies load it: [64 columns][position][128 swizzled bytes].
+// A 16-byte unit is the same pair of weights in each of the four pieces, as a quad of lanes holds them.
+template <int Piece>
+struct SwizzledImage {
+  static constexpr int kPiece = Piece, kTop = 14;
+
+  static KILN_INLINE void store(const Packed& packed, int position, int span, int /*spans*/, int quad, const Item& item,
+                                bool valid) {
+    if (!valid) return;
+    const i64 chunk = span * (Piece / 16) + quad / 4;
+    uint4* units = reinterpret_cast<uint4*>(packed.image) + (chunk * packed.positions + position) * 8;
+    const uint2 a = pack_quad(item.quads[0]), b = pack_quad(item.quads[1]);
+    const uint2 c = pack_quad(item.quads[2]), d = pack_quad(item.quads[3]);
+    const int first = (2 * quad ^ position) & 7;
+    units[first] = make_uint4(a.x, b.x, c.x, d.x);
+    units[first ^ 1] = make_uint4(a.y, b.y, c.y, d.y);
+  }
+};
+
+KILN_INLINE u32 block_max(u32 value) {
+  u32* warp_peaks = reinterpret_cast<u32*>(dynamic_shared());
+  const int lane = threadIdx.x % kWarpSize;
+  value = lane_max(value);
+  if (lane == 0) warp_peaks[threadIdx.x / kWarpSize] = value;
+  __syncthreads();
+  return lane_max(lane * kWarpSize < blockDim.x ? warp_peaks[lane] : 0);
+}
+
+// A thread keeps its first item in registers between finding the row's peak and converting, and reads any others twice.
+template <class Image>
+__global__ void __launch_bounds__(1024) pack_activations(const Product p, const Packed packed) {
+  constexpr int kPiece = Image::kPiece, kQuads = kPiece / 4;
+  allow_next_kernel();
+  const float* row = p.x + i64{blockIdx.x} * p.x_stride;
+  const int spans = p.spans, stride = blockDim.x / kQuads;
+  const int quad = threadIdx.x % kQuads, own_span = threadIdx.x / kQuads;
+  wait_for_previous_kernel();
+
+  Item item;
+  u32 peak = 0;
+#pragma unroll 1
+  for (int first = (spans - 1) / stride * stride; first >= 0; first -= stride) {
+    item.load<kPiece>(row, first + own_span, quad, p.columns, p.x_in_vectors);
+    peak = max(peak, item.peak());
+  }
+  const Range<Image::kTop> range(block_max(peak));
+
+  const int first_slot = blockIdx.x * p.slots_per_x;
+  const auto position_of = [&](int slot) { return p.experts ? packed.position_of_slot[slot] : slot; };
+#pragma unroll 1
+  for (int first = 0; first < spans; first += stride) {
+    const int span = first + own_span;
+    if (first > 0) item.load<kPiece>(row, span, quad, p.columns, p.x_in_vectors);
+    item.scale(range.inverse);
+#pragma unroll 1
+    for (int i = 0; i < p.slots_per_x; i++) {
+      Image::store(packed, position_of(first_slot + i), span, spans, quad, item, span < spans);
+    }
+  }
+  for (int slot = first_slot + threadIdx.x; slot < first_slot + p.slots_per_x; slot += blockDim.x) {
+    const bool known = !p.experts || u32(p.experts[slot]) < u32(p.matrices);
+    packed.infos[position_of(slot)] = {known ? range.unit : as_float(0x7fffffff), slot};
+  }
+}
+
+}  // namespace kiln::gpu

@@ -1,0 +1,87 @@
+// One span of neighbouring tiles, brought into shared memory by the bulk copy engine.
+#pragma once
+
+#include "arch/bulk_copy.cuh"
+#include "matmul/tile.cuh"
+
+namespace kiln::gpu {
+
+// Calls `load` with the number of quarters in a span, which is a constant for all but a row's last one.
+template <class F, class Load>
+KILN_INLINE void with_quarters(const Product& p, int span, const Load& load) {
+  if constexpr (F::kLength < Strip<F>::kSpan) {
+    if (span == p.short_span) return load(min(p.short_quarters, 3));
+  }
+  load(4);
+}
+
+// A panel's strips lie as in global memory, a gate's in the second half. Those past the last row are left as they were.
+template <class F, int Tiles>
+constexpr int kPanelBytes = 2 * Tiles* Strip<F>::kBytes;
+
+// Fetches a panel span after span, `stride` spans apart.
+template <class F, int Tiles>
+class PanelSource {
+ public:
+  KILN_INLINE PanelSource(const Product& p, int matrix, int first_tile, int span, int stride) {
+    const int strips = ceil_div(p.rows, kStripRows);
+    first_strip_ = p.gated ? first_tile : 2 * first_tile;
+    strips_ = min(p.gated ? Tiles : 2 * Tiles, strips - first_strip_);
+    offset_ = matrix * p.matrix_bytes + S::offset(strips, span, first_strip_, 4);
+    step_ = S::offset(strips, stride, 0, 4);
+  }
+
+  // `span` is the current one.
+  KILN_INLINE void fetch(const Product& p, int span, u32 to, Barrier full) const {
+    with_quarters<F>(p, span, [&](int quarters) {
+      const int bytes = strips_ * S::bytes(quarters);
+      const i64 offset = offset_ - i64{first_strip_} * (S::kBytes - S::bytes(quarters));
+      full.arrive_and_expect(bytes << p.gated);
+      bulk_copy_streaming(to, p.weights[0] + offset, bytes, full);
+      if (p.gated) bulk_copy_streaming(to + kPanelBytes<F, Tiles> / 2, p.weights[1] + offset, bytes, full);
+    });
+  }
+  KILN_INLINE void prefetch(const Product& p, int ahead) const {
+    prefetch_to_l2(p.weights[0] + offset_ + ahead * step_, strips_ * S::kBytes);
+    if (p.gated) prefetch_to_l2(p.weights[1] + offset_ + ahead * step_, strips_ * S::kBytes);
+  }
+  KILN_INLINE void advance() { offset_ += step_; }
+
+ private:
+  using S = Strip<F>;
+  i64 offset_, step_;
+  int first_strip_, strips_;
+};
+
+// Loads a lane's pieces of a warp's tiles, the first of which is `tile` of the panel.
+template <class F, int Tiles>
+class PanelReader {
+ public:
+  KILN_INLINE PanelReader(const Product& p, int tile) : tile_(tile) {
+    KILN_UNROLL
+    for (int h = 0; h < 2; h++) whole_[h] = place(p, h, 4).in_registers();
+  }
+
+  template <int WarpTiles>
+  KILN_INLINE void load(Piece<F> (&pieces)[WarpTiles][2], const Product& p, u32 panel, int span) const {
+    with_quarters<F>(p, span, [&](int quarters) {
+      KILN_UNROLL
+      for (int i = 0; i < 2 * WarpTiles; i++) {
+        const u32 base = panel + i / 2 * (p.gated ? 1 : 2) * Strip<F>::bytes(quarters);
+        pieces[i / 2][i % 2].load(static_cast<const u8*>(__cvta_shared_to_generic(base)),
+                                  quarters == 4 ? whole_[i % 2] : place(p, i % 2, quarters));
+      }
+    });
+  }
+
+ private:
+  KILN_INLINE PiecePlace<F> place(const Product& p, int half, int quarters) const {
+    const int strip = (p.gated ? half * kPanelBytes<F, Tiles> / 2 : 0) + strip_of(p, tile_) * Strip<F>::bytes(quarters);
+    return PiecePlace<F>::of(strip, position_of(p, half), lesser(lane_quarter(), quarters - 1));
+  }
+
+  int tile_;
+  PiecePlace<F> whole_[2];
+};
+
+}  // namespace kiln::gpu

@@ -1,0 +1,54 @@
+// Which rows a lane holds, and how it loads them. Lane 4g + t takes piece t of two rows: rows 2g and 2g + 1 of the
+// tile, or, in a gated product, the same row of the matrix and of its gate. A block's x dimension is whole warps.
+#pragma once
+
+#include "matmul/arguments.cuh"
+#include "quant/piece.cuh"
+
+namespace kiln::gpu {
+
+KILN_INLINE int lane_index() { return threadIdx.x % kWarpSize; }
+KILN_INLINE int lane_row() { return lane_index() / 4; }
+KILN_INLINE int lane_quarter() { return threadIdx.x % 4; }
+
+KILN_INLINE int strip_of(const Product& p, int tile) { return p.gated ? tile : 2 * tile + lane_row() / 4; }
+KILN_INLINE int position_of(const Product& p, int half) { return p.gated ? lane_row() : lane_row() % 4 + 4 * half; }
+KILN_INLINE int row_of(const Product& p, int tile, int half) {
+  return p.gated ? 8 * tile + row_at_position(lane_row()) : 16 * tile + 2 * lane_row() + half;
+}
+
+// From global memory. A lane past the last row or piece repeats it: its sums are dropped, or its x is zero.
+template <bool Transposed, class F>
+KILN_INLINE void load_tile(Piece<F> (&pieces)[2], const Product& p, int matrix, int tile, int span) {
+  const int strips = ceil_div(p.rows, kStripRows), strip = min(strip_of(p, tile), strips - 1);
+  const int quarters = F::kLength < Strip<F>::kSpan && span == p.short_span ? p.short_quarters : 4;
+  const i64 offset = matrix * p.matrix_bytes + Strip<F>::offset(strips, span, strip, quarters);
+  KILN_UNROLL
+  for (int h = 0; h < 2; h++) {
+    if constexpr (Transposed) {
+      pieces[h].load_transposed(p.weights[h] + offset, position_of(p, h), lane_quarter(), quarters);
+    } else {
+      pieces[h].load(p.weights[h] + offset,
+                     PiecePlace<F>::of(0, position_of(p, h), lesser(lane_quarter(), quarters - 1)));
+    }
+  }
+}
+
+// What a lane's sums are multiplied by at the end, and what its scales are multiplied by first.
+template <class Math>
+struct Gains {
+  float of_scales[2], of_sums[2];
+
+  KILN_INLINE Gains(const Product& p, int matrix) {
+    KILN_UNROLL
+    for (int h = 0; h < 2; h++) {
+      of_scales[h] = Math::kInHalves ? p.gains[h][matrix] : 1;
+      of_sums[h] =
+          Math::kInHalves
+              ? as_float(as_bits(2.F) + as_bits(0.5F) - as_bits(of_scales[h] * kHalfUnit<typename Math::Format>))
+              : 1;
+    }
+  }
+};
+
+}  // namespace kiln::gpu

@@ -1,0 +1,69 @@
+// The product for many tokens on any GPU. A warp's weights are its own, so they go straight to its registers, a span
+// ahead. Only x, which all warps share, passes through shared memory.
+#pragma once
+
+#include "kiln/pdl.cuh"
+#include "matmul/math.cuh"
+#include "matmul/schedule.cuh"
+
+namespace kiln::gpu {
+
+template <class Config>
+__global__ void __launch_bounds__(kWarpSize* Config::kShape.warps, Config::kBlocksPerSm)
+    tiled_matmul(const Product p, const Packed packed, const Schedule schedule) {
+  using Math = typename Config::Math;
+  using F = typename Math::Format;
+  using A = typename Math::Activations;
+  constexpr TiledLayout kLayout{Config::kShape, A::kTokenBytes};
+  constexpr int kTiles = Math::kTiles, kStages = kLayout.shape.x_stages, kStageBytes = kLayout.stage_bytes();
+  constexpr int kThreads = kWarpSize * kLayout.shape.warps;
+  static_assert(kLayout.bytes() == KILN_SHARED_BYTES && kStages >= 2);
+
+  const int warp = warp_uniform(threadIdx.x / kWarpSize);
+  wait_for_previous_kernel();
+  allow_next_kernel();
+
+  Walk<Config> walk(p, packed, schedule);
+  for (Work work; walk.next(work, p, packed, schedule);) {
+    const auto stage = [&](int span) { return dynamic_shared() + u32(span - work.first_span) % kStages * kStageBytes; };
+    const auto fetch_x = [&](int span) {
+      const uint4* from =
+          reinterpret_cast<const uint4*>(packed.image + A::offset(span, work.batch.first, packed.positions));
+      const int units = span < work.end_span ? work.batch.count * (A::kTokenBytes / 16) : 0;
+#pragma unroll(kCopiesInFlight)
+      for (int i = threadIdx.x; i < units; i += kThreads) start_copy(stage(span) + 16 * i, from + i);
+      commit_copies();
+    };
+    Piece<F> ahead[kTiles][2];
+    const auto fetch_weights = [&](int span) {
+      KILN_UNROLL
+      for (int r = 0; r < kTiles; r++) {
+        load_tile<Math::kTransposed>(ahead[r], p, work.batch.matrix, work.first_tile + warp * kTiles + r, span);
+      }
+    };
+
+    __syncthreads();  // the last work's x has been read
+    fetch_weights(work.first_span);
+    KILN_UNROLL
+    for (int i = 0; i < kStages - 1; i++) fetch_x(work.first_span + i);
+    const Gains<Math> gains(p, work.batch.matrix);
+    Math math;
+#pragma unroll 1
+    for (int span = work.first_span; span < work.end_span; span++) {
+      Piece<F> pieces[kTiles][2];
+      KILN_UNROLL
+      for (int i = 0; i < 2 * kTiles; i++) pieces[i / 2][i % 2] = ahead[i / 2][i % 2];
+      if (span + 1 < work.end_span) fetch_weights(span + 1);
+      wait_for_copies<kStages - 2>();
+      __syncthreads();
+      fetch_x(span + kStages - 1);
+      math.add(pieces, gains.of_scales, stage(span), Math::kTokens);
+    }
+
+    float sums[kTiles][Math::kColumns][4];
+    math.collect(sums);
+    finish_work<Config>(sums, p, packed, schedule, work, warp, gains.of_sums);
+  }
+}
+
+}  // namespace kiln::gpu

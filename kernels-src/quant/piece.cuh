@@ -1,0 +1,216 @@
+// A piece of a repacked row in a lane's registers, and its decoding into bytes, halves and floats.
+#pragma once
+
+#include "arch/bits.cuh"
+#include "arch/half.cuh"
+#include "quant/strips.cuh"
+
+namespace kiln::gpu {
+
+// The offsets of a piece's parts, in a strip that lies at `strip`.
+template <class F>
+struct PiecePlace {
+  int low, high, own, shared;
+
+  static KILN_INLINE PiecePlace of(int strip, int position, int quarter) {
+    using S = Strip<F>;
+    return {strip + S::low_at(position, quarter), strip + S::high_at(position, quarter),
+            strip + S::own_at(position, quarter), strip + S::shared_at(position)};
+  }
+  KILN_INLINE PiecePlace in_registers() const {
+    return {kept(low), F::kHighBits == 1 ? kept(high) : 0, Header<F>::kOwnBytes > 0 ? kept(own) : 0,
+            Header<F>::kSharedBytes > 0 ? kept(shared) : 0};
+  }
+};
+
+// Four weights are a quad, and four quads a layer. Quad 4 * layer + word lies in that word of the layer's unit.
+template <class F>
+struct Piece {
+  using S = Strip<F>;
+  static constexpr int kLayers = F::kPiece / 16, kQuads = F::kPiece / 4, kGroups = F::kPiece / F::kGroup;
+  static constexpr int kBias = F::kCoding == Coding::linear ? F::kZero : 128;  // of biased_levels()
+
+  u32 low[S::kUnits][4];
+  u32 high[4];
+  Header<F> header;
+
+  KILN_INLINE void load(const u8* base, const PiecePlace<F>& place) {
+    KILN_UNROLL
+    for (int unit = 0; unit < S::kUnits; unit++) load_words<16>(low[unit], base + place.low + unit * S::kUnitStride);
+    load_words<S::kHighBytes>(high, base + (F::kHighBits == 2 ? place.low + S::kHighAt : place.high));
+    if constexpr (F::kHighBits == 1) high[2] = high[0] >> 4, high[3] = high[1] >> 4;
+    load_header(base, place);
+  }
+
+  // For products whose scales are applied afterwards, so that a quad of lanes must share one group at a time: word q of
+  // this piece becomes word `lane` of the span's piece q. The header stays that of piece `lane`.
+  KILN_INLINE void load_transposed(const u8* strip, int position, int lane, int quarters) {
+    KILN_UNROLL
+    for (int q = 0; q < 4; q++) {
+      const u32* words = reinterpret_cast<const u32*>(strip + S::low_at(position, q)) + lane;
+      KILN_UNROLL
+      for (int unit = 0; unit < S::kUnits; unit++) low[unit][q] = q < quarters ? words[unit * S::kUnitStride / 4] : 0;
+      const u32* high_words = reinterpret_cast<const u32*>(strip + S::high_at(position, q));
+      if constexpr (F::kHighBits == 1) high[q] = q < quarters ? high_words[lane % 2] >> (lane / 2 * 4) : 0;
+      if constexpr (F::kHighBits == 2) high[q] = q < quarters ? high_words[lane] : 0;
+    }
+    load_header(strip, PiecePlace<F>::of(0, position, lesser(lane, quarters - 1)));
+  }
+
+  // Moves each word into the place of the one before, for a loop that is not unrolled.
+  KILN_INLINE void advance_words() {
+    KILN_UNROLL
+    for (int q = 0; q < 3; q++) {
+      KILN_UNROLL
+      for (int unit = 0; unit < S::kUnits; unit++) low[unit][q] = low[unit][q + 1];
+      if constexpr (F::kHighBits > 0) high[q] = high[q + 1];
+    }
+  }
+
+  // Level + kBias of a quad, as unsigned bytes.
+  KILN_INLINE u32 biased_levels(int quad) const {
+    const int layer = quad / 4;
+    if constexpr (F::kCoding != Coding::linear) {
+      const u32 codes = word(quad);
+      return permute_bytes(look_up(codes), look_up(codes >> 16), layer % 2 == 0 ? 0x6420 : 0x7531);
+    } else if constexpr (F::kHighBits == 0) {
+      return word(quad) >> shift(layer) & in_each_byte((1U << F::kLowBits) - 1);
+    } else {
+      const int move = F::kLowBits - layer * F::kHighBits;
+      const u32 top = move >= 0 ? high[quad % 4] << move : high[quad % 4] >> -move;
+      return select_bits(in_each_byte((1U << F::kLowBits) - 1), word(quad) >> shift(layer), top) &
+             in_each_byte((1U << (F::kLowBits + F::kHighBits)) - 1);
+    }
+  }
+
+  // The levels of a quad, as signed bytes.
+  KILN_INLINE u32 levels(int quad) const {
+    if constexpr (kBias == 0) return biased_levels(quad);
+    return (biased_levels(quad) + in_each_byte(128 - kBias)) ^ in_each_byte(128);
+  }
+
+  KILN_INLINE float4 floats(int quad, Scale scale) const {
+    if constexpr (kIsFloat<F>) {
+      const auto weight = [&](int i) {
+        const int bit = (4 * quad + i) * F::kLowBits;
+        return decode_weight<F>(low[bit / 128][bit / 32 % 4] >> bit % 32, scale);
+      };
+      return make_float4(weight(0), weight(1), weight(2), weight(3));
+    } else {
+      const u32 bytes = biased_levels(quad);
+      const auto weight = [&](int i) {  // a byte below the exponent of 2^23 is an exact float
+        const float level =
+            as_float(permute_bytes(bytes, as_bits(0x1p23F), 0x7440 + byte_of_weight(i))) - (0x1p23F + kBias);
+        return F::kHasOffset ? fmaf(level, scale.scale, scale.offset) : level * scale.scale;
+      };
+      return make_float4(weight(0), weight(1), weight(2), weight(3));
+    }
+  }
+
+  KILN_INLINE u32 word(int quad) const { return low[quad / 4 * F::kLowBits / 8][quad % 4]; }
+  static KILN_INLINE constexpr int shift(int layer) { return layer * F::kLowBits % 8; }
+
+ private:
+  KILN_INLINE void load_header(const u8* base, const PiecePlace<F>& place) {
+    load_words<Header<F>::kSharedBytes>(header.shared.words, base + place.shared);
+    load_words<Header<F>::kOwnBytes>(header.own.words, base + place.own);
+  }
+
+  template <int Count>
+  static KILN_INLINE void load_words(u32* to, const u8* from) {
+    if constexpr (Count == 16) {
+      const uint4 v = *reinterpret_cast<const uint4*>(from);
+      to[0] = v.x, to[1] = v.y, to[2] = v.z, to[3] = v.w;
+    } else if constexpr (Count == 8) {
+      const uint2 v = *reinterpret_cast<const uint2*>(from);
+      to[0] = v.x, to[1] = v.y;
+    } else if constexpr (Count == 4) {
+      to[0] = *reinterpret_cast<const u32*>(from);
+    } else if constexpr (Count > 0) {
+      const u16* halves = reinterpret_cast<const u16*>(from);
+      KILN_UNROLL
+      for (int i = 0; i < Count / 2; i += 2) to[i / 2] = halves[i] | (2 * i + 2 < Count ? u32{halves[i + 1]} << 16 : 0);
+    }
+  }
+
+  static constexpr u32 magnitudes(int first) {
+    u32 bytes = 0;
+    for (int i = 0; i < 4; i++) bytes |= u32(greater(F::table(first + i), -F::table(first + i))) << 8 * i;
+    return bytes;
+  }
+
+  // 128 + the levels of four nibbles. A permute with a selector's top bit set gives a magnitude's sign, which is zero,
+  // so each half of the table answers for its own codes alone.
+  static KILN_INLINE u32 look_up(u32 nibbles) {
+    constexpr u32 k0 = magnitudes(0), k4 = magnitudes(4), k8 = magnitudes(8), k12 = magnitudes(12);
+    const u32 first = permute_bytes(k0, k4, nibbles), second = permute_bytes(k8, k12, nibbles ^ 0x88888888);
+    return F::table(7) > 0 ? in_each_byte(128) + first - second : in_each_byte(128) - first + second;
+  }
+};
+
+#if KILN_HAS_F16_MATH
+// A piece's weights as f16, times gain * kHalfUnit. The gain is the power of two that fills f16's range with the
+// matrix's largest scale.
+template <class F>
+struct HalfPiece {
+  using P = Piece<F>;
+  static constexpr bool kMaskInPlace = F::kCoding == Coding::linear && F::kHighBits == 0 && F::kLowBits < 8;
+
+  u32 lines[P::kLayers];  // scale and offset
+  float gain;
+
+  KILN_INLINE void prepare(const P& piece, int quarter, float matrix_gain) {
+    gain = matrix_gain;
+    KILN_UNROLL
+    for (int layer = 0; layer < P::kLayers && !kIsFloat<F>; layer++) {
+      const Scale s = F::scale(piece.header, quarter, layer * 16 / F::kGroup);
+      const float offset =
+          F::kHasOffset ? s.offset * (gain * kHalfUnit<F>) : s.scale * (gain * kHalfUnit<F> * -P::kBias);
+      lines[layer] = pack_halves(s.scale * gain, F::kCoding == Coding::e2m1 ? 0 : offset);
+      if (kMaskInPlace && P::shift(layer) > 0) {
+        constexpr u32 kOne = 0x3c00, kExponentStep = 0x400;
+        lines[layer] = multiply_halves(lines[layer], kOne << 16 | (kOne - P::shift(layer) * kExponentStep));
+      }
+    }
+  }
+
+  // Weights 0 and 1 of a quad, or 2 and 3.
+  KILN_INLINE u32 pair(const P& piece, int quad, int second) const {
+    const int layer = quad / 4;
+    if constexpr (F::kCoding == Coding::f16) {
+      return piece.low[quad / 2][quad % 2 * 2 + second];
+    } else if constexpr (kIsFloat<F>) {
+      const float4 v = piece.floats(quad, {});
+      return second ? pack_halves(v.z * gain, v.w * gain) : pack_halves(v.x * gain, v.y * gain);
+    } else if constexpr (F::kCoding == Coding::e2m1) {
+      const u32 w = piece.word(quad);
+      const u32 top_bytes =
+          layer % 2 == 0 ? select_bits(0x80808080, w << 4, w << 1) : select_bits(0x80808080, w, w >> 3);
+      return scale_halves((second ? top_bytes : top_bytes << 8) & 0x8e008e00, lines[layer]);
+    } else if constexpr (kMaskInPlace) {
+      const u32 mask = 0x00010001 * ((1U << F::kLowBits) - 1) << P::shift(layer);
+      return scale_and_shift_halves(piece.word(quad) >> 8 * second & mask, lines[layer]);
+    } else {
+      return scale_and_shift_halves(permute_bytes(piece.biased_levels(quad), 0, second ? 0x4341 : 0x4240),
+                                    lines[layer]);
+    }
+  }
+};
+
+// A lane's two rows as operand A of mma.sync or wgmma. Step q multiplies quad q of each of the span's pieces.
+template <class F>
+struct HalfTile {
+  HalfPiece<F> rows[2];
+
+  KILN_INLINE void prepare(const Piece<F> (&pieces)[2], const float (&gains)[2]) {
+    KILN_UNROLL
+    for (int h = 0; h < 2; h++) rows[h].prepare(pieces[h], threadIdx.x % 4, gains[h]);
+  }
+  KILN_INLINE void fragment(const Piece<F> (&pieces)[2], int step, u32 (&a)[4]) const {
+    KILN_UNROLL
+    for (int i = 0; i < 4; i++) a[i] = rows[i % 2].pair(pieces[i % 2], step, i / 2);
+  }
+};
+#endif
+
+}  // namespace kiln::gpu

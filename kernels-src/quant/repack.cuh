@@ -1,0 +1,97 @@
+// From a file's blocks to strips and back. The host compiles this too.
+#pragma once
+
+#include "quant/blocks.cuh"
+#include "quant/strips.cuh"
+
+namespace kiln::gpu {
+
+struct RepackArguments {
+  const u8* blocks;  // whole matrices
+  u8* strips;
+  u32* peaks;  // [matrix][span], zero at first: the bits of the largest finite magnitude() there
+  i64 row_bytes, matrix_bytes;
+  int rows, columns;
+};
+
+// What the gain must keep within f16's range. An offset is added after the scale has been cut down by kHalfUnit.
+template <class F>
+KILN_INLINE u32 magnitude(Scale scale) {
+  const auto finite_bits = [](float value) {
+    const u32 bits = as_bits(value) & 0x7fffffffU;
+    return bits < 0x7f800000U ? bits : 0;
+  };
+  return greater(finite_bits(scale.scale), finite_bits(scale.offset * (2 * kHalfUnit<F>)));
+}
+
+// Writes one piece, and returns its largest magnitude. What lies outside `from` becomes zero.
+template <class F>
+KILN_INLINE u32 repack_piece(const BlockRow<F>& from, int piece, int position, u8* strip) {
+  using S = Strip<F>;
+  const int quarter = piece % 4;
+  const Header<F> header = from.columns > 0 ? from.header(piece) : Header<F>{};
+  u32 low[4 * S::kUnits] = {}, high[4] = {}, peak = 0;
+  KILN_UNROLL
+  for (int i = 0; i < F::kPiece; i++) {
+    const int column = piece * F::kPiece + i, low_bit = S::bit_of_weight(i, F::kLowBits);
+    const u32 code = column < from.columns ? from.code(column) : 0;
+    low[low_bit / 32] |= (code & ~0U >> (32 - F::kLowBits)) << (low_bit % 32);
+    if constexpr (F::kHighBits > 0) {
+      const int high_bit = S::bit_of_weight(i, F::kHighBits);
+      high[high_bit / 32] |= code >> F::kLowBits << (high_bit % 32);
+    }
+    if constexpr (kIsFloat<F>) {
+      peak = greater(peak, magnitude<F>({decode_weight<F>(code, {}), 0}));
+    } else if (i % F::kGroup == 0) {
+      peak = greater(peak, magnitude<F>(F::scale(header, quarter, i / F::kGroup)));
+    }
+  }
+
+  const auto words_at = [&](int offset) { return reinterpret_cast<u32*>(strip + offset); };
+  KILN_UNROLL
+  for (int i = 0; i < 4 * S::kUnits; i++)
+    words_at(S::low_at(position, quarter) + i / 4 * S::kUnitStride)[i % 4] = low[i];
+  KILN_UNROLL
+  for (int i = 0; i < S::kHighBytes / 4; i++) words_at(S::high_at(position, quarter))[i] = high[i];
+  KILN_UNROLL
+  for (int i = 0; i < Header<F>::kOwnBytes; i++) strip[S::own_at(position, quarter) + i] = header.own.byte(i);
+  KILN_UNROLL
+  for (int i = 0; i < Header<F>::kSharedBytes && quarter == 0; i++)
+    strip[S::shared_at(position) + i] = header.shared.byte(i);
+  return peak;
+}
+
+// Lane `lane` of 32 does its share of one strip of one matrix.
+template <class F>
+KILN_INLINE u32 repack_share(const RepackArguments& job, int matrix, int span, int strip, int lane) {
+  using S = Strip<F>;
+  const int position = lane / 4, row = strip * kStripRows + row_at_position(position);
+  const int quarters = S::quarters(job.columns, span);
+  if (lane % 4 >= quarters) return 0;
+  const BlockRow<F> from{job.blocks + (i64{matrix} * job.rows + lesser(row, job.rows - 1)) * job.row_bytes,
+                         row < job.rows ? job.columns : 0};
+  u8* to = job.strips + matrix * job.matrix_bytes + S::offset(ceil_div(job.rows, kStripRows), span, strip, quarters);
+  return repack_piece(from, 4 * span + lane % 4, position, to);
+}
+
+// The inverse, into a row of zeros.
+template <class F>
+void restore_row(const StripRow<F>& from, u8* to) {
+  const auto put = [&](i64 bit, u32 value) {
+    for (u64 rest = u64{value} << (bit % 8); rest != 0; rest >>= 8U, bit += 8) to[bit / 8] |= static_cast<u8>(rest);
+  };
+  for (int column = 0; column < from.columns; column++) {
+    const u32 code = from.code(column) ^ F::kFlip;
+    put(BlockRow<F>::low_bit(column), code & ~0U >> (32 - F::kLowBits));
+    if constexpr (F::kHighBits > 0) put(BlockRow<F>::high_bit(column), code >> F::kLowBits);
+  }
+  for (int piece = 0; piece * F::kPiece < from.columns; piece++) {
+    const Header<F> header = from.header(piece);
+    for (int i = 0; i < Header<F>::kSharedBytes; i++)
+      put(8 * BlockRow<F>::shared_byte(piece, i), header.shared.byte(i));
+    // Padding's header is zero, so nothing is written past the row.
+    for (int i = 0; i < Header<F>::kOwnBytes; i++) put(8 * BlockRow<F>::own_byte(piece, i), header.own.byte(i));
+  }
+}
+
+}  // namespace kiln::gpu

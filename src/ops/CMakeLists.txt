@@ -1,0 +1,1 @@
+kiln_module(ops USES kiln_jit)

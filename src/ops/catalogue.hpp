@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "jit/ladder.hpp"
+#include "kiln/matmul.hpp"
+
+namespace kiln::ops {
+
+/// Every ladder that loading these weights and multiplying by them can ask for. No rows and columns: any shape.
+std::vector<jit::Ladder> matmul_ladders(const Profile& profile, const WeightsShape& shape);
+
+}  // namespace kiln::ops

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <vector>
+
+#include "jit/engine.hpp"
+#include "ops/lazy.hpp"
+#include "ops/matmul_geometry.hpp"
+
+namespace kiln::ops {
+
+/// The most that x takes in scratch memory. A product with more tokens runs in parts.
+inline constexpr std::int64_t most_packed_bytes = 64 << 20;
+
+/// A method with its kernels loaded.
+class MatmulKernels {
+ public:
+  MatmulKernels(jit::Engine& engine, const Method& method, const FormatInfo& format, std::vector<Kernel> kernels)
+      : engine_(engine), method_(method), format_(format), kernels_(std::move(kernels)) {}
+
+  [[nodiscard]] const Method& method() const { return method_; }
+
+  /// Any number of tokens. The arguments have been checked.
+  void run(const Weights& weights, const Matmul& product) const;
+
+  /// One launch with a given geometry, for tuning.
+  void launch(const gpu::Product& product, const StreamPlan& plan, Stream stream) const;
+  void launch(const gpu::Product& product, const TilePlan& plan, Stream stream) const;
+
+ private:
+  [[nodiscard]] std::int64_t most_tokens(const Weights& weights, const Matmul& product) const;
+  void pack(const gpu::Product& product, const gpu::Packed& packed, Stream stream) const;
+  void launch_library(const gpu::Product& product, Stream stream) const;
+
+  jit::Engine& engine_;
+  Method method_;
+  const FormatInfo& format_;
+  std::vector<Kernel> kernels_;
+  std::unique_ptr<LazyMap<Extent, StreamPlan>> stream_plans_ = std::make_unique<LazyMap<Extent, StreamPlan>>();
+};
+
+MatmulProblem problem_of(const Weights& weights, const Matmul& product);
+
+/// What the kernels are told of a product that is small enough for one launch.
+gpu::Product describe(const Weights& weights, const Matmul& product);
+
+}  // namespace kiln::ops

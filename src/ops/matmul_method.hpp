@@ -1,0 +1,48 @@
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+#include "jit/ladder.hpp"
+#include "kiln/matmul.hpp"
+#include "matmul/layouts.cuh"
+#include "ops/formats.hpp"
+
+namespace kiln::ops {
+
+/// One configuration of one of the matmul kernels.
+struct Method {
+  enum class Family { ring_stream, stream, warpgroup, tiled, library, plain };
+  /// The `turing` ones do without the instructions that came with Ampere.
+  enum class Math { f32, dp4a, f16, f16_turing, int8, int8_turing, fp4, fp4_stand_in };
+
+  Family family = Family::plain;
+  Math math = Math::f32;
+  gpu::TileShape shape{};  ///< a stream kernel has only its tokens
+  int blocks_per_sm = 1;
+  int stream_bytes = 0;  ///< the shared memory that a stream kernel may divide up
+  int group_steps = 0;
+  bool early_trigger = true;
+
+  [[nodiscard]] bool streams() const { return family == Family::ring_stream || family == Family::stream; }
+  [[nodiscard]] bool in_halves() const { return math == Math::f16 || math == Math::f16_turing; }
+
+  /// One token's span of x, in the form that the kernel reads.
+  [[nodiscard]] int token_bytes(const FormatInfo& format) const;
+  [[nodiscard]] int shared_bytes(const FormatInfo& format) const;
+  [[nodiscard]] int threads(const FormatInfo& format) const;
+  [[nodiscard]] std::string name() const;
+};
+
+/// Its kernels are: the product alone (stream, plain); product, pack and, with experts, route (warpgroup, tiled); or
+/// expand, pack and finish (library).
+jit::Rung rung_of(const Method& method, const FormatInfo& format, bool experts);
+
+/// A PDL kernel of namespace kiln::gpu. `definitions` is source text that `entry` may name.
+Candidate builtin_kernel(std::string name, std::initializer_list<std::string_view> headers, std::string entry,
+                         std::string_view definitions = {});
+
+jit::Problem recorded_problem(const WeightsShape& shape);
+
+}  // namespace kiln::ops

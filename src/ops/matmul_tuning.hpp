@@ -1,0 +1,58 @@
+// The tuned constants of the matmul kernels. `bench_tune_matmul` prints the sweeps that they come from.
+#pragma once
+
+#include <array>
+
+#include "ops/matmul_method.hpp"
+
+namespace kiln::ops::tuning {
+
+// Two launches share a multiprocessor's 228 KiB, less the 1 KiB that the driver keeps of each. Three must not.
+inline constexpr int ring_stream_bytes = 113 << 10;
+inline constexpr int ring_stream_least_bytes = 76 << 10;
+inline constexpr int direct_stream_bytes = 96 << 10;
+
+inline constexpr double slots_per_expert_to_sort = 0.75;
+
+struct WarpgroupTile {
+  gpu::TileShape shape;  ///< tokens, warps, row tiles, x stages, weight stages
+  int group_steps;
+};
+
+/// For Bucket::Size::tile16 and on.
+inline constexpr std::array<WarpgroupTile, 5> warpgroup_tiles{{
+    {{16, 8, 1, 4, 5}, 4},
+    {{32, 8, 1, 4, 4}, 4},
+    {{64, 8, 1, 5, 3}, 4},
+    {{128, 8, 1, 6, 3}, 2},
+    {{128, 8, 2, 6, 3}, 2},
+}};
+
+struct TiledTile {
+  Method::Math math;
+  gpu::TileShape shape;
+  int blocks_per_sm;
+};
+
+inline constexpr std::array<TiledTile, 9> tiled_tiles{{
+    {Method::Math::f16, {64, 8, 2, 2, 0}, 1},
+    {Method::Math::f16, {32, 8, 2, 2, 0}, 1},
+    {Method::Math::f16, {16, 8, 1, 2, 0}, 2},
+    {Method::Math::int8, {64, 8, 2, 2, 0}, 1},
+    {Method::Math::int8, {32, 8, 2, 2, 0}, 1},
+    {Method::Math::int8, {16, 8, 1, 2, 0}, 2},
+    {Method::Math::dp4a, {32, 8, 1, 2, 0}, 1},
+    {Method::Math::dp4a, {16, 8, 1, 2, 0}, 1},
+    {Method::Math::f32, {16, 8, 1, 2, 0}, 1},
+}};
+
+// What the geometry's estimates assume of one multiprocessor, in microseconds. Only their ratios matter.
+inline constexpr double memory_per_byte = 1 / 33e3;  ///< when all read at once
+inline constexpr double l2_per_byte = 1 / 60e3;
+inline constexpr double tile_span_per_token = 0.00115;  ///< 16 rows by 256 columns on the tensor cores
+inline constexpr double tile_span_decode = 0.045;
+inline constexpr double warp_step = 0.35;  ///< one tile's span, when a warp has the multiprocessor to itself
+inline constexpr double exchange = 0.7;    ///< from one block to another
+inline constexpr double flagged_exchange = 1.5;
+
+}  // namespace kiln::ops::tuning
