@@ -11,6 +11,7 @@ namespace {
 std::vector<Device> installed_devices(const Runtime& runtime, int first, int count) {
   try {
     std::vector<Device> devices;
+    devices.reserve(count);
     for (int i = 0; i < count; ++i) devices.push_back(runtime.device(first + i));
     return devices;
   } catch (const Error& error) {
