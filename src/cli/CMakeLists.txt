@@ -1,7 +1,3 @@
-if(NOT TARGET kiln_static OR NOT TARGET kiln_ops)
-  return()
-endif()
-
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 

@@ -1,6 +1,3 @@
-if(NOT TARGET kiln_cli)
-  return()
-endif()
 find_package(nlohmann_json REQUIRED)
 
 kiln_test(cli USES kiln_measure nlohmann_json::nlohmann_json)

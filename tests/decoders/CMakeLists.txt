@@ -1,7 +1,3 @@
-if(NOT TARGET kiln_static OR NOT TARGET kiln_ops)
-  return()
-endif()
-
 add_executable(decode_filter decode_filter.cpp)
 target_link_libraries(decode_filter PRIVATE kiln_static kiln_gguf)
 

@@ -1,3 +1,1 @@
-if(TARGET kiln_measure)
-  kiln_test(measure USES kiln_measure)
-endif()
+kiln_test(measure USES kiln_measure)
