@@ -1,0 +1,44 @@
+// What a test tells the fake driver, and what it learns from it. The driver exports `Machine* fake_machine()`.
+#pragma once
+
+#include <cuda.h>
+
+#include <string>
+#include <vector>
+
+namespace kiln::fake {
+
+struct Gpu {
+  std::string name;
+  int capability;
+  int smpbo_kib;
+  std::size_t memory = 1 << 20;
+};
+
+struct Launched {
+  int device;
+  CUcontext context;
+  std::string target;  ///< read from the code that was loaded
+  int compiler;        ///< likewise
+  unsigned shared_bytes;
+  int carveout;
+  bool pdl;
+  unsigned cluster;
+};
+
+struct Machine {
+  int version = 0;
+  std::vector<Gpu> gpus{{"NVIDIA H100", 90, 227}};
+  CUresult init_result = CUDA_SUCCESS;
+  CUresult launch_result = CUDA_SUCCESS;
+  bool shut_down = false;  ///< as at exit: every call fails
+  bool capturing = false;  ///< some stream is, in the global mode
+  bool capture_broken = false;
+
+  std::vector<Launched> launches{};
+  int modules = 0;  ///< loaded now
+  int loads = 0;
+  int primary_contexts = 0;
+};
+
+}  // namespace kiln::fake

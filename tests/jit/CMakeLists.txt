@@ -1,0 +1,6 @@
+add_executable(jit_client client/main.cpp)
+target_link_libraries(jit_client PRIVATE kiln)
+
+kiln_test(jit USES kiln_static kiln_fakes)
+target_compile_definitions(jit_tests PRIVATE KILN_CLIENT="$<TARGET_FILE:jit_client>")
+add_dependencies(jit_tests jit_client)

@@ -1,0 +1,152 @@
+// Users' sources: what is compiled, and what makes a hit or a miss.
+#include "jit/fixture.hpp"
+#include "jit/includes.hpp"
+
+namespace kiln::test {
+namespace {
+
+class Sources : public FakeMachine {
+ protected:
+  Kernel build(const Candidate& candidate, const char* target = "sm_80") { return start().target(target).kernel(candidate); }
+  std::string compile_error(const Candidate& candidate) { return error_of(ErrorCode::compile_failed, [&] { build(candidate); }); }
+
+  /// A kernel that reaches a value through a header beside it and one in an include folder.
+  Candidate project(const Path& root) {
+    write(root / "src/kernel.cu", "#include \"detail/a.cuh\"\n__global__ void run(int* p) { *p = VALUE; }\n");
+    write(root / "src/detail/a.cuh", "#pragma once\n#include \"../detail/a.cuh\"\n  #  include <lib/b.cuh>\n");
+    write(root / "include/lib/b.cuh", "#define VALUE 1\n");
+    return {.file = root / "src/kernel.cu", .include_dirs = {root / "include"}};
+  }
+};
+
+TEST_F(Sources, ANestedHeaderAnOptionADefinitionOrTheGpuChangingIsAMiss) {
+  Candidate candidate = project(scratch / "a");
+  const Kernel first = build(candidate);
+  EXPECT_TRUE(build(candidate).from_cache());
+  EXPECT_FALSE(build(candidate, "sm_86").from_cache());
+
+  write(scratch / "a/include/lib/b.cuh", "#define VALUE 2\n");
+  const Kernel second = build(candidate);
+  EXPECT_FALSE(second.from_cache());
+  EXPECT_FALSE(std::ranges::equal(first.code(), second.code()));
+  candidate.options = {"--use_fast_math"};
+  EXPECT_FALSE(build(candidate).from_cache());
+  candidate.definitions["UNUSED"] = "1";
+  EXPECT_FALSE(build(candidate).from_cache());
+}
+
+TEST_F(Sources, MovingTheSourcesAndTheCacheIsAHit) {
+  build(project(scratch / "a"));
+  fs::rename(scratch / "cache", scratch / "moved");
+  options.cache_dir = scratch / "moved";
+  Candidate moved = project(scratch / "another \"place\"");
+  moved.options = {"-I", moved.include_dirs[0]};
+  moved.include_dirs.clear();
+  EXPECT_TRUE(build(moved).from_cache());
+}
+
+TEST_F(Sources, AHeaderThatAppearsOrShadowsAnotherIsAMiss) {
+  write(scratch / "second/value.h", "#define VALUE 1");
+  const Candidate candidate{.source = "#include <value.h>\n#if __has_include(\"extra.h\")\n#error extra\n#endif\n" + kEmptyKernel,
+                            .include_dirs = {scratch / "first", scratch / "second"}};
+  build(candidate);
+  write(scratch / "first/value.h", "#define VALUE 2");
+  EXPECT_FALSE(build(candidate).from_cache());
+  write(scratch / "second/extra.h", "");
+  EXPECT_THAT(compile_error(candidate), HasSubstr("extra"));
+}
+
+TEST_F(Sources, HeadersOfOneNameInTwoFoldersStayApart) {
+  write(scratch / "a/all.h", "#include \"own.h\"");
+  write(scratch / "b/all.h", "#include \"own.h\"");
+  write(scratch / "a/own.h", "#pragma once\nconstexpr int a = 1;");
+  write(scratch / "b/own.h", "#pragma once\nconstexpr int b = 2;");
+  EXPECT_NO_THROW(build({.source = "#include <a/all.h>\n#include <b/all.h>\nstatic_assert(a + b == 3);", .include_dirs = {scratch.path()}}));
+}
+
+TEST_F(Sources, HeadersInMemoryDefinitionsAndTemplateEntriesWork) {
+  const Candidate candidate{
+      .source = "#include <lib/outer.h>\nnamespace n { template <class T, int N> __global__ void run(T*) { check(); } }",
+      .entry = "n::run<float, 4>",
+      .headers = {{"lib/outer.h", "#include \"inner.h\""},
+                  {"lib/inner.h", "__device__ void check() { constexpr int list[] = {LIST}; static_assert(sizeof(TEXT) == SUM(list[0], list[1])); }"}},
+      .definitions = {{"LIST", "2, 5"}, {"TEXT", R"("a \"-Ix")"}, {"SUM(a,b)", "(a + b)"}}};
+  EXPECT_EQ(build(candidate).plan().name, "n::run<float, 4>");
+}
+
+TEST_F(Sources, ACompileErrorNamesTheUsersFileAndLine) {
+  const Candidate candidate = project(scratch / "a b");
+  write(scratch / "a b/include/lib/b.cuh", "\n\n#define VALUE oops\nconstexpr int x = undefined_name;");
+  EXPECT_THAT(compile_error(candidate), AllOf(HasSubstr("a b/include/lib/b.cuh(4)"), HasSubstr("undefined_name"), HasSubstr("a b/src/kernel.cu(2)")));
+}
+
+TEST_F(Sources, AnEntryThatIsMissingOrNoKernelIsAnError) {
+  EXPECT_THAT(compile_error({.source = kEmptyKernel, .entry = "absent"}), HasSubstr("absent"));
+  EXPECT_THAT(compile_error({.source = "__device__ int data;", .entry = "&data"}), HasSubstr("not a __global__ function"));
+}
+
+TEST_F(Sources, AByteOrderMarkAndCrlfMakeNoDifference) {
+  const Candidate candidate = project(scratch / "a");
+  build(candidate);
+  write(scratch / "a/include/lib/b.cuh", "\xEF\xBB\xBF#define VALUE 1\r\n");
+  write(candidate.file, "\xEF\xBB\xBF#include \"detail/a.cuh\"\r\n__global__ void run(int* p) { *p = VALUE; }\r\n");
+  EXPECT_TRUE(build(candidate).from_cache());
+  write(candidate.file, std::string("\xFF\xFE#\0i\0", 6));
+  EXPECT_THAT(error_of(ErrorCode::bad_file, [&] { build(candidate); }), HasSubstr("UTF-16"));
+}
+
+TEST_F(Sources, AnIncludeThatCannotBeKnownIsCompiledWithoutTheCache) {
+  write(scratch / "value.h", "#include <kiln/pdl.cuh>\n__global__ void run() {}");
+  write(scratch / "kernel.cu", "#include HEADER\n");
+  const Candidate candidate{.file = scratch / "kernel.cu", .definitions = {{"HEADER", "\"value.h\""}}};
+  const Device device = start().target("sm_80");
+  EXPECT_FALSE(device.kernel(candidate).from_cache());
+  EXPECT_THAT(warnings, ElementsAre(AllOf(HasSubstr("without the cache"), HasSubstr("#include HEADER"))));
+  write(scratch / "value.h", "#error changed");
+  EXPECT_THAT(error_of(ErrorCode::compile_failed, [&] { (void)device.kernel(candidate); }), HasSubstr("changed"));
+}
+
+TEST_F(Sources, UsersSeeOnlyThePublicEmbeddedHeadersAndAKeyOnlyThoseReached) {
+  for (const jit::EmbeddedFile& file : jit::embedded_files()) {
+    const Candidate candidate{.source = cat("#include <", file.name, ">")};
+    EXPECT_EQ(jit::gather_sources(candidate, false).embedded.empty(), !file.name.starts_with("kiln/")) << file.name;
+    EXPECT_EQ(jit::gather_sources(candidate, true).embedded.at(0), &file);
+  }
+  EXPECT_THAT(jit::gather_sources({.source = kEmptyKernel}, true).embedded, IsEmpty());
+}
+
+TEST_F(Sources, ToolkitHeadersComeFromTheCompilersOwnFolder) {
+  for (const char* file : {"libnvrtc.so.11.2", "libnvrtc-builtins.so.11.8"}) {
+    fs::create_directories(scratch / "toolkit/lib");
+    fs::copy_file(toolkit("11.8") / "lib" / file, scratch / "toolkit/lib" / file);
+  }
+  write(scratch / "toolkit/include/cuda_fp16.h", "struct __half {};");
+  options.nvrtc = scratch / "toolkit";
+  EXPECT_NO_THROW(build({.source = "#include <cuda_fp16.h>\n__global__ void run(__half) {}"}));
+}
+
+TEST_F(Sources, BadCandidatesAreRefusedByName) {
+  const auto complaint = [&](const Candidate& candidate) { return error_of(ErrorCode::invalid_argument, [&] { build(candidate); }); };
+  EXPECT_THAT(complaint({}), HasSubstr("source or a file"));
+  EXPECT_THAT(complaint({.source = " ", .definitions = {{"A B", "1"}}}), HasSubstr("A B"));
+  EXPECT_THAT(complaint({.source = " ", .definitions = {{"A", "1\n#include <x>"}}}), HasSubstr("one line"));
+  EXPECT_THAT(complaint({.source = " ", .options = {"-arch=sm_90"}}), HasSubstr("-arch"));
+  EXPECT_THAT(complaint({.source = " ", .shared_bytes = -1}), HasSubstr("negative"));
+  EXPECT_THAT(complaint({.source = std::string((64 << 20) + 1, ' ')}), HasSubstr("64 MiB"));
+  EXPECT_THAT(error_of(ErrorCode::bad_file, [&] { build({.file = scratch / "absent.cu"}); }), HasSubstr("absent.cu"));
+  EXPECT_THAT(compile_error({.source = " ", .options = {"--no-such-option"}}), HasSubstr("no-such-option"));
+}
+
+TEST(IncludeScan, FindsEverySpellingAndIgnoresLineComments) {
+  const auto scan = jit::scan_includes(
+      "#include<a>\n\t# /* c */ include \\\n \"b\"\n/* c */ #include <c> // #include X\n// #include Y\n"
+      "#if defined(__has_include) && __has_include ( <d> )\nconst char* s = \"#include Z\";");
+  std::vector<std::string_view> names;
+  for (const jit::Include& include : scan.includes) names.push_back(include.name);
+  EXPECT_THAT(names, ElementsAre("a", "b", "c", "d"));
+  EXPECT_EQ(scan.unknown, "");
+  EXPECT_EQ(jit::scan_includes("#include_next <a>\n").unknown, "#include_next <a>");
+}
+
+}  // namespace
+}  // namespace kiln::test
