@@ -35,7 +35,7 @@ struct Options {
   std::optional<int> smpbo{};                                          ///< KILN_SMPBO
   std::optional<bool> pdl{};                                           ///< KILN_PDL; default on
   std::optional<LogLevel> log_level{};                                 ///< KILN_LOG; default warn
-  std::function<void(LogLevel, std::string_view)> log{};               ///< default: standard error
+  std::function<void(LogLevel, std::string_view)> log{};               ///< must not call kiln; default: stderr
 };
 
 }  // namespace kiln

@@ -52,6 +52,7 @@ Compilation Nvrtc::compile(const Program& program) const {
   }
   std::vector<const char*> options{"--no-source-include"};  // else it looks in the working directory
   if (version_ >= 12090) options.push_back("--no-cache");   // else it starts the driver and keeps a cache of its own
+  if (version_ >= 12080) options.push_back("-Wno-deprecated-gpu-targets");
   for (const std::string& option : program.options) options.push_back(option.c_str());
 
   nvrtcProgram handle = nullptr;

@@ -29,17 +29,6 @@ constexpr auto kRules = std::to_array<FeatureRule>({
     {Feature::cvt_e2m1, "cvt_e2m1", 100, 0, true, false, 12080},
 });
 
-/// "sm_80 or later", or "sm_120a or sm_121a".
-std::string where(const FeatureRule& rule) {
-  if (!rule.needs_suffix) return cat("sm_", rule.first_architecture, " or later");
-  std::vector<std::string> names;
-  for (const Architecture& architecture : architectures()) {
-    const Target target = exact_target(architecture.capability);
-    if (assembles(rule.feature, target, INT_MAX)) names.push_back(target.name());
-  }
-  return text::join(names, " or ");
-}
-
 }  // namespace
 
 std::span<const FeatureRule> feature_rules() { return kRules; }
@@ -59,11 +48,21 @@ bool assembles(Feature feature, const Target& target, int compiler_version) {
          (suffixed || !rule.needs_suffix) && compiler_version >= rule.first_compiler;
 }
 
+std::string targets_with(const FeatureRule& rule) {
+  if (!rule.needs_suffix) return cat("sm_", rule.first_architecture, " or later");
+  std::vector<std::string> names;
+  for (const Architecture& architecture : architectures()) {
+    const Target target = exact_target(architecture.capability);
+    if (assembles(rule.feature, target, INT_MAX)) names.push_back(target.name());
+  }
+  return text::join(names, ", ");
+}
+
 std::string why_absent(Feature feature, const Profile& profile) {
   const FeatureRule& rule = rule_of(feature);
   const Target target = exact_target(profile.capability);
   if (!assembles(feature, target, INT_MAX)) {
-    return cat("needs ", rule.name, " (", where(rule), "), which ", target.name(), " lacks");
+    return cat("needs ", rule.name, " (", targets_with(rule), "), which ", target.name(), " lacks");
   }
   if (rule.needs_tensor_cores && !profile.tensor_cores) {
     return cat("needs ", rule.name, ", but ", profile.name, " has no tensor cores");

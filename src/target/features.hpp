@@ -27,6 +27,9 @@ const FeatureRule& rule_of(Feature feature);
 /// Whether the instruction assembles for this target with this NVRTC.
 bool assembles(Feature feature, const Target& target, int compiler_version);
 
+/// "sm_80 or later", or "sm_120a, sm_121a".
+std::string targets_with(const FeatureRule& rule);
+
 /// Why no compiler can give this GPU the feature; empty if one can.
 std::string why_absent(Feature feature, const Profile& profile);
 

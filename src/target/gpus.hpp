@@ -7,6 +7,9 @@
 
 namespace kiln::target {
 
+/// How far the built-in kernels have been tested for a GPU.
+enum class Evidence { compiled, through_ptx, run };
+
 /// One compute capability.
 struct Architecture {
   int capability;
@@ -17,6 +20,7 @@ struct Architecture {
   bool tegra;          ///< its cubins do not stand in for another GPU's
   std::string_view generation;
   std::string_view examples;
+  Evidence evidence = Evidence::compiled;
 };
 
 std::span<const Architecture> architectures();

@@ -37,7 +37,8 @@ class RealGpu : public ::testing::Test {
   std::shared_ptr<jit::Engine> engine;
 };
 
-const Candidate kAdd{.source = "template <class T> __global__ void add(T* p, T n) { atomicAdd(p + threadIdx.x, n); }", .entry = "add<int>"};
+const Candidate kAdd{.source = "template <class T> __global__ void add(T* p, T n) { atomicAdd(p + threadIdx.x, n); }",
+                     .entry = "add<int>"};
 
 TEST_F(RealGpu, RunsAKernelCompiledAndThenFromTheCache) {
   const cuda::Memory sums = upload<int>({1, 2});
@@ -52,11 +53,13 @@ TEST_F(RealGpu, RunsAKernelCompiledAndThenFromTheCache) {
 TEST_F(RealGpu, AKernelGetsAllTheSharedMemoryThatTheGateAllows) {
   const int words = engine->profile().smpbo / 4;
   const cuda::Memory out = upload<int>({0});
-  runtime.device(0).kernel({.source = R"(__global__ void run(int* out) {
+  runtime.device(0)
+      .kernel({.source = R"(__global__ void run(int* out) {
                                          extern __shared__ volatile int s[];
                                          for (int i = 0; i < KILN_SHARED_BYTES / 4; ++i) s[i] = i;
                                          *out = s[KILN_SHARED_BYTES / 4 - 1]; })",
-                            .shared_bytes = 4 * words}).launch({}, out.data<int>());
+               .shared_bytes = 4 * words})
+      .launch({}, out.data<int>());
   EXPECT_EQ(download<int>(out)[0], words - 1);
 }
 
@@ -76,7 +79,8 @@ TEST_F(RealGpu, ThreadsWithNoContextOfTheirOwnCanLaunch) {
   const cuda::Memory sum = upload<int>({0});
   {
     std::array<std::jthread, 8> threads;
-    for (auto& thread : threads) thread = std::jthread([&] { runtime.device(0).kernel(kAdd).launch({}, sum.data<int>(), 1); });
+    for (auto& thread : threads)
+      thread = std::jthread([&] { runtime.device(0).kernel(kAdd).launch({}, sum.data<int>(), 1); });
   }
   EXPECT_EQ(download<int>(sum)[0], 8);
 }
@@ -102,7 +106,8 @@ TEST_F(RealGpu, APdlChainWithASlowProducerKeepsItsOrder) {
       const int before = *static_cast<volatile int*>(value);
       for (const long long start = clock64(); clock64() - start < 20000;) {}
       *static_cast<volatile int*>(value) = before + increment;
-    })", .pdl = true});
+    })",
+                                                .pdl = true});
   const cuda::Memory value = upload<int>({0});
   const cuda::Memory constant = upload<int>({3});
   const cuda::OwnedStream stream(engine->gpu());
@@ -119,8 +124,10 @@ TEST_F(RealGpu, APdlChainWithASlowProducerKeepsItsOrder) {
 TEST_F(RealGpu, LaunchesClusters) {
   if (engine->profile().capability < 90) GTEST_SKIP() << "this GPU has no clusters";
   const cuda::Memory size = upload<unsigned>({0});
-  runtime.device(0).kernel({.source = R"(__global__ void run(unsigned* p) { asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(*p)); })",
-                            .needs = {Feature::cluster}}).launch({.grid = 8, .cluster = 4}, size.data<unsigned>());
+  runtime.device(0)
+      .kernel({.source = R"(__global__ void run(unsigned* p) { asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(*p)); })",
+               .needs = {Feature::cluster}})
+      .launch({.grid = 8, .cluster = 4}, size.data<unsigned>());
   EXPECT_EQ(download<unsigned>(size)[0], 4);
 }
 
@@ -135,7 +142,8 @@ TEST_F(RealGpu, RunningOutOfMemoryIsAnErrorThatLeavesTheGpuUsable) {
 }
 
 TEST_F(RealGpu, CublasSumsInF32EvenWhenFirstUsedInsideACapture) {
-  if (const Diagnosis found = diagnose(runtime); found.gpus[0].cublas.empty()) GTEST_SKIP() << found.gpus[0].cublas_problem;
+  if (const Diagnosis found = diagnose(runtime); found.gpus[0].cublas.empty())
+    GTEST_SKIP() << found.gpus[0].cublas_problem;
   constexpr std::int64_t rows = 3;
   constexpr std::int64_t columns = 4096;
   constexpr std::uint16_t one = 0x3c00;
@@ -149,7 +157,14 @@ TEST_F(RealGpu, CublasSumsInF32EvenWhenFirstUsedInsideACapture) {
   const cuda::Memory y = upload(std::vector<float>(8, -1));
   const cuda::OwnedStream stream(engine->gpu());
   const cuda::Graph graph(engine->gpu(), stream.get(), [&] {
-    engine->blas().gemm({.y = y.data(), .w = w.data(), .x = x.data(), .rows = rows, .columns = columns, .tokens = 2, .y_stride = 4, .stream = stream.get()});
+    engine->blas().gemm({.y = y.data(),
+                         .w = w.data(),
+                         .x = x.data(),
+                         .rows = rows,
+                         .columns = columns,
+                         .tokens = 2,
+                         .y_stride = 4,
+                         .stream = stream.get()});
   });
   graph.launch(stream.get());
   stream.synchronize();
@@ -157,11 +172,19 @@ TEST_F(RealGpu, CublasSumsInF32EvenWhenFirstUsedInsideACapture) {
 }
 
 TEST_F(RealGpu, CublasTakesF32Operands) {
-  if (const Diagnosis found = diagnose(runtime); found.gpus[0].cublas.empty()) GTEST_SKIP() << found.gpus[0].cublas_problem;
+  if (const Diagnosis found = diagnose(runtime); found.gpus[0].cublas.empty())
+    GTEST_SKIP() << found.gpus[0].cublas_problem;
   const cuda::Memory w = upload<float>({1, 2, 3, 4});
   const cuda::Memory x = upload<float>({10, 100001});
   const cuda::Memory y = upload<float>({1, 1});
-  engine->blas().gemm({.y = y.data(), .w = w.data(), .x = x.data(), .rows = 2, .columns = 2, .tokens = 1, .input = cuda::Gemm::Type::f32, .beta = 1});
+  engine->blas().gemm({.y = y.data(),
+                       .w = w.data(),
+                       .x = x.data(),
+                       .rows = 2,
+                       .columns = 2,
+                       .tokens = 1,
+                       .input = cuda::Gemm::Type::f32,
+                       .beta = 1});
   EXPECT_EQ(download<float>(y), (std::vector<float>{200013, 400035}));
 }
 

@@ -74,7 +74,8 @@ CUresult call(const Body& body) {
 
 template <class Body>
 CUresult call_in_context(const Body& body) {
-  const CUresult result = call([] { return current() != nullptr && current()->id != 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT; });
+  const CUresult result =
+      call([] { return current() != nullptr && current()->id != 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT; });
   return result == CUDA_SUCCESS ? call(body) : result;
 }
 
@@ -88,9 +89,11 @@ CUresult launch(CUfunction function, unsigned threads, unsigned shared_bytes, bo
   return call_in_context([&] {
     const CUmod_st& module = *function->module;
     if (module.context != current()->id) return CUDA_ERROR_INVALID_HANDLE;
-    if (threads == 0 || threads > 1024 || static_cast<int>(shared_bytes) > function->most_dynamic_bytes) return CUDA_ERROR_INVALID_VALUE;
+    if (threads == 0 || threads > 1024 || static_cast<int>(shared_bytes) > function->most_dynamic_bytes)
+      return CUDA_ERROR_INVALID_VALUE;
     if (machine().launch_result != CUDA_SUCCESS) return machine().launch_result;
-    machine().launches.push_back({current()->device, current(), module.image.target, module.image.compiler, shared_bytes, function->carveout, pdl, cluster});
+    machine().launches.push_back({current()->device, current(), module.image.target, module.image.compiler,
+                                  shared_bytes, function->carveout, pdl, cluster});
     return CUDA_SUCCESS;
   });
 }
@@ -107,10 +110,15 @@ CUresult cuInit(unsigned /*flags*/) {
   return machine().gpus.empty() ? CUDA_ERROR_NO_DEVICE : machine().init_result;
 }
 
-CUresult cuDriverGetVersion(int* version) { return call([&] { *version = machine().version; }); }
+CUresult cuDriverGetVersion(int* version) {
+  return call([&] { *version = machine().version; });
+}
 
 CUresult cuGetErrorName(CUresult error, const char** name) {
-#define NAME(result) case result: *name = #result; return CUDA_SUCCESS
+#define NAME(result) \
+  case result:       \
+    *name = #result; \
+    return CUDA_SUCCESS
   switch (error) {
     NAME(CUDA_ERROR_INVALID_VALUE);
     NAME(CUDA_ERROR_OUT_OF_MEMORY);
@@ -122,9 +130,13 @@ CUresult cuGetErrorName(CUresult error, const char** name) {
   }
 }
 
-CUresult cuDeviceGetCount(int* count) { return call([&] { *count = static_cast<int>(machine().gpus.size()); }); }
+CUresult cuDeviceGetCount(int* count) {
+  return call([&] { *count = static_cast<int>(machine().gpus.size()); });
+}
 
-CUresult cuDeviceGet(CUdevice* device, int index) { return call([&] { *device = index; }); }
+CUresult cuDeviceGet(CUdevice* device, int index) {
+  return call([&] { *device = index; });
+}
 
 CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
   return call([&] { std::snprintf(name, length, "%s", machine().gpus.at(device).name.c_str()); });
@@ -177,15 +189,25 @@ CUresult cuCtxDestroy_v2(CUcontext context) {
   });
 }
 
-CUresult cuCtxGetCurrent(CUcontext* context) { return call([&] { *context = current(); }); }
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return call([&] { *context = current(); });
+}
 
-CUresult cuCtxGetDevice(CUdevice* device) { return call_in_context([&] { *device = current()->device; }); }
+CUresult cuCtxGetDevice(CUdevice* device) {
+  return call_in_context([&] { *device = current()->device; });
+}
 
-CUresult cuCtxPushCurrent_v2(CUcontext context) { return call([&] { thread.contexts[thread.depth++] = context; }); }
+CUresult cuCtxPushCurrent_v2(CUcontext context) {
+  return call([&] { thread.contexts[thread.depth++] = context; });
+}
 
-CUresult cuCtxPopCurrent_v2(CUcontext* context) { return call_in_context([&] { *context = thread.contexts[--thread.depth]; }); }
+CUresult cuCtxPopCurrent_v2(CUcontext* context) {
+  return call_in_context([&] { *context = thread.contexts[--thread.depth]; });
+}
 
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) { return call([&] { std::swap(*mode, thread.capture_mode); }); }
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return call([&] { std::swap(*mode, thread.capture_mode); });
+}
 
 CUresult cuMemAlloc_v2(CUdeviceptr* pointer, std::size_t bytes) {
   return call_in_context([&] {
@@ -210,7 +232,8 @@ CUresult cuMemFree_v2(CUdeviceptr pointer) {
 CUresult cuModuleLoadData(CUmodule* module, const void* bytes) {
   return call_in_context([&] {
     const kiln::fake::Image image(bytes);
-    if (const CUresult result = image.load_on(current_gpu().capability, machine().version); result != CUDA_SUCCESS) return result;
+    if (const CUresult result = image.load_on(current_gpu().capability, machine().version); result != CUDA_SUCCESS)
+      return result;
     *module = &state().modules.emplace_back(CUmod_st{image, current()->id});
     ++machine().modules;
     ++machine().loads;
@@ -246,7 +269,8 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int
   return call_in_context([&] {
     if (which == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT) {
       function->carveout = value;
-    } else if (which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && function->static_bytes + value <= current_gpu().smpbo_kib << 10) {
+    } else if (which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES &&
+               function->static_bytes + value <= current_gpu().smpbo_kib << 10) {
       function->most_dynamic_bytes = value;
     } else {
       return CUDA_ERROR_INVALID_VALUE;
@@ -261,7 +285,9 @@ CUresult cuLaunchKernel(CUfunction function, unsigned, unsigned, unsigned, unsig
 }
 
 #if FAKE_VERSION >= 12000
-CUresult cuCtxGetId(CUcontext context, unsigned long long* id) { return call([&] { *id = context->id; }); }
+CUresult cuCtxGetId(CUcontext context, unsigned long long* id) {
+  return call([&] { *id = context->id; });
+}
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void**, void**) {
   bool pdl = false;
@@ -269,9 +295,11 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   for (unsigned i = 0; i < config->numAttrs; ++i) {
     const CUlaunchAttribute& attribute = config->attrs[i];
     if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) cluster = attribute.value.clusterDim.x;
-    if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) pdl = attribute.value.programmaticStreamSerializationAllowed != 0;
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+      pdl = attribute.value.programmaticStreamSerializationAllowed != 0;
   }
-  return launch(function, config->blockDimX * config->blockDimY * config->blockDimZ, config->sharedMemBytes, pdl, cluster);
+  return launch(function, config->blockDimX * config->blockDimY * config->blockDimZ, config->sharedMemBytes, pdl,
+                cluster);
 }
 #endif
 

@@ -38,7 +38,8 @@ TEST_F(KernelCache, DifferentKernelsCompileAtTheSameTime) {
   std::once_flag first;
   options.log = [&](LogLevel, std::string_view) {
     std::call_once(first, [&] {
-      for (int i = 0; i < 6000 && compiles(*runtime) < 2; ++i) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      for (int i = 0; i < 6000 && compiles(*runtime) < 2; ++i)
+        std::this_thread::sleep_for(std::chrono::milliseconds(10));
       overlapped = compiles(*runtime) == 2;
     });
   };
@@ -128,7 +129,8 @@ TEST_F(KernelCache, WithCompilingOffAMissNamesTheCommandThatCuresIt) {
   const jit::Ladder builtin{"a built-in", {{.name = "only", .kernels = {kPlain}}}};
   EXPECT_THAT(error_of(ErrorCode::not_cached, [&] { (void)jit::Engine::of(start().device(0))->select(builtin); }),
               HasSubstr("`kiln warm --target sm_86 --smpbo 28672 --driver 12.4`"));
-  EXPECT_THAT(error_of(ErrorCode::not_cached, [&] { (void)start().device(0).kernel(kPlain); }), AllOf(HasSubstr("KILN_RECORD"), HasSubstr("--replay")));
+  EXPECT_THAT(error_of(ErrorCode::not_cached, [&] { (void)start().device(0).kernel(kPlain); }),
+              AllOf(HasSubstr("KILN_RECORD"), HasSubstr("--replay")));
 }
 
 }  // namespace

@@ -60,7 +60,8 @@ class FakeMachine : public ::testing::Test {
   /// Each test has a copy of the driver's file, and so a driver of its own.
   fake::Machine& plug_in(const std::vector<fake::Gpu>& gpus, int driver_version = 13000) {
     driver_file = scratch / cat("libcuda.so.", ++drivers_);
-    fs::copy_file(Path(KILN_FAKES_DIR) / (driver_version < 12000 ? "driver470" : "driver") / "libcuda.so.1", driver_file);
+    fs::copy_file(Path(KILN_FAKES_DIR) / (driver_version < 12000 ? "driver470" : "driver") / "libcuda.so.1",
+                  driver_file);
     fake::Machine& machine = *platform::Library(driver_file).function<fake::Machine*()>("fake_machine")();
     machine.gpus = gpus;
     machine.version = driver_version;
@@ -86,7 +87,8 @@ class FakeMachine : public ::testing::Test {
       .target = "",
       .pdl = true,
       .log_level = LogLevel::info,
-      .log = [this](LogLevel level, std::string_view text) { (level == LogLevel::warn ? warnings : notes).emplace_back(text); },
+      .log = [this](LogLevel level,
+                    std::string_view text) { (level == LogLevel::warn ? warnings : notes).emplace_back(text); },
   };
 
  private:

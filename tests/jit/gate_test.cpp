@@ -14,7 +14,8 @@ const Candidate kPlain{.name = "plain", .source = kEmptyKernel};
 
 TEST_F(Gate, RejectsTileLargerThanSmpboBeforeCompiling) {
   const Runtime runtime = start();
-  const Kernel kernel = runtime.target("sm_120").kernel({unreadable({}, 106496), fast_then_plain({}, 101376)[0], kPlain});
+  const Kernel kernel =
+      runtime.target("sm_120").kernel({unreadable({}, 106496), fast_then_plain({}, 101376)[0], kPlain});
   EXPECT_EQ(kernel.plan().index, 1);
   EXPECT_EQ(kernel.plan().shared_bytes, 101376);
   EXPECT_THAT(kernel.plan().rejected.at(0).reason, AllOf(HasSubstr("106496"), HasSubstr("101376")));
@@ -33,8 +34,12 @@ TEST_F(Gate, RejectsWgmmaOnNewerGpusWithoutAWarning) {
 TEST_F(Gate, RefusesWithEveryReasonWhenNothingPasses) {
   Candidate wide = unreadable({});
   wide.threads = 2048;
-  EXPECT_THAT(error_of(ErrorCode::refused, [&] { (void)start().target("sm_75").kernel({unreadable({Feature::cp_async}), unreadable({}, 65537), wide}); }),
-              AllOf(HasSubstr("cp_async"), HasSubstr("65537"), HasSubstr("2048")));
+  EXPECT_THAT(
+      error_of(ErrorCode::refused,
+               [&] {
+                 (void)start().target("sm_75").kernel({unreadable({Feature::cp_async}), unreadable({}, 65537), wide});
+               }),
+      AllOf(HasSubstr("cp_async"), HasSubstr("65537"), HasSubstr("2048")));
 }
 
 TEST_F(Gate, With28KiBStepsDownToCublasOrPastItAndSaysSoOnce) {
@@ -71,7 +76,8 @@ TEST_F(Gate, DefinesOnlyTheDeclaredNeedsAndTheSharedBytes) {
     #error wrong definitions
     #endif
     __global__ void run() {})";
-  EXPECT_NO_THROW((void)start().target("sm_90").kernel({.source = source, .needs = {Feature::mma_k16}, .shared_bytes = 512}));
+  EXPECT_NO_THROW(
+      (void)start().target("sm_90").kernel({.source = source, .needs = {Feature::mma_k16}, .shared_bytes = 512}));
 }
 
 }  // namespace

@@ -16,7 +16,9 @@ std::string last_launch(const fake::Machine& machine) {
 
 TEST_F(Gpus, Rtx5090GetsSm120aAndItsBlockScaledKernelWhenFp4IsAllowed) {
   const auto& machine = plug_in({kRtx5090});
-  const jit::Ladder ladder{"mxfp4", {{"fp4", Precision::fp4, {fast_then_plain({Feature::block_scaled_mma})[0]}}, {"int8", Precision::int8, {kPlain}}}};
+  const jit::Ladder ladder{"mxfp4",
+                           {{"fp4", Precision::fp4, {fast_then_plain({Feature::block_scaled_mma})[0]}},
+                            {"int8", Precision::int8, {kPlain}}}};
   const Plan by_default = jit::Engine::of(start().device(0))->select(ladder).plan;
   EXPECT_EQ(by_default.name, "int8");
   EXPECT_THAT(by_default.rejected.at(0).reason, HasSubstr("KILN_PRECISION"));
@@ -58,7 +60,8 @@ TEST_F(Gpus, OneThatNoCompilerSupportsNamesTheRemedyAndTheOthersWork) {
   install({"12.8"});
   const auto& machine = plug_in({kRtx3090, kK40}, 12080);
   const Runtime runtime = start();
-  const std::string message = "GPU 1 (Tesla K40, sm_35) is not supported by NVRTC 12.8; install NVRTC 11.8 or set KILN_NVRTC";
+  const std::string message =
+      "GPU 1 (Tesla K40, sm_35) is not supported by NVRTC 12.8; install NVRTC 11.8 or set KILN_NVRTC";
   EXPECT_EQ(error_of(ErrorCode::no_compiler, [&] { (void)runtime.device(1).kernel(kPlain); }), message);
   runtime.device(0).kernel(kPlain).launch({});
   EXPECT_EQ(last_launch(machine), "sm_86 12080");
@@ -70,7 +73,8 @@ TEST_F(Gpus, OneThatNoCompilerSupportsNamesTheRemedyAndTheOthersWork) {
 
 TEST_F(Gpus, PascalOnDriver580AsksForNvrtc12AndThenUsesIt) {
   const auto& machine = plug_in({kGtx1080, kRtx3090});
-  EXPECT_THAT(error_of(ErrorCode::no_compiler, [&] { (void)start().device(0).kernel(kPlain); }), HasSubstr("install NVRTC 12.9"));
+  EXPECT_THAT(error_of(ErrorCode::no_compiler, [&] { (void)start().device(0).kernel(kPlain); }),
+              HasSubstr("install NVRTC 12.9"));
   install({"11.8", "13.0", "12.8"});
   const Runtime runtime = start();
   runtime.device(0).kernel(kPlain).launch({});
@@ -107,7 +111,8 @@ TEST_F(Gpus, ANamedCompilerThatWillNotDoFailsLoudly) {
   write(scratch / "libnvrtc.so", "not a library");
   for (const Path& named : {scratch / "absent", scratch / "libnvrtc.so", toolkit("13.0")}) {
     options.nvrtc = named;
-    EXPECT_THAT(error_of(ErrorCode::no_compiler, [&] { (void)start().target("sm_35").kernel(kPlain); }), HasSubstr("KILN_NVRTC names"));
+    EXPECT_THAT(error_of(ErrorCode::no_compiler, [&] { (void)start().target("sm_35").kernel(kPlain); }),
+                HasSubstr("KILN_NVRTC names"));
   }
 }
 
@@ -151,12 +156,14 @@ TEST_F(Gpus, PtxNewerThanTheDriverIsNeverProduced) {
 }
 
 TEST_F(Gpus, SuffixedCodeIsNeverLoadedOnAnotherCapability) {
-  for (const auto& [offered, gpu] : {std::pair{"sm_120a", fake::Gpu{"GB10", 121, 99}}, {"sm_100a", {"B300", 103, 227}}}) {
+  for (const auto& [offered, gpu] :
+       {std::pair{"sm_120a", fake::Gpu{"GB10", 121, 99}}, {"sm_100a", {"B300", 103, 227}}}) {
     const auto& machine = plug_in({gpu});
     const Runtime runtime = start();
     jit::Shared& shared = jit::Shared::of(runtime);
     const auto any = [](const cache::Attributes&) { return 0; };
-    const auto foreign = shared.store.find(cache::Key::parse(runtime.target(offered).kernel(kPlain).key()).value(), any);
+    const auto foreign =
+        shared.store.find(cache::Key::parse(runtime.target(offered).kernel(kPlain).key()).value(), any);
     ASSERT_EQ(foreign.value().entry.attributes.at("target"), offered);
     shared.store.put(jit::Request(kPlain, false, gpu.capability, true).key, foreign->entry);
 
@@ -175,7 +182,8 @@ TEST_F(Gpus, ACompilerWithoutTheSuffixGivesThePlainTargetAndItsGates) {
   kernel.launch({});
   EXPECT_EQ(kernel.plan().name, "plain");
   EXPECT_EQ(last_launch(machine), "sm_90 11080");
-  EXPECT_THAT(warnings, ElementsAre(HasSubstr("needs wgmma, which NVRTC 11.8 does not have for sm_90; install NVRTC 13.0")));
+  EXPECT_THAT(warnings,
+              ElementsAre(HasSubstr("needs wgmma, which NVRTC 11.8 does not have for sm_90; install NVRTC 13.0")));
 }
 
 TEST_F(Gpus, AnUnknownOneWorksWithWhatItReportsAndTheFeaturesThatCarryForward) {

@@ -34,27 +34,31 @@ TEST_F(Launching, ADeviceThatIsNotThereIsAnError) {
 TEST_F(Launching, OutOfMemoryAndAFailedLaunchHaveNames) {
   auto& machine = plug_in({kH100});
   const Device device = start().device(0);
-  EXPECT_THAT(error_of(ErrorCode::out_of_memory, [&] { const cuda::Memory memory(jit::Engine::of(device)->gpu(), 1 << 30); }),
-              AllOf(HasSubstr("1073741824 bytes"), HasSubstr("CUDA_ERROR_OUT_OF_MEMORY")));
+  EXPECT_THAT(
+      error_of(ErrorCode::out_of_memory, [&] { const cuda::Memory memory(jit::Engine::of(device)->gpu(), 1 << 30); }),
+      AllOf(HasSubstr("1073741824 bytes"), HasSubstr("CUDA_ERROR_OUT_OF_MEMORY")));
   const Kernel kernel = device.kernel({.source = kEmptyKernel, .entry = "run"});
   EXPECT_THAT(error_of(ErrorCode::launch_failed, [&] { kernel.launch({.block = 2048}); }), HasSubstr("block 2048x1x1"));
   machine.launch_result = CUDA_ERROR_ILLEGAL_ADDRESS;
-  EXPECT_THAT(error_of(ErrorCode::launch_failed, [&] { kernel.launch({}); }), AllOf(HasSubstr("run"), HasSubstr("CUDA_ERROR_ILLEGAL_ADDRESS")));
+  EXPECT_THAT(error_of(ErrorCode::launch_failed, [&] { kernel.launch({}); }),
+              AllOf(HasSubstr("run"), HasSubstr("CUDA_ERROR_ILLEGAL_ADDRESS")));
 }
 
 TEST_F(Launching, ArgumentsMustMatchTheKernelsOnAnyDriverAndFromTheCache) {
   struct Triple {
     double values[3];
   };
-  const Candidate candidate{.source = "struct Triple { double v[3]; }; __global__ void run(float*, int, Triple, char) {}"};
+  const Candidate candidate{.source =
+                                "struct Triple { double v[3]; }; __global__ void run(float*, int, Triple, char) {}"};
   install({"11.8"});
   const auto& machine = plug_in({kK40}, 11040);
   for (const bool cached : {false, true}) {
     const Kernel kernel = start().device(0).kernel(candidate);
     ASSERT_EQ(kernel.from_cache(), cached);
     kernel.launch({}, nullptr, 1, Triple{}, 'c');
-    EXPECT_THAT(error_of(ErrorCode::invalid_argument, [&] { kernel.launch({}, nullptr, std::int64_t{1}, Triple{}, 'c'); }),
-                HasSubstr("takes 4 arguments of 8, 4, 24, 1 bytes, but was given 4 arguments of 8, 8, 24, 1 bytes"));
+    EXPECT_THAT(
+        error_of(ErrorCode::invalid_argument, [&] { kernel.launch({}, nullptr, std::int64_t{1}, Triple{}, 'c'); }),
+        HasSubstr("takes 4 arguments of 8, 4, 24, 1 bytes, but was given 4 arguments of 8, 8, 24, 1 bytes"));
     error_of(ErrorCode::invalid_argument, [&] { kernel.launch({}, nullptr); });
   }
   EXPECT_EQ(machine.launches.size(), 2);
@@ -75,7 +79,8 @@ TEST_F(Launching, StaticSharedMemoryCountsAgainstSmpbo) {
   const std::string source = "__global__ void run(int* p) { __shared__ int s[8192]; s[*p] = 1; *p = s[p[1]]; }";
   const Device device = start().device(0);
   device.kernel({.source = source, .shared_bytes = 32 << 10}).launch({}, nullptr);
-  EXPECT_THAT(error_of(ErrorCode::refused, [&] { (void)device.kernel({.source = source, .shared_bytes = 80 << 10}); }), HasSubstr("32768 bytes of static"));
+  EXPECT_THAT(error_of(ErrorCode::refused, [&] { (void)device.kernel({.source = source, .shared_bytes = 80 << 10}); }),
+              HasSubstr("32768 bytes of static"));
   EXPECT_EQ(machine.modules, 1);
 }
 
@@ -122,7 +127,8 @@ TEST_F(Launching, UsesTheCallersContextAndLeavesItCurrent) {
 
 TEST_F(Launching, AKernelOutlivesItsRuntimeAndThenAllIsReleased) {
   struct WithMemory {
-    explicit WithMemory(jit::Engine& engine) : memory(engine.gpu(), 4096), choice(engine.select(jit::ladder_of({kPlain}))) {}
+    explicit WithMemory(jit::Engine& engine)
+        : memory(engine.gpu(), 4096), choice(engine.select(jit::ladder_of({kPlain}))) {}
     cuda::Memory memory;
     jit::Choice choice;
   };

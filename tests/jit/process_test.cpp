@@ -38,14 +38,16 @@ TEST_F(Process, ASecondOneCompilesNothingAndNeverLoadsNvrtc) {
 TEST_F(Process, WhatACompilerCannotDoIsRememberedWithoutLoadingIt) {
   const std::string named = cat("KILN_NVRTC=", toolkit("11.8"));
   EXPECT_THAT(run("sm_90", {cache, named}), HasSubstr("sm_90 compiled by 11.8 with NVRTC"));
-  EXPECT_THAT(run("sm_90", {cache, named}), AllOf(HasSubstr("needs wgmma"), HasSubstr("sm_90 cached by 11.8 without NVRTC")));
+  EXPECT_THAT(run("sm_90", {cache, named}),
+              AllOf(HasSubstr("needs wgmma"), HasSubstr("sm_90 cached by 11.8 without NVRTC")));
 }
 
 TEST_F(Process, AReadOnlyCacheServesWithNoCompilerAndNoHome) {
   run("sm_90", {cache, nvrtc13});
   const auto files = files_in(scratch / "cache");
-  EXPECT_THAT(run("sm_90", {cat("KILN_CACHE_READONLY=", scratch / "cache"), "KILN_COMPILE=never", "KILN_NVRTC=/absent"}),
-              ::testing::MatchesRegex("sm_90a cached by .* without NVRTC\n"));
+  EXPECT_THAT(
+      run("sm_90", {cat("KILN_CACHE_READONLY=", scratch / "cache"), "KILN_COMPILE=never", "KILN_NVRTC=/absent"}),
+      ::testing::MatchesRegex("sm_90a cached by .* without NVRTC\n"));
   EXPECT_EQ(files_in(scratch / "cache"), files);
 }
 
@@ -69,25 +71,30 @@ TEST_F(Process, FindsAVersionedNvrtcInEachUsualPlace) {
   for (const auto& [variable, folder] : places) {
     const Path file = scratch / variable / folder / "libnvrtc.so.12";
     write(file, "");
-    EXPECT_THAT(run("compilers", {cache, cat(variable, "=", scratch / variable)}), HasSubstr(fs::canonical(file).native()));
+    EXPECT_THAT(run("compilers", {cache, cat(variable, "=", scratch / variable)}),
+                HasSubstr(fs::canonical(file).native()));
   }
 }
 
 TEST_F(Process, NeverTakesNvrtcFromTheWorkingDirectoryOrAStubsFolder) {
   for (const char* file : {"libnvrtc.so.12", "lib/libnvrtc.so.12", "stubs/libnvrtc.so"}) write(scratch / file, "");
-  EXPECT_THAT(run("compilers", {cache, cat("LD_LIBRARY_PATH=:.:lib:", scratch / "stubs"), "CUDA_HOME=."}), Not(HasSubstr(scratch.path().filename().native())));
+  EXPECT_THAT(run("compilers", {cache, cat("LD_LIBRARY_PATH=:.:lib:", scratch / "stubs"), "CUDA_HOME=."}),
+              Not(HasSubstr(scratch.path().filename().native())));
 }
 
 TEST_F(Process, NeverTakesAHeaderFromTheWorkingDirectory) {
   write(scratch / "planted.h", "");
   in_child([&] {
     fs::current_path(scratch.path());
-    EXPECT_THAT(error_of(ErrorCode::compile_failed, [&] { (void)start().target("sm_80").kernel({.source = "#include \"planted.h\""}); }), HasSubstr("planted.h"));
+    EXPECT_THAT(error_of(ErrorCode::compile_failed,
+                         [&] { (void)start().target("sm_80").kernel({.source = "#include \"planted.h\""}); }),
+                HasSubstr("planted.h"));
   });
 }
 
 TEST_F(Process, LeavesAMigUuidToTheDriverAndExitsCleanlyAfterIt) {
-  EXPECT_THAT(run("gpu", {cache, nvrtc13, "LD_LIBRARY_PATH=" KILN_FAKES_DIR "/driver", "CUDA_VISIBLE_DEVICES=MIG-5c89852c-d268-c3f3-1b07-005d5ae1dc3f"}),
+  EXPECT_THAT(run("gpu", {cache, nvrtc13, "LD_LIBRARY_PATH=" KILN_FAKES_DIR "/driver",
+                          "CUDA_VISIBLE_DEVICES=MIG-5c89852c-d268-c3f3-1b07-005d5ae1dc3f"}),
               ::testing::StartsWith("sm_90a compiled"));
 }
 

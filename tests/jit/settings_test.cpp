@@ -27,7 +27,8 @@ TEST(Settings, VariablesAreReadAsPeopleTypeThemAndFieldsWin) {
 TEST(Settings, AValueThatMakesNoSenseNamesItsVariable) {
   for (const char* name : {"KILN_COMPILE", "KILN_SMPBO", "KILN_TARGET", "KILN_PRECISION", "KILN_LOG", "KILN_PDL"}) {
     const Variable variable(name, "lots");
-    EXPECT_THAT(error_of(ErrorCode::invalid_argument, [] { const Runtime runtime; }), AllOf(HasSubstr(name), HasSubstr("lots")));
+    EXPECT_THAT(error_of(ErrorCode::invalid_argument, [] { const Runtime runtime; }),
+                AllOf(HasSubstr(name), HasSubstr("lots")));
   }
 }
 

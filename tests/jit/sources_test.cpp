@@ -7,8 +7,12 @@ namespace {
 
 class Sources : public FakeMachine {
  protected:
-  Kernel build(const Candidate& candidate, const char* target = "sm_80") { return start().target(target).kernel(candidate); }
-  std::string compile_error(const Candidate& candidate) { return error_of(ErrorCode::compile_failed, [&] { build(candidate); }); }
+  Kernel build(const Candidate& candidate, const char* target = "sm_80") {
+    return start().target(target).kernel(candidate);
+  }
+  std::string compile_error(const Candidate& candidate) {
+    return error_of(ErrorCode::compile_failed, [&] { build(candidate); });
+  }
 
   /// A kernel that reaches a value through a header beside it and one in an include folder.
   Candidate project(const Path& root) {
@@ -47,8 +51,9 @@ TEST_F(Sources, MovingTheSourcesAndTheCacheIsAHit) {
 
 TEST_F(Sources, AHeaderThatAppearsOrShadowsAnotherIsAMiss) {
   write(scratch / "second/value.h", "#define VALUE 1");
-  const Candidate candidate{.source = "#include <value.h>\n#if __has_include(\"extra.h\")\n#error extra\n#endif\n" + kEmptyKernel,
-                            .include_dirs = {scratch / "first", scratch / "second"}};
+  const Candidate candidate{
+      .source = "#include <value.h>\n#if __has_include(\"extra.h\")\n#error extra\n#endif\n" + kEmptyKernel,
+      .include_dirs = {scratch / "first", scratch / "second"}};
   build(candidate);
   write(scratch / "first/value.h", "#define VALUE 2");
   EXPECT_FALSE(build(candidate).from_cache());
@@ -61,15 +66,19 @@ TEST_F(Sources, HeadersOfOneNameInTwoFoldersStayApart) {
   write(scratch / "b/all.h", "#include \"own.h\"");
   write(scratch / "a/own.h", "#pragma once\nconstexpr int a = 1;");
   write(scratch / "b/own.h", "#pragma once\nconstexpr int b = 2;");
-  EXPECT_NO_THROW(build({.source = "#include <a/all.h>\n#include <b/all.h>\nstatic_assert(a + b == 3);", .include_dirs = {scratch.path()}}));
+  EXPECT_NO_THROW(build({.source = "#include <a/all.h>\n#include <b/all.h>\nstatic_assert(a + b == 3);",
+                         .include_dirs = {scratch.path()}}));
 }
 
 TEST_F(Sources, HeadersInMemoryDefinitionsAndTemplateEntriesWork) {
   const Candidate candidate{
-      .source = "#include <lib/outer.h>\nnamespace n { template <class T, int N> __global__ void run(T*) { check(); } }",
+      .source =
+          "#include <lib/outer.h>\nnamespace n { template <class T, int N> __global__ void run(T*) { check(); } }",
       .entry = "n::run<float, 4>",
       .headers = {{"lib/outer.h", "#include \"inner.h\""},
-                  {"lib/inner.h", "__device__ void check() { constexpr int list[] = {LIST}; static_assert(sizeof(TEXT) == SUM(list[0], list[1])); }"}},
+                  {"lib/inner.h",
+                   "__device__ void check() { constexpr int list[] = {LIST}; static_assert(sizeof(TEXT) == "
+                   "SUM(list[0], list[1])); }"}},
       .definitions = {{"LIST", "2, 5"}, {"TEXT", R"("a \"-Ix")"}, {"SUM(a,b)", "(a + b)"}}};
   EXPECT_EQ(build(candidate).plan().name, "n::run<float, 4>");
 }
@@ -77,12 +86,14 @@ TEST_F(Sources, HeadersInMemoryDefinitionsAndTemplateEntriesWork) {
 TEST_F(Sources, ACompileErrorNamesTheUsersFileAndLine) {
   const Candidate candidate = project(scratch / "a b");
   write(scratch / "a b/include/lib/b.cuh", "\n\n#define VALUE oops\nconstexpr int x = undefined_name;");
-  EXPECT_THAT(compile_error(candidate), AllOf(HasSubstr("a b/include/lib/b.cuh(4)"), HasSubstr("undefined_name"), HasSubstr("a b/src/kernel.cu(2)")));
+  EXPECT_THAT(compile_error(candidate), AllOf(HasSubstr("a b/include/lib/b.cuh(4)"), HasSubstr("undefined_name"),
+                                              HasSubstr("a b/src/kernel.cu(2)")));
 }
 
 TEST_F(Sources, AnEntryThatIsMissingOrNoKernelIsAnError) {
   EXPECT_THAT(compile_error({.source = kEmptyKernel, .entry = "absent"}), HasSubstr("absent"));
-  EXPECT_THAT(compile_error({.source = "__device__ int data;", .entry = "&data"}), HasSubstr("not a __global__ function"));
+  EXPECT_THAT(compile_error({.source = "__device__ int data;", .entry = "&data"}),
+              HasSubstr("not a __global__ function"));
 }
 
 TEST_F(Sources, AByteOrderMarkAndCrlfMakeNoDifference) {
@@ -126,7 +137,9 @@ TEST_F(Sources, ToolkitHeadersComeFromTheCompilersOwnFolder) {
 }
 
 TEST_F(Sources, BadCandidatesAreRefusedByName) {
-  const auto complaint = [&](const Candidate& candidate) { return error_of(ErrorCode::invalid_argument, [&] { build(candidate); }); };
+  const auto complaint = [&](const Candidate& candidate) {
+    return error_of(ErrorCode::invalid_argument, [&] { build(candidate); });
+  };
   EXPECT_THAT(complaint({}), HasSubstr("source or a file"));
   EXPECT_THAT(complaint({.source = " ", .definitions = {{"A B", "1"}}}), HasSubstr("A B"));
   EXPECT_THAT(complaint({.source = " ", .definitions = {{"A", "1\n#include <x>"}}}), HasSubstr("one line"));

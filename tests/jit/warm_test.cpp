@@ -27,7 +27,8 @@ class Warming : public FakeMachine {
   static std::vector<std::vector<Candidate>> distinct_kernels(int count) {
     std::vector<std::vector<Candidate>> kernels;
     kernels.reserve(count);
-    for (int i = 0; i < count; ++i) kernels.push_back({Candidate{.name = cat("k", i), .source = cat(kEmptyKernel, "//", i)}});
+    for (int i = 0; i < count; ++i)
+      kernels.push_back({Candidate{.name = cat("k", i), .source = cat(kEmptyKernel, "//", i)}});
     return kernels;
   }
 };
@@ -36,11 +37,14 @@ TEST_F(Warming, ATargetServesEveryCardOfItsArchitectureWithOrWithoutCublas) {
   const auto kernel = [](const char* name, std::vector<Feature> needs = {}) {
     return std::vector<Candidate>{{.source = cat(kEmptyKernel, "//", name), .needs = std::move(needs)}};
   };
-  const jit::Ladder ladder{"matmul", {{.name = "mma", .kernels = kernel("mma", {Feature::mma_k8})},
-                                      {.name = "cublas", .kernels = kernel("decode"), .uses_cublas = true},
-                                      {.name = "portable", .kernels = kernel("portable")},
-                                      {.name = "never needed", .kernels = kernel("spare")}}};
-  EXPECT_EQ(jit::warm({.devices = {start().target("sm_75")}}, [&](const Profile&) { return std::vector{ladder}; }).compiled, 3);
+  const jit::Ladder ladder{"matmul",
+                           {{.name = "mma", .kernels = kernel("mma", {Feature::mma_k8})},
+                            {.name = "cublas", .kernels = kernel("decode"), .uses_cublas = true},
+                            {.name = "portable", .kernels = kernel("portable")},
+                            {.name = "never needed", .kernels = kernel("spare")}}};
+  EXPECT_EQ(
+      jit::warm({.devices = {start().target("sm_75")}}, [&](const Profile&) { return std::vector{ladder}; }).compiled,
+      3);
 
   deploy();
   plug_in({{"Tesla T4", 75, 64}, kGtx1660});
@@ -99,7 +103,9 @@ TEST_F(Warming, ReportsProgressAndCountsAKernelOnce) {
   EXPECT_EQ(warm("sm_80", {.kernels = {kernels[0]}}).compiled, 1);
   kernels.push_back(kernels[1]);
   std::vector<std::string> seen;
-  const WarmResult result = warm("sm_80", {.kernels = kernels, .jobs = 3, .progress = [&](const WarmProgress& now) { seen.push_back(cat(now.done, '/', now.total)); }});
+  const WarmResult result = warm("sm_80", {.kernels = kernels, .jobs = 3, .progress = [&](const WarmProgress& now) {
+                                             seen.push_back(cat(now.done, '/', now.total));
+                                           }});
   EXPECT_EQ(result.compiled, 3);
   EXPECT_EQ(result.cached, 1);
   EXPECT_THAT(seen, ElementsAre("1/4", "2/4", "3/4", "4/4"));
@@ -146,11 +152,17 @@ TEST_F(Warming, DestroyingItDropsWhatHasNotBegun) {
 
 TEST_F(Warming, ARecordBuildsEveryCandidateForOtherGpusWithoutTheSources) {
   const auto write_sources = [&] {
-    write(scratch / "src/kernel.cu", "#include \"a.h\"\n#include <kiln/pdl.cuh>\n#include <b.h>\n__global__ void run() { kiln::wait_for_previous_kernel(); }");
+    write(scratch / "src/kernel.cu",
+          "#include \"a.h\"\n#include <kiln/pdl.cuh>\n#include <b.h>\n__global__ void run() { "
+          "kiln::wait_for_previous_kernel(); }");
     write(scratch / "src/a.h", "#include <b.h>\n// caf\xE9, in Latin-1\n");
   };
   write_sources();
-  const Candidate plain{.name = "plain", .file = scratch / "src/kernel.cu", .headers = {{"b.h", ""}}, .definitions = {{"A", "1"}}, .pdl = true};
+  const Candidate plain{.name = "plain",
+                        .file = scratch / "src/kernel.cu",
+                        .headers = {{"b.h", ""}},
+                        .definitions = {{"A", "1"}},
+                        .pdl = true};
   Candidate fast = plain;
   fast.name = "fast";
   fast.needs = {Feature::wgmma};
@@ -183,9 +195,11 @@ TEST_F(Warming, AMissWithCompilingOffIsRecordedSoThatReplayCuresIt) {
 }
 
 TEST_F(Warming, ABadRecordIsRefusedWithItsLine) {
-  for (const std::string& line : {std::string("{\"kiln_record\": 1"), std::string("[]"), std::string("{\"kiln_record\": 2}"), std::string(100000, '[')}) {
+  for (const std::string& line : {std::string("{\"kiln_record\": 1"), std::string("[]"),
+                                  std::string("{\"kiln_record\": 2}"), std::string(100000, '[')}) {
     write(scratch / "record", "\n\n" + line);
-    EXPECT_THAT(error_of(ErrorCode::bad_file, [&] { warm("sm_80", {.records = {scratch / "record"}}); }), HasSubstr("line 3"));
+    EXPECT_THAT(error_of(ErrorCode::bad_file, [&] { warm("sm_80", {.records = {scratch / "record"}}); }),
+                HasSubstr("line 3"));
   }
 }
 

@@ -27,10 +27,11 @@ int main(int count, char** words) try {
     return 0;
   }
   const bool on_gpu = arguments.at(0) == "gpu";
-  kernel = (on_gpu ? runtime->device(0) : runtime->target(arguments.at(0))).kernel({
-      {.file = arguments.at(1), .needs = {kiln::Feature::wgmma}},
-      {.file = arguments.at(1)},
-  });
+  kernel = (on_gpu ? runtime->device(0) : runtime->target(arguments.at(0)))
+               .kernel({
+                   {.file = arguments.at(1), .needs = {kiln::Feature::wgmma}},
+                   {.file = arguments.at(1)},
+               });
   if (on_gpu) kernel->launch({});
   std::cout << kernel->plan().target << (kernel->from_cache() ? " cached" : " compiled") << " by " << kernel->compiler()
             << (nvrtc_is_loaded() ? " with" : " without") << " NVRTC\n";
