@@ -21,6 +21,9 @@ class KILN_API Device {
 
   /// The first candidate that this GPU can run, from the cache or compiled now.
   [[nodiscard]] Kernel kernel(const std::vector<Candidate>& candidates) const;
+  [[nodiscard]] Kernel kernel(std::initializer_list<Candidate> candidates) const {
+    return kernel(std::vector(candidates));
+  }
   [[nodiscard]] Kernel kernel(const Candidate& candidate) const;
 
  private:

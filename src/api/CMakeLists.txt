@@ -1,8 +1,4 @@
-set(modules kiln_jit)
-if(TARGET kiln_ops)
-  list(APPEND modules kiln_ops)
-endif()
-kiln_module(api USES ${modules})
+kiln_module(api USES kiln_ops)
 
 # The same code as the shared library, with its internals in reach: for the program, the tests and the benchmarks.
 add_library(kiln_static INTERFACE)
@@ -13,7 +9,7 @@ add_library(kiln SHARED exports.map)
 add_library(kiln::kiln ALIAS kiln)
 target_include_directories(kiln PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_compile_features(kiln PUBLIC cxx_std_20)
-target_link_libraries(kiln PRIVATE -Wl,--whole-archive kiln_api ${modules} kiln_target -Wl,--no-whole-archive)
+target_link_libraries(kiln PRIVATE -Wl,--whole-archive kiln_api kiln_ops kiln_jit kiln_target -Wl,--no-whole-archive)
 target_link_options(kiln PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)
 set_target_properties(kiln PROPERTIES LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
                                       LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

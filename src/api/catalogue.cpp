@@ -3,11 +3,8 @@
 #include <iterator>
 
 #include "jit/record.hpp"
-#include "platform/text.hpp"
-
-#if __has_include("ops/catalogue.hpp")
 #include "ops/catalogue.hpp"
-#endif
+#include "platform/text.hpp"
 
 namespace kiln::api {
 namespace {
@@ -15,44 +12,36 @@ namespace {
 using jit::Ladder;
 using jit::Problem;
 
-std::int64_t value_of(const Problem& problem, const std::string& name) {
-  const auto found = problem.values.find(name);
-  if (found == problem.values.end()) {
+std::vector<Ladder> ladders_of(const Problem& problem, const Profile& profile) {
+  const auto value = [&](const std::string& name) {
+    const auto found = problem.values.find(name);
+    if (found != problem.values.end()) return found->second;
     throw Error(ErrorCode::bad_file,
-                text::cat("a recorded ", problem.operation, " lacks its '", name, "'; record again"));
-  }
-  return found->second;
-}
+                text::cat("a recorded ", problem.operation, " lacks its ", name, "; record again"));
+  };
+  const auto format = [&](const std::string& name) { return static_cast<Format>(value(name)); };
 
-std::vector<Ladder> ladders_of(const Problem& problem, [[maybe_unused]] const Profile& profile) {
-#if __has_include("ops/catalogue.hpp")
   if (problem.operation == "matmul") {
-    return ops::matmul_ladders(profile, {static_cast<Format>(value_of(problem, "format")), value_of(problem, "rows"),
-                                         value_of(problem, "columns"), value_of(problem, "matrices")});
+    return ops::matmul_ladders(profile, {format("format"), value("rows"), value("columns"), value("matrices")});
   }
-#else
-  (void)value_of;
-#endif
   throw Error(ErrorCode::bad_file, text::cat("this kiln has no operation '", problem.operation, "'; record again"));
 }
 
+Problem matmul_problem(const WeightsShape& shape) {
+  return {"matmul",
+          {{"format", static_cast<int>(shape.format)},
+           {"rows", shape.rows},
+           {"columns", shape.columns},
+           {"matrices", shape.matrices}}};
+}
+
 std::vector<Problem> problems_of(const WarmRequest& request) {
-  std::vector<WeightsShape> weights = request.weights;
-#if __has_include("ops/catalogue.hpp")
-  const bool names_nothing =
-      weights.empty() && request.kv_formats.empty() && request.kernels.empty() && request.records.empty();
-  if (request.general || names_nothing) {
-    for (const Format format : formats()) weights.push_back({.format = format});
-  }
-#endif
   std::vector<Problem> problems;
-  problems.reserve(weights.size());
-  for (const WeightsShape& shape : weights) {
-    problems.push_back({"matmul",
-                        {{"format", static_cast<int>(shape.format)},
-                         {"rows", shape.rows},
-                         {"columns", shape.columns},
-                         {"matrices", shape.matrices}}});
+  std::ranges::transform(request.weights, std::back_inserter(problems), matmul_problem);
+  const bool names_nothing =
+      request.weights.empty() && request.kv_formats.empty() && request.kernels.empty() && request.records.empty();
+  if (request.general || names_nothing) {
+    for (const Format format : formats()) problems.push_back(matmul_problem({.format = format}));
   }
   return problems;
 }

@@ -11,8 +11,18 @@
 #define KILN_NVRTC(function, ...) call<decltype(function)>(#function, __VA_ARGS__)
 
 namespace kiln::cuda {
+namespace {
 
 using text::cat;
+
+/// NVRTC 12.8 and 12.9 warn of every GPU before Turing, and no option stops them.
+std::string_view without_deprecation(std::string_view log) {
+  if (log.starts_with("nvrtc: warning: Architectures prior to"))
+    log.remove_prefix(std::min(log.find('\n'), log.size()));
+  return text::trim(log);
+}
+
+}  // namespace
 
 template <class Signature, class... Arguments>
 auto Nvrtc::call(const char* symbol, Arguments... arguments) const {
@@ -52,7 +62,6 @@ Compilation Nvrtc::compile(const Program& program) const {
   }
   std::vector<const char*> options{"--no-source-include"};  // else it looks in the working directory
   if (version_ >= 12090) options.push_back("--no-cache");   // else it starts the driver and keeps a cache of its own
-  if (version_ >= 12080) options.push_back("-Wno-deprecated-gpu-targets");
   for (const std::string& option : program.options) options.push_back(option.c_str());
 
   nvrtcProgram handle = nullptr;
@@ -83,7 +92,7 @@ Compilation Nvrtc::compile(const Program& program) const {
     return bytes.substr(0, bytes.find('\0'));
   };
   Compilation output{.succeeded = result == NVRTC_SUCCESS};
-  output.log = text::trim(fetch_text("nvrtcGetProgramLogSize", "nvrtcGetProgramLog"));
+  output.log = without_deprecation(fetch_text("nvrtcGetProgramLogSize", "nvrtcGetProgramLog"));
   if (!output.succeeded) {
     if (output.log.empty()) output.log = KILN_NVRTC(nvrtcGetErrorString, result);
     return output;

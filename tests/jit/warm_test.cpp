@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "jit/fixture.hpp"
+#include "ops/catalogue.hpp"
 
 namespace kiln::test {
 namespace {
@@ -181,6 +182,27 @@ TEST_F(Warming, ARecordBuildsEveryCandidateForOtherGpusWithoutTheSources) {
   write_sources();
   EXPECT_EQ(start().target("sm_90").kernel({fast, plain}).plan().name, "fast");
   EXPECT_EQ(start().target("sm_120").kernel({fast, plain}).plan().name, "plain");
+}
+
+TEST_F(Warming, ABuiltInIsRecordedAsItsProblemAndThenMissesNothingOnAnotherGpu) {
+  const WeightsShape shape{Format::q8_0, 4096, 4096};
+  options.record = scratch / "record";
+  const Device hopper = start().target("sm_90");
+  (void)jit::Engine::of(hopper)->select(ops::matmul_ladders(hopper.profile(), shape).at(0));
+  EXPECT_THAT(read(scratch / "record"), AllOf(HasSubstr("\"matmul\""), Not(HasSubstr("#include"))));
+  options.record = "";
+  EXPECT_GT(warm("sm_75", {.records = {scratch / "record"}}).compiled, 0);
+
+  plug_in({{"Tesla T4", 75, 64}, kGtx1660});
+  const Runtime with_compiler = start();
+  deploy();
+  const Runtime server = start();
+  for (const int gpu : {0, 1}) {
+    for (const std::int64_t tokens : {1, 2, 8, 9, 17, 33, 64, 100, 129, 512, 4097}) {
+      const MatmulProblem problem{shape, tokens};
+      EXPECT_EQ(explain(server.device(gpu), problem).name, explain(with_compiler.device(gpu), problem).name);
+    }
+  }
 }
 
 TEST_F(Warming, AMissWithCompilingOffIsRecordedSoThatReplayCuresIt) {
