@@ -1,0 +1,1 @@
+kiln_test(ops USES kiln_static kiln_measure)
