@@ -1,0 +1,101 @@
+// The shapes and shared memory of the attention kernels, for planner and kernel alike. `size` is the head size, padded
+// to 64, 128 or 256.
+#pragma once
+
+#include "attention/arguments.cuh"
+
+namespace kiln::gpu::attention {
+
+constexpr int kUnit = 16;       // bytes that a thread moves at once
+constexpr int kWarpRows = 16;   // of a warp's tensor-core fragments
+constexpr int kPanelRow = 128;  // bytes
+
+// A tile of 16-bit values is stored as panels of 64 columns, with the units of each row swizzled as wgmma expects.
+// That also frees ldmatrix from bank conflicts.
+KILN_INLINE constexpr int tile_offset(int tile_rows, int row, int unit) {
+  return (unit / 8 * tile_rows + row) * kPanelRow + (unit % 8 ^ row % 8) * kUnit;
+}
+
+// The bytes that hold a row of quantised blocks, wherever in a unit its natural alignment lets it start.
+KILN_INLINE constexpr int raw_pitch(int row_bytes) { return row_bytes / kUnit * kUnit + kUnit; }
+
+// A block of the split or the portable kernel hands a row to the last one in parts of up to this many columns.
+constexpr int kMergeColumns = 128;
+KILN_INLINE constexpr int partial_bytes(int columns) { return columns * 4 + ceil_div(columns, kMergeColumns) * kUnit; }
+
+// Each warp has a ring of slots for 16 keys or 16 values, and for quantised ones a tile to decode them into. At the
+// end the same memory holds the warp's sums.
+struct SplitLayout {
+  int size;
+  int warps;
+  bool deep;
+  int key_bytes, value_bytes;  // of a padded row
+
+  static constexpr int kRows = kWarpRows;
+  static constexpr int kStepKeys = 16;
+
+  [[nodiscard]] constexpr int threads() const { return warps * kWarpSize; }
+  [[nodiscard]] constexpr int tile_bytes() const { return kStepKeys * size * 2; }
+  [[nodiscard]] constexpr int slot_bytes() const {
+    const int row = greater(key_bytes, value_bytes);
+    return row == size * 2 ? tile_bytes() : kStepKeys * raw_pitch(row);
+  }
+  [[nodiscard]] constexpr int decoded_bytes() const {
+    return lesser(key_bytes, value_bytes) < size * 2 ? tile_bytes() : 0;
+  }
+  [[nodiscard]] constexpr int slots() const {
+    if (!deep) return 2;
+    return decoded_bytes() == 0 ? 3 : slot_bytes() < tile_bytes() ? 4 : 2;
+  }
+  [[nodiscard]] constexpr int warp_bytes() const {
+    return greater(slots() * slot_bytes() + decoded_bytes(), kRows * size * 4);
+  }
+  [[nodiscard]] constexpr int queries_at() const { return warps * warp_bytes(); }
+  [[nodiscard]] constexpr int stats_at() const { return queries_at() + kRows * size * 2; }
+  [[nodiscard]] constexpr int units_at() const { return stats_at() + warps * kRows * 8; }
+  [[nodiscard]] constexpr int bytes() const { return units_at() + kRows * 4; }
+};
+
+struct PortableLayout {
+  int size;
+
+  static constexpr int kRows = 8;
+  static constexpr int kStepKeys = kWarpSize;
+
+  [[nodiscard]] constexpr int warps() const { return size > 128 ? 2 : 4; }
+  [[nodiscard]] constexpr int threads() const { return warps() * kWarpSize; }
+  // A step's weights, and at the end the warp's sums.
+  [[nodiscard]] constexpr int warp_bytes() const { return kRows * size * 4; }
+  [[nodiscard]] constexpr int queries_at() const { return warps() * warp_bytes(); }
+  [[nodiscard]] constexpr int stats_at() const { return queries_at() + kRows * size * 4; }
+  [[nodiscard]] constexpr int masks_at() const { return stats_at() + warps() * kRows * 8; }
+  [[nodiscard]] constexpr int units_at() const { return masks_at() + kRows * 16; }
+  [[nodiscard]] constexpr int bytes() const { return units_at() + kRows * 4; }
+};
+
+constexpr int kPrepareThreads = 256;
+constexpr int kSurveyTiles = kPrepareThreads / kWarpSize;  // key tiles that a block surveys
+constexpr int kPackUnits = 4 * kPrepareThreads;            // of K, and as many of V, that a block packs
+
+// Queries, then `stages` tiles of keys and as many of values.
+struct TileLayout {
+  int size;
+  int rows;
+  int keys;
+  int stages;  // 0: one, without barriers, as the mma kernel has it
+
+  [[nodiscard]] constexpr int warps() const { return rows / kWarpRows; }
+  [[nodiscard]] constexpr int threads() const { return (warps() + (stages > 0 ? 4 : 0)) * kWarpSize; }
+  [[nodiscard]] constexpr int tile_bytes() const { return keys * size * 2; }
+  [[nodiscard]] constexpr int keys_at() const { return rows * size * 2; }
+  [[nodiscard]] constexpr int values_at() const { return keys_at() + greater(stages, 1) * tile_bytes(); }
+  [[nodiscard]] constexpr int barriers_at() const { return values_at() + greater(stages, 1) * tile_bytes(); }
+  // Without stages they borrow the values' tile, so that the largest head fits in Turing's 64 KiB.
+  [[nodiscard]] constexpr int units_at() const { return stages > 0 ? barriers_at() + stages * 4 * 8 : values_at(); }
+  [[nodiscard]] constexpr int bytes() const { return greater(barriers_at(), units_at() + rows * 4); }
+
+  [[nodiscard]] constexpr int warp_partial_bytes() const { return (size / 8 + 1) * kWarpSize * kUnit; }
+  [[nodiscard]] constexpr int pack_keys() const { return kPackUnits / (size / 8); }
+};
+
+}  // namespace kiln::gpu::attention

@@ -1,0 +1,125 @@
+// What the two tile kernels share: their configuration, where an item's data lie, and how a piece ends.
+#pragma once
+
+#include "arch/memory.cuh"
+#include "arch/signal.cuh"
+#include "attention/schedule.cuh"
+#include "attention/softmax.cuh"
+
+namespace kiln::gpu::attention {
+
+template <class KeyFormat, class ValueFormat, int Size, int Rows, int Keys, int Stages>
+struct TileConfig {
+  using K = KeyFormat;
+  using V = ValueFormat;
+  static constexpr TileLayout kLayout{Size, Rows, Keys, Stages};
+  static constexpr int kSize = Size, kRows = Rows, kKeys = Keys, kStages = Stages;
+  static constexpr int kThreads = kLayout.threads(), kTileBytes = kLayout.tile_bytes();
+};
+
+// The keys of a tile; its values follow them.
+template <class C>
+KILN_INLINE u8* packed_tile(const PassArguments& a, u32 head_in_pass, int tile) {
+  return a.packed + u64{head_in_pass * a.key_tiles + tile} * (2 * C::kTileBytes);
+}
+
+template <class C>
+struct Item {
+  u32 head_in_pass;
+  int first_row;
+  KvHead kv;
+
+  KILN_INLINE Item(const PassArguments& a, u32 item)
+      : head_in_pass(item / a.row_tiles),
+        first_row(a.first_row + item % a.row_tiles * C::kRows),
+        kv(a.operands, a.first_head + head_in_pass) {}
+};
+
+// The sums that one warp of a share hands over, in its lanes' own order.
+template <class C>
+class Handover {
+  static constexpr int kTiles = C::kSize / 8, kWarps = C::kLayout.warps();
+  static constexpr int kBytes = C::kLayout.warp_partial_bytes();
+
+ public:
+  KILN_INLINE Handover(const PassArguments& a, int share, int warp)
+      : own_(reinterpret_cast<float4*>(a.partials + (share * kWarps + warp) * kBytes) + lane_index()),
+        flag_(a.flags + share * kWarps + warp) {}
+
+  KILN_INLINE void give(const Softmax<C::kSize>& s) const {
+    KILN_UNROLL
+    for (int i = 0; i < kTiles; i++) own_[i * kWarpSize] = {s.sums[i][0], s.sums[i][1], s.sums[i][2], s.sums[i][3]};
+    own_[kTiles * kWarpSize] = {s.stats[0].maximum, s.stats[0].total, s.stats[1].maximum, s.stats[1].total};
+    raise_flag(flag_);
+  }
+
+  KILN_INLINE void add_to(Softmax<C::kSize>& s) const {
+    take_flag(flag_);
+    const float4 stats = __ldcg(own_ + kTiles * kWarpSize);
+    const Union top(s.stats[0], {stats.x, stats.y}, s.scaling[0]), low(s.stats[1], {stats.z, stats.w}, s.scaling[1]);
+    s.stats[0] = top.stats, s.stats[1] = low.stats;
+    KILN_UNROLL
+    for (int i = 0; i < kTiles; i++) {
+      const float4 other = __ldcg(own_ + i * kWarpSize);
+      float(&sum)[4] = s.sums[i];
+      sum[0] = sum[0] * top.first + other.x * top.second, sum[1] = sum[1] * top.first + other.y * top.second;
+      sum[2] = sum[2] * low.first + other.z * low.second, sum[3] = sum[3] * low.first + other.w * low.second;
+    }
+  }
+
+ private:
+  float4* own_;
+  u32* flag_;
+};
+
+// Each pass leaves finished results in y, and their Stats in scratch memory, for the next pass to go on from.
+template <class C>
+KILN_INLINE void store_results(const PassArguments& a, u32 item, int warp, Softmax<C::kSize>& s) {
+  const Operands& o = a.operands;
+  const Item<C> place(a, item);
+  const bool resumes = a.first_key > 0, pauses = a.first_key + a.key_tiles * C::kKeys < o.keys;
+  KILN_UNROLL
+  for (int r = 0; r < 2; r++) {
+    const int in_tile = warp * kWarpRows + s.own_row(r), column = lane_index() % 4 * 2;
+    const Row row(o, place.kv, place.first_row + in_tile);
+    Stats* carry = reinterpret_cast<Stats*>(a.carries) + item * C::kRows + in_tile;
+    const Stats before = resumes ? *carry : sink_of(o, row, s.scaling[r]);
+    const Union all(s.stats[r], before, s.scaling[r]);
+    __syncwarp();
+    if (pauses && column == 0) *carry = all.stats;
+
+    const int columns = place.first_row + in_tile < o.rows ? o.value_size : 0;
+    const float factor = all.first * all.normaliser(), old_factor = before.total * all.second * all.normaliser();
+    float2* y = reinterpret_cast<float2*>(row.in(o.y, place.kv) + column);
+    float2 old[C::kSize / 8] = {};
+    KILN_UNROLL
+    for (int i = 0; i < C::kSize / 8; i++) {
+      if (resumes && 8 * i < columns) old[i] = y[4 * i];
+    }
+    KILN_UNROLL
+    for (int i = 0; i < C::kSize / 8; i++) {
+      const float2 result{s.sums[i][2 * r] * factor + old[i].x * old_factor,
+                          s.sums[i][2 * r + 1] * factor + old[i].y * old_factor};
+      if (8 * i < columns) y[4 * i] = result;
+    }
+  }
+}
+
+// After the first pass, an item that sees none of the keys already has its results.
+KILN_INLINE bool has_work(const PassArguments& a, const Piece& piece) { return piece.steps > 0 || a.first_key == 0; }
+
+// The piece that leads an item is the last of its share, and the others are the first of theirs: it seldom waits.
+template <class C>
+KILN_INLINE void finish_piece(const PassArguments& a, const Piece& piece, int warp, Softmax<C::kSize>& softmax) {
+  softmax.gather_totals();
+  if (!piece.leads) return Handover<C>(a, own_share(), warp).give(softmax);
+  if (!piece.whole) {
+#pragma unroll 1
+    for (int share = own_share() + 1; a.starts[share] / kMaxPassTiles == piece.item; share++) {
+      Handover<C>(a, share, warp).add_to(softmax);
+    }
+  }
+  store_results<C>(a, piece.item, warp, softmax);
+}
+
+}  // namespace kiln::gpu::attention
