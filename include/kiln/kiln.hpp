@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kiln/attention.hpp"
 #include "kiln/diagnosis.hpp"
 #include "kiln/error.hpp"
 #include "kiln/format.hpp"

@@ -3,6 +3,8 @@
 #include <iterator>
 
 #include "jit/record.hpp"
+#include "ops/attention_operands.hpp"
+#include "ops/attention_plan.hpp"
 #include "ops/catalogue.hpp"
 #include "platform/text.hpp"
 
@@ -24,6 +26,10 @@ std::vector<Ladder> ladders_of(const Problem& problem, const Profile& profile) {
   if (problem.operation == "matmul") {
     return ops::matmul_ladders(profile, {format("format"), value("rows"), value("columns"), value("matrices")});
   }
+  if (problem.operation == "attention") {
+    return ops::attention_ladders(profile, format("kv_format"), format("value_format"),
+                                  static_cast<int>(value("head_size")));
+  }
   throw Error(ErrorCode::bad_file, text::cat("this kiln has no operation '", problem.operation, "'; record again"));
 }
 
@@ -35,13 +41,22 @@ Problem matmul_problem(const WeightsShape& shape) {
            {"matrices", shape.matrices}}};
 }
 
+void add_attention(std::vector<Problem>& problems, std::span<const Format> kv_formats, std::vector<int> head_sizes) {
+  if (head_sizes.empty()) head_sizes = {0};
+  for (const Format format : kv_formats) {
+    for (const int head_size : head_sizes) problems.push_back(ops::attention_problem(format, format, head_size));
+  }
+}
+
 std::vector<Problem> problems_of(const WarmRequest& request) {
   std::vector<Problem> problems;
   std::ranges::transform(request.weights, std::back_inserter(problems), matmul_problem);
+  add_attention(problems, request.kv_formats, request.head_sizes);
   const bool names_nothing =
       request.weights.empty() && request.kv_formats.empty() && request.kernels.empty() && request.records.empty();
   if (request.general || names_nothing) {
     for (const Format format : formats()) problems.push_back(matmul_problem({.format = format}));
+    add_attention(problems, ops::attention_formats, {});
   }
   return problems;
 }

@@ -1,0 +1,43 @@
+// Which kernels an attention gets. Pure functions.
+#pragma once
+
+#include <variant>
+#include <vector>
+
+#include "attention/layout.cuh"
+#include "jit/ladder.hpp"
+#include "kiln/attention.hpp"
+
+namespace kiln::ops {
+
+/// All that the choice of kernels depends on. The number of keys is not part of it.
+struct AttentionKind {
+  Format key_format = Format::f16;
+  Format value_format = Format::f16;
+  int size = 0;  ///< the padded head size
+  bool few_rows = false;
+
+  auto operator<=>(const AttentionKind&) const = default;
+};
+
+/// Of a checked shape.
+AttentionKind kind_of(const AttentionShape& shape);
+
+using AttentionLayout =
+    std::variant<gpu::attention::TileLayout, gpu::attention::SplitLayout, gpu::attention::PortableLayout>;
+
+struct AttentionLadder {
+  jit::Ladder ladder;
+  std::vector<AttentionLayout> layouts;  ///< one for each rung
+};
+
+AttentionLadder attention_ladder(const Profile& profile, const AttentionKind& kind);
+
+/// Every ladder that a KV cache can need. A head size of 0 stands for all, and one that is too large needs none.
+std::vector<jit::Ladder> attention_ladders(const Profile& profile, Format key_format, Format value_format,
+                                           int head_size);
+
+/// What KILN_RECORD stores, from which attention_ladders() is called again.
+jit::Problem attention_problem(Format key_format, Format value_format, int head_size);
+
+}  // namespace kiln::ops
