@@ -1,5 +1,6 @@
 #include <memory>
 
+#include "cli/attention_arguments.hpp"
 #include "cli/bench_table.hpp"
 #include "cli/experts.hpp"
 #include "cli/model_weights.hpp"
@@ -121,7 +122,8 @@ Command bench_command() {
                   {"--k", "K[,K...]", &arguments->columns, "Columns"},
                   {"--m", "M[,M...]", &arguments->tokens, "Token counts; default: 1,8,512"},
                   {"--no-cublas", "", &arguments->no_cublas, "Do not time cuBLAS beside kiln"}},
-      .run = [arguments](const Console& console) { return bench(*arguments, console); }};
+      .run = [arguments](const Console& console) { return bench(*arguments, console); },
+      .subcommands = {bench_attention_command()}};
   arguments->experts.declare(command.options);
   arguments->declare(command.options);
   return command;

@@ -1,5 +1,7 @@
 #include "cli/explain.hpp"
 
+#include "cli/attention_arguments.hpp"
+
 namespace kiln::cli {
 namespace {
 
@@ -37,7 +39,7 @@ Outcome explain_plans(const TargetArguments& arguments, const Console& console,
 Command explain_command() {
   return {.name = "explain",
           .help = "Show which kernel an operation gets, and why not the others",
-          .subcommands = {explain_matmul_command()}};
+          .subcommands = {explain_matmul_command(), explain_attention_command()}};
 }
 
 }  // namespace kiln::cli
