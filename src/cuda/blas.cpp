@@ -13,7 +13,7 @@ namespace {
 using text::cat;
 
 // The few declarations of cublas_api.h that are needed, which spares a build the download of cuBLAS.
-using Handle = struct cublasContext*;
+using Handle = void*;
 constexpr int kSuccess = 0;
 constexpr int kAllocationFailed = 3;
 constexpr int kPlain = 0;                    // CUBLAS_OP_N

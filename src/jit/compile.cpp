@@ -28,7 +28,7 @@ cuda::Program program_of(const Request& request, const CodeInfo& info, const cud
   for (const SourceFile& header : sources.headers) program.headers[header.alias] = with_name(header);
   for (const EmbeddedFile* file : sources.embedded) program.headers[std::string(file->name)] = file->text;
 
-  program.options.push_back("-arch=" + info.target.name());
+  program.options.push_back(cat("-arch=", info.target.name()));
   program.options.emplace_back(info.pdl ? "-DKILN_PDL=1" : "-DKILN_PDL=0");
   // Without textures and the device runtime, NVRTC has far less to parse.
   if (request.builtin && info.compiler >= 12080) program.options.emplace_back("--minimal");
@@ -63,7 +63,7 @@ Code compile(const Request& request, const Assignment& assignment, Log& log) {
   };
 
   const cuda::Compilation output = nvrtc.compile(program_of(request, info, nvrtc));
-  if (!output.succeeded) throw failure("\n" + output.log);
+  if (!output.succeeded) throw failure(cat('\n', output.log));
   const std::string& image = info.target.kind == target::Target::Kind::ptx ? output.ptx : output.cubin;
   if (image.empty()) throw failure(" its options ask for code that must still be linked; drop them");
   if (!output.log.empty())
@@ -77,7 +77,7 @@ Code compile(const Request& request, const Assignment& assignment, Log& log) {
     const std::string fault = info.pdl           ? check_enrolled(module, kernel)
                               : request.enrolled ? ""
                                                  : check_not_enrolled(module, kernel);
-    if (!fault.empty()) throw failure(" " + fault);
+    if (!fault.empty()) throw failure(cat(' ', fault));
   }
   if (kernels.size() == 1) {
     info.symbol = kernels.front();

@@ -5,7 +5,6 @@
 namespace kiln::jit {
 namespace {
 
-constexpr auto npos = std::string_view::npos;
 constexpr std::size_t kLongestName = 4096;
 
 bool take(std::string_view& text, std::string_view prefix) {
@@ -18,8 +17,8 @@ bool take(std::string_view& text, std::string_view prefix) {
 void skip_blanks(std::string_view& text) {
   while (true) {
     if (take(text, " ") || take(text, "\t") || take(text, "\\\n")) continue;
-    const auto end = text.starts_with("/*") ? text.substr(0, 256).find("*/", 2) : npos;
-    if (end == npos) return;
+    const auto end = text.starts_with("/*") ? text.substr(0, 256).find("*/", 2) : std::string_view::npos;
+    if (end == std::string_view::npos) return;
     text.remove_prefix(end + 2);
   }
 }
@@ -36,7 +35,8 @@ void read_operand(std::string_view directive, std::string_view rest, IncludeScan
   const bool quoted = rest.starts_with('"');
   if (quoted || rest.starts_with('<')) {
     const auto end = rest.substr(0, kLongestName).find_first_of(quoted ? "\"\n" : ">\n", 1);
-    if (end != npos && rest[end] != '\n') return scan.includes.push_back({rest.substr(1, end - 1), quoted});
+    if (end != std::string_view::npos && rest[end] != '\n')
+      return scan.includes.push_back({rest.substr(1, end - 1), quoted});
   }
   if (scan.unknown.empty()) scan.unknown = directive.substr(0, directive.find('\n'));
 }
@@ -45,7 +45,7 @@ void read_operand(std::string_view directive, std::string_view rest, IncludeScan
 
 IncludeScan scan_includes(std::string_view text) {
   IncludeScan scan;
-  for (auto at = text.find_first_of("#_"); at != npos; at = text.find_first_of("#_", at + 1)) {
+  for (auto at = text.find_first_of("#_"); at != std::string_view::npos; at = text.find_first_of("#_", at + 1)) {
     std::string_view rest = text.substr(at);
     const std::size_t found = scan.includes.size();
     if (take(rest, "__has_include")) {

@@ -11,8 +11,6 @@ namespace {
 using Functions = std::vector<const ptx::Function*>;
 using Names = std::set<std::string_view>;
 
-constexpr auto npos = std::string_view::npos;
-
 /// The kernel, and each function whose name it mentions, directly or not.
 Functions reached_from(const ptx::Module& module, std::string_view kernel) {
   Functions reached{&module.at(kernel)};
@@ -42,7 +40,7 @@ bool waits(const Functions& functions) {
 }
 
 bool is_read_only_load(std::string_view opcode) {
-  return opcode.starts_with("ldu.") || (opcode.starts_with("ld.") && opcode.find(".nc.") != npos);
+  return opcode.starts_with("ldu.") || (opcode.starts_with("ld.") && opcode.find(".nc.") != std::string_view::npos);
 }
 
 /// The registers that can point only into the maths library's constant tables, such as the one inside sinf.
@@ -77,7 +75,7 @@ const ptx::Instruction* first_unmarked_load(const ptx::Function& function) {
   const Names tables = table_pointers(function);
   const auto is_table = [&](std::string_view word) { return word.starts_with("__cudart_") || tables.contains(word); };
   for (const ptx::Instruction& instruction : function.instructions) {
-    if (is_read_only_load(instruction.opcode) && instruction.line.find("// kiln:constant") == npos &&
+    if (is_read_only_load(instruction.opcode) && instruction.line.find("// kiln:constant") == std::string_view::npos &&
         std::ranges::none_of(instruction.operands, is_table)) {
       return &instruction;
     }

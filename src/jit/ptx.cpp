@@ -7,12 +7,10 @@
 namespace kiln::jit::ptx {
 namespace {
 
-constexpr auto npos = std::string_view::npos;
-
 std::vector<std::string_view> words(std::string_view text) {
   constexpr std::string_view separators = " \t,(){}[]+;";
   std::vector<std::string_view> found;
-  for (auto start = text.find_first_not_of(separators); start != npos;) {
+  for (auto start = text.find_first_not_of(separators); start != std::string_view::npos;) {
     const auto end = text.find_first_of(separators, start);
     found.push_back(text.substr(start, end - start));
     start = text.find_first_not_of(separators, end);
@@ -28,7 +26,8 @@ std::size_t parameter_bytes(std::string_view line) {
     if (bits == 0 && part.size() > 2 && part[0] == '.')
       bits = text::parse_number<std::size_t>(part.substr(2)).value_or(0);
   }
-  const std::size_t count = line.find('[') != npos ? text::parse_number<std::size_t>(parts.back()).value_or(0) : 1;
+  const std::size_t count =
+      line.find('[') != std::string_view::npos ? text::parse_number<std::size_t>(parts.back()).value_or(0) : 1;
   return bits / 8 * count;
 }
 

@@ -13,7 +13,7 @@ using nlohmann::json;
 using text::cat;
 
 constexpr int kVersion = 1;
-constexpr std::uint64_t kMostBytes = 1 << 30;
+constexpr std::uint64_t kLargestRecord = 1 << 30;
 constexpr int kDeepest = 16;
 
 /// A string, or an array of bytes if it is not UTF-8: the key must come out the same from the record.
@@ -129,7 +129,7 @@ void Recorder::add(const Ladder& ladder) {
 }
 
 Record read_record(const std::filesystem::path& file) {
-  const std::string content = platform::read_file(file, kMostBytes);
+  const std::string content = platform::read_file(file, kLargestRecord);
   Record record;
   std::set<std::string_view> seen;  // each run and each process appends its own copy
   for (const std::string_view line : text::split(content, '\n')) {

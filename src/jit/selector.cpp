@@ -148,7 +148,7 @@ void Selector::announce_steps_down(const Ladder& ladder, const Selection& select
     (selection.objections[i] == Kind::ordinary ? ordinary : notable) +=
         cat("\n  ", plan.rejected[i].name, ": ", plan.rejected[i].reason);
   }
-  if (has(selection, Kind::not_cached)) notable += "\n" + cure_for_miss(ladder);
+  if (has(selection, Kind::not_cached)) notable += cat('\n', cure_for_miss(ladder));
   const std::string choice = cat(situation_.label, " uses ", plan.name, " for ", ladder.subject, ", and not");
   if (!ordinary.empty()) shared_->log.once(LogLevel::info, choice + ordinary);
   if (!notable.empty()) shared_->log.once(LogLevel::warn, choice + notable);
