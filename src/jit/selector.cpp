@@ -164,7 +164,8 @@ void Selector::announce_stand_ins(const Selection& selection) const {
     if (destination.planned != destination.actual) {
       shared_->log.once(LogLevel::info, code);
     } else {
-      shared_->log.once(LogLevel::warn, cat(code, ", which predates it; for full speed, ", upgrade_for(destination)));
+      shared_->log.once(LogLevel::warn,
+                        cat(code, ", which does not know it; for full speed, ", upgrade_for(destination)));
     }
   }
 }
