@@ -92,6 +92,8 @@ TEST_F(Process, NeverTakesAHeaderFromTheWorkingDirectory) {
   });
 }
 
+TEST_F(Process, ExitsCleanlyInTheMiddleOfAWarmup) { EXPECT_EQ(run("warm", {cache, nvrtc13}), ""); }
+
 TEST_F(Process, LeavesAMigUuidToTheDriverAndExitsCleanlyAfterIt) {
   EXPECT_THAT(run("gpu", {cache, nvrtc13, "LD_LIBRARY_PATH=" KILN_FAKES_DIR "/driver",
                           "CUDA_VISIBLE_DEVICES=MIG-5c89852c-d268-c3f3-1b07-005d5ae1dc3f"}),
