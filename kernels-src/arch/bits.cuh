@@ -35,7 +35,7 @@ KILN_INLINE constexpr u32 in_each_byte(u32 value) { return value * 0x01010101U; 
 KILN_INLINE float signed_byte(u32 word, int index) {
 #ifdef __CUDACC__
   float value;
-  asm("cvt.rn.f32.s8 %0, %1;" : "=f"(value) : "h"(static_cast<short>(static_cast<signed char>(word >> 8 * index))));
+  asm("{.reg .b32 b; bfe.s32 b, %1, %2, 8; cvt.rn.f32.s8 %0, b;}" : "=f"(value) : "r"(word), "r"(8 * index));
   return value;
 #else
   return static_cast<signed char>(word >> (8 * index));

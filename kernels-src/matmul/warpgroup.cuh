@@ -35,6 +35,8 @@ struct WarpgroupMatmul {
   static constexpr int kSteps = Piece<Format>::kQuads;
   static constexpr int kChunkBytes = kTokens * WarpgroupLayout::kChunkRowBytes;
   static constexpr int kGroupSteps = Config::kGroupSteps;  // decoded while the group before is multiplied
+  // Where registers are short, a piece is loaded twice, and the compiler keeps of each load the half that is used.
+  static constexpr int kLoadSteps = kSteps / kTiles;
   static_assert(kLayout.bytes() == KILN_SHARED_BYTES);
 
   using Reader = PanelReader<Format, kWarps * kTiles>;
@@ -104,13 +106,14 @@ struct WarpgroupMatmul {
       Piece<Format> pieces[kTiles][2];
       HalfTile<Format> tiles[kTiles];
       w.wait_until_full();
-      reader.load(pieces, p, w.data(), span);
-      KILN_UNROLL
-      for (int r = 0; r < kTiles; r++) tiles[r].prepare(pieces[r], gains);
-
       u64 operand;
       KILN_UNROLL
       for (int step = 0; step < kSteps; step += kGroupSteps) {
+        if (step % kLoadSteps == 0) {
+          reader.load(pieces, p, w.data(), span);
+          KILN_UNROLL
+          for (int r = 0; r < kTiles; r++) tiles[r].prepare(pieces[r], gains);
+        }
         u32 a[kGroupSteps * kTiles][4];
         KILN_UNROLL
         for (int i = 0; i < kGroupSteps * kTiles; i++) {
