@@ -8,9 +8,7 @@ include(cmake/Modules.cmake)
 
 # In the order of their dependencies: a folder may use only those before it.
 foreach(folder src/platform cache src/cuda src/target src/jit src/ops src/gguf src/api src/measure src/cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -13,6 +13,20 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${KILN_WARNINGS_AS_ERRORS}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12[.]")
+  add_compile_options(-Wno-restrict)  # false alarms inside std::string: GCC bug 105329
+endif()
+
+# The host only plans and launches, so -O3 would buy nothing but a longer build.
+string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+set(KILN_COLD_CODE $<$<CONFIG:Release>:-O1>)
+
+# Parsing these is most of the time that a small file takes. Debug builds go without, which suits ccache and clangd.
+set(KILN_STANDARD_HEADERS <algorithm> <array> <atomic> <charconv> <chrono> <cmath> <filesystem> <functional> <map>
+                          <memory> <mutex> <optional> <set> <span> <string> <thread> <variant> <vector>)
+if(CMAKE_BUILD_TYPE STREQUAL Debug)
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
+endif()
 
 # kiln_module(NAME [USES target...]) makes the static library kiln_NAME of this folder's sources.
 function(kiln_module name)
@@ -22,6 +36,11 @@ function(kiln_module name)
   target_include_directories(kiln_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src
                                                  ${PROJECT_SOURCE_DIR})
   target_link_libraries(kiln_${name} PUBLIC ${module_USES})
+  if(name STREQUAL platform)
+    target_precompile_headers(kiln_platform PRIVATE ${KILN_STANDARD_HEADERS})
+  else()
+    target_precompile_headers(kiln_${name} REUSE_FROM kiln_platform)
+  endif()
 endfunction()
 
 # kiln_test(NAME [USES target...]) makes the GoogleTest program NAME_tests of this folder's sources.
@@ -31,6 +50,7 @@ function(kiln_test name)
   add_executable(${name}_tests ${sources})
   target_include_directories(${name}_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_compile_definitions(${name}_tests PRIVATE KILN_TOOLKITS_DIR="${PROJECT_BINARY_DIR}/toolkits")
+  target_compile_options(${name}_tests PRIVATE ${KILN_COLD_CODE})
   target_link_libraries(${name}_tests PRIVATE ${test_USES} GTest::gmock GTest::gtest_main)
   gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 endfunction()

@@ -60,9 +60,9 @@ installed_toolkit() {
 }
 
 # Configures build/ with these further CMake options, after installing what the library and the program need.
+# Sets `toolkit` to the folder of the CUDA headers.
 configure() {
   need_packages g++ make cmake libcli11-dev nlohmann-json3-dev libxxhash-dev libhiredis-dev libzstd-dev libarchive-dev
-  local toolkit
   if ! toolkit=$(installed_toolkit); then
     toolkit=$PWD/build/cuda
     # The last NVRTC that serves Maxwell to Volta, and the first that serves every Blackwell.

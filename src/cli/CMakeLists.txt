@@ -7,6 +7,9 @@ set_target_properties(kiln_cli PROPERTIES OUTPUT_NAME kiln)
 target_compile_definitions(kiln_cli PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(kiln_cli PRIVATE kiln_static kiln_measure kiln_gguf kiln_bundle CLI11::CLI11
                                        nlohmann_json::nlohmann_json)
+target_compile_options(kiln_cli PRIVATE ${KILN_COLD_CODE})
+target_precompile_headers(kiln_cli PRIVATE ${KILN_STANDARD_HEADERS})
 
 # Only these see CLI11 and nlohmann-json, which take long to optimise and run once.
-set_source_files_properties(arguments.cpp json.cpp profile_file.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(arguments.cpp json.cpp profile_file.cpp PROPERTIES COMPILE_OPTIONS -O0
+                                                                               SKIP_PRECOMPILE_HEADERS ON)
