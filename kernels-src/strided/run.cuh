@@ -3,6 +3,7 @@
 #pragma once
 
 #include "arch/bits.cuh"
+#include "arch/opaque.cuh"
 #include "quant/format.cuh"
 #include "strided/arguments.cuh"
 
@@ -115,12 +116,14 @@ KILN_INLINE void fetch_runs(Run<F> (&runs)[Count], const u8* const (&rows)[Count
   KILN_UNROLL
   for (int i = 0; i < Count; i++) runs[i] = {};
   if (column >= columns) return;
+  // Otherwise the compiler for Blackwell keeps the address of every single element in registers through the caller's loop.
+  const i64 step = opaque(operand.step);
   KILN_UNROLL
   for (int i = 0; i < Count; i++) {
     if constexpr (kIsFloat<F>) {
-      runs[i].fetch_singly(rows[i] + column * operand.step, operand.step, columns - column);
+      runs[i].fetch_singly(rows[i] + column * step, step, columns - column);
     } else {
-      runs[i].fetch(rows[i], operand.step, column);
+      runs[i].fetch(rows[i], step, column);
     }
   }
 }
