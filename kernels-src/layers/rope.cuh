@@ -2,14 +2,16 @@
 // head, and a thread four pairs at a time.
 #pragma once
 
+#include "arch/approximate.cuh"
 #include "layers/team.cuh"
 
 namespace kiln::gpu::view {
 
 KILN_INLINE void rotate_pair(const RopeArguments& args, float position, int pair, float factor, float& a, float& b) {
   const float slowness = __saturatef((pair - args.ramp_start) * args.ramp_steepness);
-  const float rate = exp2f(pair * args.log2_ratio) * (args.fast_turns + (args.slow_turns - args.fast_turns) * slowness);
-  const float per_position = args.factors.length > 0 ? __fdividef(rate, factor) : rate;
+  const float rate =
+      fast_exp2(pair * args.log2_ratio) * (args.fast_turns + (args.slow_turns - args.fast_turns) * slowness);
+  const float per_position = args.factors.length > 0 ? rate * fast_reciprocal(factor) : rate;
   // Whole turns drop out exactly, and within one turn the hardware's sine and cosine are right to 2^-21.
   const float angle = 6.283185307F * fmaf(position, per_position, -rintf(position * per_position));
   const float sine = __sinf(angle) * args.magnitude, cosine = __cosf(angle) * args.magnitude, first = a;

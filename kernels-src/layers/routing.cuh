@@ -9,7 +9,7 @@ namespace kiln::gpu::view {
 template <int Use>
 KILN_INLINE float softmax_among(bool member, float score) {
   const float top = team_max<Use>(member ? score : minus_infinity());
-  const float weight = member && score != minus_infinity() ? __expf(score - top) : 0;
+  const float weight = member && score != minus_infinity() ? fast_exp(score - top) : 0;
   const float sum = team_sum<Use>(weight);
   return sum == 0 ? 0 : __fdividef(weight, sum);
 }

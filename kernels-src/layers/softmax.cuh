@@ -1,13 +1,14 @@
 // Softmax with a scale, a mask, ALiBi and sinks.
 #pragma once
 
+#include "layers/functions.cuh"
 #include "layers/team.cuh"
 
 namespace kiln::gpu::view {
 
 KILN_INLINE float alibi_slope(const SoftmaxArguments& args, int head) {
   const float steps = head < args.first_heads ? head + 1.0F : head - args.first_heads + 0.5F;
-  return exp2f(args.slope_step * steps);
+  return fast_exp2(args.slope_step * steps);
 }
 
 template <Access A>
@@ -33,13 +34,13 @@ __global__ void __launch_bounds__(kMaxTeam, 1) softmax(const SoftmaxArguments ar
   float top = fmaxf(sink, -3.402823466e38F), sum = 0;
   each_value<A>(length, scores, [&](float score) { top = fmaxf(top, score); });
   top = team_max<0>(top);
-  each_value<A>(length, scores, [&](float score) { sum += __expf(score - top); });
-  sum = team_sum<1>(sum) + __expf(sink - top);
-  const float share = sum == 0 ? 0 : __fdividef(1, sum);
+  each_value<A>(length, scores, [&](float score) { sum += fast_exp(score - top); });
+  sum = team_sum<1>(sum) + fast_exp(sink - top);
+  const float share = sum == 0 ? 0 : fast_reciprocal(sum);
 
   each_quad<A>(length, [&](Spot spot) {
     const Quad quad = scores(spot);
-    store<A>(y_row, spot.column, make_quad([&](int i) { return __expf(quad.at[i] - top) * share; }));
+    store<A>(y_row, spot.column, make_quad([&](int i) { return fast_exp(quad.at[i] - top) * share; }));
   });
 }
 

@@ -116,7 +116,8 @@ KILN_INLINE void fetch_runs(Run<F> (&runs)[Count], const u8* const (&rows)[Count
   KILN_UNROLL
   for (int i = 0; i < Count; i++) runs[i] = {};
   if (column >= columns) return;
-  // Otherwise the compiler for Blackwell keeps the address of every single element in registers through the caller's loop.
+  // Otherwise the compiler for Blackwell keeps the address of every single element in registers through the caller's
+  // loop.
   const i64 step = opaque(operand.step);
   KILN_UNROLL
   for (int i = 0; i < Count; i++) {

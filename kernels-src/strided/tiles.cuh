@@ -1,7 +1,7 @@
 // Strided products on tensor cores, for many vectors. The next step's loads fly while this step multiplies.
 #pragma once
 
-#include "arch/fragments.cuh"
+#include "arch/matrix_load.cuh"
 #include "arch/mma.cuh"
 #include "kiln/pdl.cuh"
 #include "quant/floats.cuh"
@@ -29,12 +29,14 @@ class WarpSums {
       u32 x[kVectorSteps][4];
       KILN_UNROLL
       for (int m = 0; m < kVectorSteps; m++) {
-        load_fragments(x[m], &shared.x.lines[first_vector() + 16 * m + lane() % 16][k + lane() / 16 * 8]);
+        load_matrices(x[m],
+                      shared_address(&shared.x.lines[first_vector() + 16 * m + lane() % 16][k + lane() / 16 * 8]));
       }
       KILN_UNROLL
       for (int n = 0; n < kRowSteps; n += 2) {
         u32 a[4];
-        load_fragments(a, &shared.a.lines[first_line() + 8 * n + lane() / 16 * 8 + lane() % 8][k + (lane() & 8)]);
+        const int line = first_line() + 8 * n + lane() / 16 * 8 + lane() % 8;
+        load_matrices(a, shared_address(&shared.a.lines[line][k + (lane() & 8)]));
         KILN_UNROLL
         for (int m = 0; m < kVectorSteps; m++) {
           mma_f16(sums_[m][n], x[m], a[0], a[1]);
