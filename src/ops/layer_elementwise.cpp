@@ -9,24 +9,23 @@ namespace kiln {
 namespace ops {
 namespace {
 
-using Arguments = gpu::view::ElementwiseArguments;
-
-static_assert(static_cast<int>(Op::tanh) == static_cast<int>(gpu::view::Op::tanh));
+static_assert(static_cast<int>(Op::tanh) == static_cast<int>(view::Op::tanh));
 
 /// x, then the steps' operands.
 struct Inputs {
-  std::array<Tensor, 1 + Arguments::kMaxOperands> tensors;
+  std::array<Tensor, 1 + view::ElementwiseArguments::kMaxOperands> tensors;
   std::size_t count = 0;
 
   std::span<Tensor> all() { return {tensors.data(), count}; }
 };
 
 Inputs inputs_of(const Check& check, const Tensor& x, const std::vector<Step>& steps) {
-  if (steps.size() > Arguments::kMaxSteps) check.fail("one call takes at most four steps; split the chain");
+  if (steps.size() > view::ElementwiseArguments::kMaxSteps)
+    check.fail("one call takes at most four steps; split the chain");
   Inputs inputs{{x}, 1};
   for (const Step& step : steps) {
     if (step.op < Op::add || step.op > Op::tanh) check.fail("a step's op is not one of kiln::Op");
-    if (!takes_operand(static_cast<gpu::view::Op>(step.op))) {
+    if (!takes_operand(static_cast<view::Op>(step.op))) {
       if (given(step.operand)) check.fail("a step has an operand, but its op takes none");
     } else if (inputs.count == inputs.tensors.size()) {
       check.fail("one call takes at most two operands; split the chain");
@@ -47,16 +46,16 @@ void join_rows(Tensor& y, std::span<Tensor> inputs) {
 }
 
 /// Whether the next row is nearer than the next column.
-bool is_transposed(const gpu::view::Operand& operand) {
+bool is_transposed(const view::Operand& operand) {
   return operand.stride != 0 && std::abs(operand.stride) < std::abs(operand.step);
 }
 
 }  // namespace
 
-void launch_elementwise(const Device& device, const RowSpace& space, Arguments& arguments,
+void launch_elementwise(const Device& device, const RowSpace& space, view::ElementwiseArguments& arguments,
                         const std::vector<Step>& steps, Stream stream) {
   for (const Step& step : steps) {
-    arguments.steps[arguments.step_count++] = {static_cast<gpu::view::Op>(step.op), step.a, step.b};
+    arguments.steps[arguments.step_count++] = {static_cast<view::Op>(step.op), step.a, step.b};
   }
   LayerKernel kernel = LayerKernel::elementwise_general;
   if (steps.empty() && space.fast({&arguments.y, &arguments.x}, false)) {
@@ -66,8 +65,9 @@ void launch_elementwise(const Device& device, const RowSpace& space, Arguments& 
     kernel = fused_kernel(steps).value_or(kernel);
   }
   // With four lanes to a row, a warp covers eight rows, and uses whole sectors of memory in both directions.
-  const unsigned most_lanes = is_transposed(arguments.x) || is_transposed(arguments.y) ? 4 : gpu::view::kLayerThreads;
-  const Launch launch = space.in_chunks(arguments.chunks, stream, 4 * Arguments::kQuads, 1, most_lanes);
+  const unsigned most_lanes = is_transposed(arguments.x) || is_transposed(arguments.y) ? 4 : view::kLayerThreads;
+  const Launch launch =
+      space.in_chunks(arguments.chunks, stream, 4 * view::ElementwiseArguments::kQuads, 1, most_lanes);
   layer_kernel(device, kernel).launch(launch, arguments);
 }
 
@@ -92,7 +92,7 @@ void elementwise(const Device& device, const Tensor& y, const Tensor& x, const s
   for (const Tensor& input : inputs.all()) length = input.sizes[0] == 1 ? length : std::gcd(length, input.sizes[0]);
   const ops::RowSpace space(check, result, length);
 
-  ops::Arguments arguments{};
+  gpu::view::ElementwiseArguments arguments{};
   arguments.y = space.repeated(result);
   arguments.x = space.repeated(inputs.tensors[0]);
   for (std::size_t i = 1; i < inputs.count; ++i) arguments.operands[i - 1] = space.repeated(inputs.tensors[i]);

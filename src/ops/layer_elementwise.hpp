@@ -8,7 +8,7 @@
 namespace kiln::ops {
 
 /// Runs the fastest element-wise kernel that takes these operands. Fills in the arguments' steps and chunks.
-void launch_elementwise(const Device& device, const RowSpace& space, gpu::view::ElementwiseArguments& arguments,
+void launch_elementwise(const Device& device, const RowSpace& space, view::ElementwiseArguments& arguments,
                         const std::vector<Step>& steps, Stream stream);
 
 }  // namespace kiln::ops

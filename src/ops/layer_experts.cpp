@@ -4,12 +4,11 @@
 
 namespace kiln {
 
-using namespace ops;
-
 static_assert(static_cast<int>(Scoring::softmax_of_chosen) == static_cast<int>(gpu::view::Scoring::softmax_of_chosen));
 
 void select_experts(const Device& device, const Routing& routing) {
-  using Arguments = gpu::view::RoutingArguments;
+  using namespace ops;
+  using Arguments = view::RoutingArguments;
   const Check check("select_experts");
   const auto [experts, tokens, outer2, outer3] = routing.logits.sizes;
   const std::int64_t used = routing.experts.sizes[0];
@@ -27,7 +26,7 @@ void select_experts(const Device& device, const Routing& routing) {
   const Arguments arguments{
       .experts = space.length(),
       .used = static_cast<int>(used),
-      .scoring = static_cast<gpu::view::Scoring>(routing.scoring),
+      .scoring = static_cast<view::Scoring>(routing.scoring),
       .normalize = routing.normalize,
       .least_sum = routing.least_sum,
       .scale = routing.scale,
@@ -44,6 +43,7 @@ void select_experts(const Device& device, const Routing& routing) {
 
 void combine_experts(const Device& device, const Tensor& y, const Tensor& x, const Tensor& weights,
                      const Tensor& residual, Stream stream) {
+  using namespace ops;
   const Check check("combine_experts");
   const auto [columns, slots, tokens, sequences] = x.sizes;
   check.tensor("y", y, Types::floats);
@@ -58,7 +58,7 @@ void combine_experts(const Device& device, const Tensor& y, const Tensor& x, con
   const Tensor first_slot{x.data, x.type, y.sizes, {x.strides[0], x.strides[2], x.strides[3], 0}};
   Tensor first_weight = weights;
   first_weight.sizes[0] = 1;
-  gpu::view::CombineArguments a{
+  view::CombineArguments a{
       .chunks = {},
       .slots = static_cast<int>(slots),
       .slot_stride = x.strides[1],

@@ -6,11 +6,8 @@
 
 namespace kiln {
 
-using namespace ops;
-using gpu::view::kMaxNormTeam;
-using gpu::view::kMaxTeam;
-
 void normalize(const Device& device, const Norm& norm) {
+  using namespace ops;
   const Check check("normalize");
   check.tensor("y", norm.y, Types::floats);
   check.tensor("x", norm.x, Types::floats);
@@ -24,7 +21,7 @@ void normalize(const Device& device, const Norm& norm) {
   if (is_empty(norm.y)) return;
 
   const RowSpace space(check, norm.y);
-  const gpu::view::NormArguments a{
+  const view::NormArguments a{
       .rows = space.rows(),
       .length = space.length(),
       .epsilon = norm.epsilon,
@@ -37,14 +34,15 @@ void normalize(const Device& device, const Norm& norm) {
       .bias = space.repeated(norm.bias),
   };
   LayerKernel kernel = LayerKernel::norm_general;
-  if (space.fits_team(kMaxNormTeam) && space.fast({&a.y, &a.x, &a.residual, &a.sum, &a.weight, &a.bias})) {
+  if (space.fits_team(view::kMaxNormTeam) && space.fast({&a.y, &a.x, &a.residual, &a.sum, &a.weight, &a.bias})) {
     const bool extras = given(norm.residual) || given(norm.sum) || given(norm.bias);
     kernel = extras ? LayerKernel::norm_with_extras : LayerKernel::norm;
   }
-  layer_kernel(device, kernel).launch(space.in_teams(norm.stream, kMaxNormTeam), a);
+  layer_kernel(device, kernel).launch(space.in_teams(norm.stream, view::kMaxNormTeam), a);
 }
 
 void softmax(const Device& device, const Softmax& operation) {
+  using namespace ops;
   const Check check("softmax");
   const auto [keys, queries, heads, sequences] = operation.y.sizes;
   check.tensor("y", operation.y, Types::floats);
@@ -61,12 +59,12 @@ void softmax(const Device& device, const Softmax& operation) {
 
   const RowSpace space(check, operation.y);
   const auto first_heads = static_cast<int>(std::bit_floor<std::uint64_t>(heads));
-  const gpu::view::SoftmaxArguments a{
+  const view::SoftmaxArguments a{
       .rows = space.rows(),
       .length = space.length(),
       .scale = operation.scale,
-      .queries = gpu::view::Divisor::of(queries),
-      .heads = gpu::view::Radix::of(heads),
+      .queries = view::Divisor::of(queries),
+      .heads = view::Radix::of(heads),
       .first_heads = first_heads,
       .slope_step = operation.max_bias > 0 ? -operation.max_bias / static_cast<float>(first_heads) : 0,
       .y = space.repeated(operation.y),
@@ -74,12 +72,13 @@ void softmax(const Device& device, const Softmax& operation) {
       .mask = space.repeated(mask),
       .sinks = space.repeated(one_a_row(one_a_row(operation.sinks))),
   };
-  const bool fast = space.fits_team(kMaxTeam) && space.fast({&a.y, &a.x}) && space.fast({&a.mask}, false);
+  const bool fast = space.fits_team(view::kMaxTeam) && space.fast({&a.y, &a.x}) && space.fast({&a.mask}, false);
   layer_kernel(device, fast ? LayerKernel::softmax : LayerKernel::softmax_general)
-      .launch(space.in_teams(operation.stream, kMaxTeam), a);
+      .launch(space.in_teams(operation.stream, view::kMaxTeam), a);
 }
 
 void sum_rows(const Device& device, const Tensor& y, const Tensor& x, Stream stream) {
+  using namespace ops;
   const Check check("sum_rows");
   check.tensor("y", y, Types::floats);
   check.tensor("x", x, Types::floats);
@@ -88,9 +87,9 @@ void sum_rows(const Device& device, const Tensor& y, const Tensor& x, Stream str
 
   // Empty rows sum to zero: they are read as an operand that was left out.
   const RowSpace space(check, is_empty(x) ? y : x);
-  const gpu::view::SumArguments arguments{space.rows(), space.length(), space.repeated(y),
-                                          space.repeated(is_empty(x) ? Tensor{} : x)};
-  layer_kernel(device, LayerKernel::sum_rows).launch(space.in_teams(stream, kMaxTeam), arguments);
+  const view::SumArguments arguments{space.rows(), space.length(), space.repeated(y),
+                                     space.repeated(is_empty(x) ? Tensor{} : x)};
+  layer_kernel(device, LayerKernel::sum_rows).launch(space.in_teams(stream, view::kMaxTeam), arguments);
 }
 
 }  // namespace kiln

@@ -7,12 +7,11 @@
 #include "ops/layer_space.hpp"
 
 namespace kiln {
+namespace ops {
 namespace {
 
-using namespace ops;
-using gpu::view::Element;
-using gpu::view::Row;
-using Arguments = gpu::view::RopeArguments;
+using view::Element;
+using view::Row;
 
 constexpr double kTurn = 2 * std::numbers::pi;
 
@@ -49,7 +48,8 @@ void check_part(const Check& check, const Rope& rope, const Rope::Part& part) {
 
 /// How many columns rotate in each of the parts that rotate.
 std::int64_t checked_dimensions(const Check& check, const Rope& rope) {
-  if (rope.parts.empty() || rope.parts.size() > Arguments::kMaxParts) check.fail("it takes from one to three parts");
+  if (rope.parts.empty() || rope.parts.size() > view::RopeArguments::kMaxParts)
+    check.fail("it takes from one to three parts");
   if (!(rope.base > 0 && rope.frequency_scale > 0)) check.fail("base and frequency_scale must be above 0");
   std::optional<std::int64_t> dimensions;
   for (const Rope::Part& part : rope.parts) {
@@ -63,7 +63,7 @@ std::int64_t checked_dimensions(const Check& check, const Rope& rope) {
   return dimensions.value_or(0);
 }
 
-void set_frequencies(const Rope& rope, double dimensions, Arguments& arguments) {
+void set_frequencies(const Rope& rope, double dimensions, view::RopeArguments& arguments) {
   const double scale = rope.frequency_scale;
   arguments.log2_ratio = dimensions > 0 ? static_cast<float>(-2 * std::log2(double{rope.base}) / dimensions) : 0;
   arguments.slow_turns = static_cast<float>(scale / kTurn);
@@ -92,12 +92,12 @@ Row first_row(const Tensor& tensor, bool columns_aligned = true) {
   return row;
 }
 
-Arguments::Part part_of(const Rope& rope, const Rope::Part& part, int first_head) {
+view::RopeArguments::Part part_of(const Rope& rope, const Rope::Part& part, int first_head) {
   const int offset = part.rotate ? rope.offset : 0;
   const auto dimensions = static_cast<int>(part.rotate ? dimensions_of(rope, part.x) : part.x.sizes[0]);
   const bool aligned = offset % 4 == 0 && dimensions % (part.rotate ? 8 : 4) == 0;
   const auto heads = [&](const Tensor& t) {
-    return Arguments::Heads{first_row(t, aligned), t.strides[1], t.strides[2], t.strides[3]};
+    return view::RopeArguments::Heads{first_row(t, aligned), t.strides[1], t.strides[2], t.strides[3]};
   };
   return {.first_head = first_head,
           .offset = offset,
@@ -113,12 +113,14 @@ Arguments::Part part_of(const Rope& rope, const Rope::Part& part, int first_head
 bool is_fast(const Row& row) { return row.length == 0 || (row.wide && row.length % 4 == 0); }
 
 }  // namespace
+}  // namespace ops
 
 void rope(const Device& device, const Rope& operation) {
+  using namespace ops;
   const Check check("rope");
   const std::int64_t dimensions = checked_dimensions(check, operation);
 
-  Arguments arguments{};
+  view::RopeArguments arguments{};
   arguments.neox = operation.neox;
   arguments.norm_epsilon = operation.norm_epsilon;
   set_frequencies(operation, static_cast<double>(dimensions), arguments);
@@ -126,15 +128,15 @@ void rope(const Device& device, const Rope& operation) {
     arguments.positions = first_row(operation.positions);
     arguments.factors = first_row(operation.frequency_factors);
   }
-  for (Arguments::Part& part : arguments.parts) part.first_head = std::numeric_limits<int>::max();
+  for (view::RopeArguments::Part& part : arguments.parts) part.first_head = std::numeric_limits<int>::max();
 
   int heads = 0;
   int longest = 0;
   bool fast = is_fast(arguments.factors);
-  Arguments::Part* next = arguments.parts;
+  view::RopeArguments::Part* next = arguments.parts;
   for (const Rope::Part& given_part : operation.parts) {
     if (is_empty(given_part.x)) continue;
-    const Arguments::Part& part = *next++ = part_of(operation, given_part, heads);
+    const view::RopeArguments::Part& part = *next++ = part_of(operation, given_part, heads);
     heads = check.count("heads", {heads + given_part.x.sizes[1]});
     longest = std::max(longest, part.x.first.length);
     arguments.any_norm = arguments.any_norm || given(given_part.norm_weight);
@@ -145,8 +147,8 @@ void rope(const Device& device, const Rope& operation) {
 
   const auto& sizes = operation.parts.front().x.sizes;
   arguments.rows = check.count("heads", {heads, sizes[2], sizes[3]});
-  arguments.heads = gpu::view::Radix::of(heads);
-  arguments.tokens = gpu::view::Radix::of(sizes[2]);
+  arguments.heads = view::Radix::of(heads);
+  arguments.tokens = view::Radix::of(sizes[2]);
   const int lanes = std::min(gpu::ceil_div(longest, 8), gpu::kWarpSize);
   layer_kernel(device, fast ? LayerKernel::rope : LayerKernel::rope_general)
       .launch(team_launch(arguments.rows, lanes, operation.stream), arguments);

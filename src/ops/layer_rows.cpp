@@ -7,19 +7,19 @@
 #include "strided/arguments.cuh"
 
 namespace kiln {
+namespace ops {
 namespace {
 
-using namespace ops;
-using gpu::view::BlockArguments;
-using gpu::view::Element;
-using gpu::view::ElementwiseArguments;
+using view::BlockArguments;
+using view::Element;
+using view::ElementwiseArguments;
 using Table = ElementwiseArguments::Table;
 
 /// Between tensors of one type nothing is converted. They become words or half-words, which keep every bit.
 void as_raw_bits(const Check& check, Tensor& y, Tensor& x) {
   if (y.type != x.type) return;
   const int bytes = block_bytes(y.type);
-  const bool whole_words = gpu::view::block_alignment(bytes) == 4;
+  const bool whole_words = view::block_alignment(bytes) == 4;
   const int unit = whole_words ? 4 : 2;
   for (Tensor* tensor : {&y, &x}) {
     if (bytes != unit) {
@@ -62,9 +62,8 @@ void check_table(const Check& check, const Tensor& table, const Tensor& rows, co
 void launch_blocks(const Device& device, const RowSpace& space, Format format, BlockKernel kernel,
                    BlockArguments arguments, Stream stream) {
   constexpr int kLanesOfABlock = 8;
-  const Launch launch = kernel == BlockKernel::quantize
-                            ? space.in_chunks(arguments.chunks, stream, 4, kLanesOfABlock)
-                            : space.in_chunks(arguments.chunks, stream, gpu::view::kRunLength);
+  const Launch launch = kernel == BlockKernel::quantize ? space.in_chunks(arguments.chunks, stream, 4, kLanesOfABlock)
+                                                        : space.in_chunks(arguments.chunks, stream, view::kRunLength);
   block_kernel(device, format, kernel).launch(launch, arguments);
 }
 
@@ -88,8 +87,10 @@ double element_count(const Tensor& tensor) {
 }
 
 }  // namespace
+}  // namespace ops
 
 void copy(const Device& device, const Tensor& y, const Tensor& x, Stream stream) {
+  using namespace ops;
   const Check check("copy");
   check.tensor("y", y, Types::all);
   check.tensor("x", x, Types::all);
@@ -112,6 +113,7 @@ void copy(const Device& device, const Tensor& y, const Tensor& x, Stream stream)
 }
 
 void get_rows(const Device& device, const Tensor& y, const Tensor& table, const Tensor& rows, Stream stream) {
+  using namespace ops;
   const Check check("get_rows");
   check.tensor("y", y, Types::all);
   check.tensor("the table", table, Types::all);
@@ -132,6 +134,7 @@ void get_rows(const Device& device, const Tensor& y, const Tensor& table, const 
 }
 
 void get_rows(const Tensor& y, const Weights& table, const Tensor& rows, Stream stream) {
+  using namespace ops;
   const Check check("get_rows");
   const Weights::State& weights = Weights::State::of(table);
   const auto [format, row_count, columns, matrices] = table.shape();
@@ -148,6 +151,7 @@ void get_rows(const Tensor& y, const Weights& table, const Tensor& rows, Stream 
 }
 
 void set_rows(const Device& device, const Tensor& table, const Tensor& x, const Tensor& rows, Stream stream) {
+  using namespace ops;
   const Check check("set_rows");
   check.tensor("the table", table, Types::all);
   check.tensor("x", x, Types::all);
@@ -170,6 +174,7 @@ void set_rows(const Device& device, const Tensor& table, const Tensor& x, const 
 
 void add_rows(const Device& device, const Tensor& y, const Tensor& x, const Tensor& table, const Tensor& rows,
               Stream stream) {
+  using namespace ops;
   const Check check("add_rows");
   check.tensor("y", y, Types::floats);
   check.tensor("x", x, Types::floats);

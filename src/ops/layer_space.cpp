@@ -5,7 +5,6 @@
 
 namespace kiln::ops {
 
-using namespace gpu::view;
 using gpu::ceil_div;
 
 RowSpace::RowSpace(const Check& check, const Tensor& shape, std::int64_t length)
@@ -17,7 +16,7 @@ RowSpace::RowSpace(const Check& check, const Tensor& shape, std::int64_t length)
 namespace {
 
 /// A tensor whose rows are cut into pieces of `length`, in a space with `counts` pieces, rows and matrices.
-Operand cut(const Tensor& tensor, int length, const std::array<std::int64_t, 4>& counts, int rows) {
+view::Operand cut(const Tensor& tensor, int length, const std::array<std::int64_t, 4>& counts, int rows) {
   const auto& [data, type, sizes, strides] = tensor;
   return operand_of(tensor,
                     {{1, ceil_div<std::int64_t>(sizes[0], length), length / block_length(type) * strides[0]},
@@ -29,37 +28,38 @@ Operand cut(const Tensor& tensor, int length, const std::array<std::int64_t, 4>&
 
 }  // namespace
 
-Operand RowSpace::repeated(const Tensor& tensor) const {
-  return given(tensor) ? cut(tensor, length_, sizes_, rows_) : Operand{};
+view::Operand RowSpace::repeated(const Tensor& tensor) const {
+  return given(tensor) ? cut(tensor, length_, sizes_, rows_) : view::Operand{};
 }
 
-Operand RowSpace::in_order(const Tensor& tensor) const {
+view::Operand RowSpace::in_order(const Tensor& tensor) const {
   auto counts = tensor.sizes;
   counts[0] /= length_;
   return cut(tensor, length_, counts, rows_);
 }
 
-Operand RowSpace::table(const Tensor& table, const Tensor& numbers, Lookup& lookup) const {
+view::Operand RowSpace::table(const Tensor& table, const Tensor& numbers, view::Lookup& lookup) const {
   Tensor first = table;
   first.sizes[1] = 1;
-  Operand operand = repeated(first);
+  view::Operand operand = repeated(first);
   operand.wide = operand.wide && table.strides[1] % (4 * operand.step) == 0;
   lookup = {table.strides[1], table.sizes[1], repeated(one_a_row(numbers))};
   return operand;
 }
 
-bool RowSpace::fast(std::initializer_list<const Operand*> operands, bool f32) const {
-  return length_ % 4 == 0 && std::all_of(operands.begin(), operands.end(), [&](const Operand* operand) {
-           const bool type_will_do = f32 ? operand->element == Element::f32 : operand->element != Element::i32;
+bool RowSpace::fast(std::initializer_list<const view::Operand*> operands, bool f32) const {
+  return length_ % 4 == 0 && std::all_of(operands.begin(), operands.end(), [&](const view::Operand* operand) {
+           const bool type_will_do =
+               f32 ? operand->element == view::Element::f32 : operand->element != view::Element::i32;
            return operand->data == nullptr || (operand->wide && type_will_do);
          });
 }
 
-Launch RowSpace::in_chunks(Chunks& chunks, Stream stream, int width, unsigned least, unsigned most) const {
-  constexpr unsigned kThreads = kLayerThreads / 2;
+Launch RowSpace::in_chunks(view::Chunks& chunks, Stream stream, int width, unsigned least, unsigned most) const {
+  constexpr unsigned kThreads = view::kLayerThreads / 2;
   const unsigned pieces = ceil_div(length_, width);
   const unsigned lanes = std::clamp(std::bit_ceil(pieces), least, std::min(most, kThreads));
-  chunks = {rows_, length_, Radix::of(ceil_div(pieces, lanes))};
+  chunks = {rows_, length_, view::Radix::of(ceil_div(pieces, lanes))};
   const unsigned teams = kThreads / lanes;
   const unsigned blocks = check_.count("blocks", {chunks.per_row.size, ceil_div<unsigned>(rows_, teams)});
   return {.grid = blocks, .block = {lanes, teams}, .stream = stream};
@@ -67,14 +67,14 @@ Launch RowSpace::in_chunks(Chunks& chunks, Stream stream, int width, unsigned le
 
 Launch RowSpace::in_teams(Stream stream, int most) const {
   // A team is chosen by the length alone, so a row's result does not depend on how many others there are.
-  const int lanes = std::max(ceil_div(length_, 4 * kHeldQuads), std::min(ceil_div(length_, 4), 8));
+  const int lanes = std::max(ceil_div(length_, 4 * view::kHeldQuads), std::min(ceil_div(length_, 4), 8));
   return team_launch(rows_, std::min(lanes, most), stream);
 }
 
 Launch team_launch(int rows, int lanes, Stream stream) {
   const bool warps = lanes > gpu::kWarpSize;
   const unsigned team = warps ? gpu::round_up(lanes, gpu::kWarpSize) : std::bit_ceil<unsigned>(lanes);
-  const unsigned teams = warps ? 1 : kLayerThreads / 2 / team;
+  const unsigned teams = warps ? 1 : view::kLayerThreads / 2 / team;
   return {.grid = ceil_div<unsigned>(rows, teams), .block = {team, teams}, .stream = stream};
 }
 

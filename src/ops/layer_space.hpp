@@ -17,24 +17,24 @@ class RowSpace {
   [[nodiscard]] int length() const { return length_; }
 
   /// A tensor that repeats over the shape. One that is not given reads as zeros.
-  [[nodiscard]] gpu::view::Operand repeated(const Tensor& tensor) const;
+  [[nodiscard]] view::Operand repeated(const Tensor& tensor) const;
 
   /// A tensor of any shape with as many elements, in their order. length() divides its rows.
-  [[nodiscard]] gpu::view::Operand in_order(const Tensor& tensor) const;
+  [[nodiscard]] view::Operand in_order(const Tensor& tensor) const;
 
   /// The first row of a table, whose outer dimensions repeat, and the look-up that moves it to the row that is meant.
-  [[nodiscard]] gpu::view::Operand table(const Tensor& table, const Tensor& numbers, gpu::view::Lookup& lookup) const;
+  [[nodiscard]] view::Operand table(const Tensor& table, const Tensor& numbers, view::Lookup& lookup) const;
 
   /// Whether a fast kernel can take these: any float type if `f32` is false.
-  [[nodiscard]] bool fast(std::initializer_list<const gpu::view::Operand*> operands, bool f32 = true) const;
+  [[nodiscard]] bool fast(std::initializer_list<const view::Operand*> operands, bool f32 = true) const;
 
   /// Each thread takes `width` elements of a row, and a row has from `least` to `most` threads in a block.
-  [[nodiscard]] Launch in_chunks(gpu::view::Chunks& chunks, Stream stream, int width, unsigned least = 1,
-                                 unsigned most = gpu::view::kLayerThreads) const;
+  [[nodiscard]] Launch in_chunks(view::Chunks& chunks, Stream stream, int width, unsigned least = 1,
+                                 unsigned most = view::kLayerThreads) const;
 
   /// A team of at most `most` threads for each row.
   [[nodiscard]] Launch in_teams(Stream stream, int most) const;
-  [[nodiscard]] bool fits_team(int most) const { return length_ <= most * 4 * gpu::view::kHeldQuads; }
+  [[nodiscard]] bool fits_team(int most) const { return length_ <= most * 4 * view::kHeldQuads; }
 
  private:
   Check check_;

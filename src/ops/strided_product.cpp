@@ -8,10 +8,8 @@ namespace kiln {
 namespace ops {
 namespace {
 
-using namespace gpu::view;
-
 /// x or y, with vectors numbered by token, then by their place among those that share a matrix, then by matrix.
-Operand vectors_of(const Tensor& tensor, const Tensor& a, int count) {
+view::Operand vectors_of(const Tensor& tensor, const Tensor& a, int count) {
   const std::int64_t tokens = tensor.sizes[1];
   const std::int64_t sharing2 = tensor.sizes[2] / a.sizes[2];
   const std::int64_t sharing3 = tensor.sizes[3] / a.sizes[3];
@@ -25,10 +23,10 @@ Operand vectors_of(const Tensor& tensor, const Tensor& a, int count) {
                     count);
 }
 
-Operand matrices_of(const Tensor& a) {
+view::Operand matrices_of(const Tensor& a) {
   constexpr int kVectorBytes = 16;
-  Operand operand = operand_of(a, {{1, a.sizes[2], a.strides[2]}, {a.sizes[2], a.sizes[3], a.strides[3]}},
-                               a.sizes[2] * a.sizes[3], std::max(kVectorBytes / block_bytes(a.type), 1));
+  view::Operand operand = operand_of(a, {{1, a.sizes[2], a.strides[2]}, {a.sizes[2], a.sizes[3], a.strides[3]}},
+                                     a.sizes[2] * a.sizes[3], std::max(kVectorBytes / block_bytes(a.type), 1));
   operand.wide = operand.wide && (a.sizes[1] == 1 || a.strides[1] % kVectorBytes == 0);
   return operand;
 }
@@ -53,12 +51,12 @@ void strided_product(const Device& device, const Tensor& y, const Tensor& a, con
   const jit::Choice& choice = strided_kernel(device, std::get<Format>(a.type), top);
   const StridedBlock block = strided_block(top, choice.plan.index, shape);
 
-  const ProductArguments arguments{
+  const view::ProductArguments arguments{
       .rows = static_cast<int>(shape.rows),
       .columns = static_cast<int>(shape.columns),
       .vectors = static_cast<int>(shape.vectors),
-      .vector_blocks = Radix::of(gpu::ceil_div<std::int64_t>(shape.vectors, block.vectors)),
-      .row_blocks = Radix::of(gpu::ceil_div<std::int64_t>(shape.rows, block.rows)),
+      .vector_blocks = view::Radix::of(gpu::ceil_div<std::int64_t>(shape.vectors, block.vectors)),
+      .row_blocks = view::Radix::of(gpu::ceil_div<std::int64_t>(shape.rows, block.rows)),
       .row_stride = a.strides[1],
       .a = matrices_of(a),
       .x = vectors_of(x, a, all_vectors),

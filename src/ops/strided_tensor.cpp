@@ -24,9 +24,9 @@ Tensor dense(void* data, Type type, std::initializer_list<std::int64_t> sizes) {
 namespace ops {
 namespace {
 
-using gpu::view::Element;
-using gpu::view::Operand;
 using text::cat;
+using view::Element;
+using view::Operand;
 
 std::string describe(const std::array<std::int64_t, 4>& sizes) {
   return cat("[", sizes[0], ", ", sizes[1], ", ", sizes[2], ", ", sizes[3], "]");
@@ -102,7 +102,7 @@ void Check::tensor(const char* name, const Tensor& tensor, Types types) const {
   }
   if (is_empty(tensor)) return;
   if (!given(tensor)) refuse("its data is null");
-  const int alignment = gpu::view::block_alignment(block_bytes(tensor.type));
+  const int alignment = view::block_alignment(block_bytes(tensor.type));
   bool aligned = is_aligned(tensor.data, alignment);
   for (int d = 0; d < 4; ++d) {
     if (tensor.sizes[d] == 1) continue;
@@ -174,7 +174,7 @@ Operand operand_of(const Tensor& tensor, std::initializer_list<Axis> axes, std::
     if (divisor == 1) {
       operand.stride = jump;
     } else if (jump != 0) {
-      operand.terms[operand.term_count++] = {gpu::view::Divisor::of(divisor), jump};
+      operand.terms[operand.term_count++] = {view::Divisor::of(divisor), jump};
     }
   }
   return operand;

@@ -11,6 +11,8 @@
 
 namespace kiln::ops {
 
+namespace view = gpu::view;
+
 /// Of one dimension, and of an operation's rows. Kernels count both in 32 bits; addresses have 64.
 inline constexpr std::int64_t kLargestCount = std::int64_t{1} << 30;
 
@@ -55,7 +57,7 @@ struct Axis {
 };
 
 /// It is wide if its rows have no gaps and are aligned to `vector` elements.
-[[nodiscard]] gpu::view::Operand operand_of(const Tensor& tensor, std::initializer_list<Axis> axes, std::int64_t rows,
-                                            int vector = 4);
+[[nodiscard]] view::Operand operand_of(const Tensor& tensor, std::initializer_list<Axis> axes, std::int64_t rows,
+                                       int vector = 4);
 
 }  // namespace kiln::ops
