@@ -59,6 +59,9 @@ struct ElementwiseArguments {
   Lookup lookup;
 };
 
+// When quantising, so many lanes make a block.
+constexpr int kBlockLanes = 4;
+
 // Between floats and blocks. The lookup, if there is one, is into the blocks.
 struct BlockArguments {
   Chunks chunks;

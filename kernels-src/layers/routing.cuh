@@ -14,21 +14,27 @@ KILN_INLINE float softmax_among(bool member, float score) {
   return sum == 0 ? 0 : __fdividef(weight, sum);
 }
 
+// Integers in the order of the floats. A NaN counts as minus infinity, and every key is above 0.
+KILN_INLINE u32 sort_key(float value) {
+  const u32 bits = as_bits(value == value ? value : minus_infinity());
+  return bits >> 31U != 0 ? ~bits : bits | 0x80000000U;
+}
+
 // How many experts come before this thread's. Counting takes one barrier, where finding the best again and again would
-// take a reduction for each slot. A NaN comes last, so the ranks are distinct whatever the keys.
-KILN_INLINE int rank_of(float key, int experts) {
-  __shared__ float4 keys[RoutingArguments::kMaxExperts / 4];
-  const int expert = threadIdx.x;
-  if (key != key || expert >= experts) key = minus_infinity();
-  reinterpret_cast<float*>(keys)[expert] = key;
+// take a reduction for each slot. Equal keys go by number, so the ranks are distinct whatever the scores.
+KILN_INLINE int rank_of(float score, int experts) {
+  __shared__ uint4 keys[RoutingArguments::kMaxExperts / 4];
+  const int expert = threadIdx.x, own = expert / 4;
+  const u32 key = expert < experts ? sort_key(score) : 0;
+  reinterpret_cast<u32*>(keys)[expert] = key;
   __syncthreads();
-  int rank = 0;
-#pragma unroll 4
-  for (int first = 0; first < experts; first += 4) {
-    const float4 four = keys[first / 4];
-    const float others[4] = {four.x, four.y, four.z, four.w};
-    KILN_UNROLL
-    for (int i = 0; i < 4; i++) rank += first + i < expert ? others[i] >= key : others[i] > key;
+  const uint4 near = keys[own];
+  int rank = (expert % 4 > 0 && near.x == key) + (expert % 4 > 1 && near.y == key) + (expert % 4 > 2 && near.z == key);
+#pragma unroll 8
+  for (int i = 0; i < blockDim.x / 4; i++) {
+    const uint4 four = keys[i];
+    const u32 bar = i < own ? key - 1 : key;
+    rank += (four.x > bar) + (four.y > bar) + (four.z > bar) + (four.w > bar);
   }
   return rank;
 }

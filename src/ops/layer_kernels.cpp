@@ -38,6 +38,7 @@ constexpr Entry kEntries[] = {
     {"norm with residual and bias", "norm", "normalize<Access::f32, true>"},
     {"general softmax", "softmax", "softmax<Access::any>"},
     {"softmax", "softmax", "softmax<Access::f32>"},
+    {"softmax of long rows", "softmax", "long_softmax<Access::f32>"},
     {"general rope", "rope", "rope<Access::any>"},
     {"rope", "rope", "rope<Access::f32>"},
     {"general sum of experts", "combine", "combine_experts<Access::any>"},

@@ -29,6 +29,7 @@ enum class LayerKernel {
   norm_with_extras,
   softmax_general,
   softmax,
+  long_softmax,
   rope_general,
   rope,
   combine_general,

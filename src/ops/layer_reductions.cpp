@@ -72,9 +72,11 @@ void softmax(const Device& device, const Softmax& operation) {
       .mask = space.repeated(mask),
       .sinks = space.repeated(one_a_row(one_a_row(operation.sinks))),
   };
-  const bool fast = space.fits_team(view::kMaxTeam) && space.fast({&a.y, &a.x}) && space.fast({&a.mask}, false);
-  layer_kernel(device, fast ? LayerKernel::softmax : LayerKernel::softmax_general)
-      .launch(space.in_teams(operation.stream, view::kMaxTeam), a);
+  LayerKernel kernel = LayerKernel::softmax_general;
+  if (space.fast({&a.y, &a.x}) && space.fast({&a.mask}, false)) {
+    kernel = space.fits_team(view::kMaxTeam) ? LayerKernel::softmax : LayerKernel::long_softmax;
+  }
+  layer_kernel(device, kernel).launch(space.in_teams(operation.stream, view::kMaxTeam), a);
 }
 
 void sum_rows(const Device& device, const Tensor& y, const Tensor& x, Stream stream) {

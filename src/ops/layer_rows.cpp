@@ -61,9 +61,7 @@ void check_table(const Check& check, const Tensor& table, const Tensor& rows, co
 
 void launch_blocks(const Device& device, const RowSpace& space, Format format, BlockKernel kernel,
                    BlockArguments arguments, Stream stream) {
-  constexpr int kLanesOfABlock = 8;
-  const Launch launch = kernel == BlockKernel::quantize ? space.in_chunks(arguments.chunks, stream, 4, kLanesOfABlock)
-                                                        : space.in_chunks(arguments.chunks, stream, view::kRunLength);
+  const Launch launch = space.in_chunks(arguments.chunks, stream, view::kRunLength, view::kBlockLanes);
   block_kernel(device, format, kernel).launch(launch, arguments);
 }
 

@@ -4,7 +4,7 @@
 
 #include "ops/layer_fixture.hpp"
 
-namespace kiln::testing {
+namespace kiln::test {
 namespace {
 
 constexpr double kError = 2e-6;
@@ -51,8 +51,8 @@ double reference(const Step& step, double v, double operand) {
 class Elementwise : public OnGpu {
  protected:
   /// The steps that take an operand get `first`, then `second`.
-  ::testing::AssertionResult is_right(Mirror y, const Mirror& x, std::vector<Step> steps, const Mirror& first,
-                                      const Mirror& second) {
+  testing::AssertionResult is_right(Mirror y, const Mirror& x, std::vector<Step> steps, const Mirror& first,
+                                    const Mirror& second) {
     std::vector<const Mirror*> operands;
     const Mirror* next = &first;
     for (Step& step : steps) {
@@ -147,4 +147,4 @@ TEST(ElementwiseArguments, ThatAreEmptyNeedNoKernel) {
 }
 
 }  // namespace
-}  // namespace kiln::testing
+}  // namespace kiln::test

@@ -4,7 +4,7 @@
 
 #include "ops/layer_fixture.hpp"
 
-namespace kiln::testing {
+namespace kiln::test {
 namespace {
 
 using Experts = OnGpu;
@@ -72,7 +72,7 @@ TEST_F(Experts, AreDistinctAndSortedDespiteTiesAndNans) {
   Mirror experts = blank(Integer::i32, logits.sizes());
   select_experts(device(), {.experts = experts, .logits = logits, .scoring = Scoring::none, .stream = stream()});
   experts.fetch();
-  EXPECT_THAT(experts.values(), ::testing::ElementsAre(2, 5, 0, 3, 1, 4, 6));
+  EXPECT_THAT(experts.values(), testing::ElementsAre(2, 5, 0, 3, 1, 4, 6));
 }
 
 TEST_F(Experts, AreCombinedByTheirWeights) {
@@ -111,4 +111,4 @@ TEST(ExpertArguments, AreRefusedWithTheRule) {
 }
 
 }  // namespace
-}  // namespace kiln::testing
+}  // namespace kiln::test

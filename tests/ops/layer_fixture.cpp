@@ -7,7 +7,7 @@
 #include "measure/random.hpp"
 #include "ops/strided_tensor.hpp"
 
-namespace kiln::testing {
+namespace kiln::test {
 namespace {
 
 constexpr std::byte kPoison{0xFF};
@@ -133,11 +133,11 @@ std::vector<std::byte> Mirror::fetch() {
   return dense;
 }
 
-::testing::AssertionResult Mirror::is(const std::function<double(const Index&)>& expected, double error) {
+testing::AssertionResult Mirror::is(const std::function<double(const Index&)>& expected, double error) {
   fetch();
   const bool half = ops::is(tensor_, Format::f16);
   const double rounding = half ? 0x1p-11 : ops::is(tensor_, Format::bf16) ? 0x1p-8 : 0;
-  auto failure = ::testing::AssertionFailure();
+  auto failure = testing::AssertionFailure();
   int wrong = 0;
   const double* next = values_.data();
   each_index(sizes(), [&](const Index& i) {
@@ -146,9 +146,9 @@ std::vector<std::byte> Mirror::fetch() {
     const double allowed = error * (1 + std::abs(want)) + rounding * std::abs(want) + (half ? 0x1p-25 : 0);
     if (got == want || (std::isnan(got) && std::isnan(want))) return;
     if (std::isfinite(want) && std::abs(got - want) <= allowed) return;
-    if (++wrong <= 3) failure << ::testing::PrintToString(i) << " is " << got << ", not " << want << "; ";
+    if (++wrong <= 3) failure << testing::PrintToString(i) << " is " << got << ", not " << want << "; ";
   });
-  return wrong == 0 ? ::testing::AssertionSuccess() : failure << wrong << " wrong in " << ops::describe(tensor_);
+  return wrong == 0 ? testing::AssertionSuccess() : failure << wrong << " wrong in " << ops::describe(tensor_);
 }
 
 void OnGpu::SetUp() {
@@ -163,4 +163,4 @@ Tensor imagined(Type type, std::initializer_list<std::int64_t> sizes) {
   return dense(&never_read, type, sizes);
 }
 
-}  // namespace kiln::testing
+}  // namespace kiln::test

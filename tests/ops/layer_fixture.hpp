@@ -11,7 +11,7 @@
 #include "kiln/layers.hpp"
 #include "measure/gpu.hpp"
 
-namespace kiln::testing {
+namespace kiln::test {
 
 using Index = std::array<std::int64_t, 4>;
 
@@ -46,7 +46,7 @@ class Mirror {
   std::vector<std::byte> fetch();
 
   /// Fetches. Each element may be off by `error` * (1 + |expected|), and by its type's rounding.
-  [[nodiscard]] ::testing::AssertionResult is(const std::function<double(const Index&)>& expected, double error);
+  [[nodiscard]] testing::AssertionResult is(const std::function<double(const Index&)>& expected, double error);
 
   void assign(const std::vector<std::byte>& dense);
 
@@ -61,7 +61,7 @@ class Mirror {
 };
 
 /// Skips without a GPU.
-class OnGpu : public ::testing::Test {
+class OnGpu : public testing::Test {
  protected:
   void SetUp() override;
   [[nodiscard]] const Device& device() const { return gpu_->device(); }
@@ -84,6 +84,6 @@ class OnGpu : public ::testing::Test {
 Device profile_only();
 Tensor imagined(Type type, std::initializer_list<std::int64_t> sizes);
 
-inline auto Refused(const std::string& words) { return ::testing::ThrowsMessage<Error>(::testing::HasSubstr(words)); }
+inline auto Refused(const std::string& words) { return testing::ThrowsMessage<Error>(testing::HasSubstr(words)); }
 
-}  // namespace kiln::testing
+}  // namespace kiln::test

@@ -8,7 +8,7 @@
 #include "ops/layer_kernels.hpp"
 #include "ops/layer_space.hpp"
 
-namespace kiln::testing {
+namespace kiln::test {
 namespace {
 
 constexpr int kRuns = 10'000;
@@ -129,4 +129,4 @@ TEST_F(PdlChain, GivesOtherBitsAfterADelayedProducerOnceTheWaitIsRemoved) {
 }
 
 }  // namespace
-}  // namespace kiln::testing
+}  // namespace kiln::test

@@ -4,7 +4,7 @@
 #include "measure/random.hpp"
 #include "ops/layer_fixture.hpp"
 
-namespace kiln::testing {
+namespace kiln::test {
 namespace {
 
 constexpr std::int64_t kColumns = 96;
@@ -69,4 +69,4 @@ TEST_F(Quantize, GivesTheBitsOfGgmlsReferenceQuantisers) {
 }
 
 }  // namespace
-}  // namespace kiln::testing
+}  // namespace kiln::test

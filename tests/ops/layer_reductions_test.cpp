@@ -4,10 +4,10 @@
 
 #include "ops/layer_fixture.hpp"
 
-namespace kiln::testing {
+namespace kiln::test {
 namespace {
 
-constexpr std::int64_t kLengths[] = {1, 4, 37, 64, 128, 516, 1000, 4096, 8192, 8196, 16384, 20001};
+constexpr std::int64_t kLengths[] = {1, 4, 37, 64, 128, 516, 1000, 4096, 8192, 8196, 16384, 20001, 40004};
 
 /// Calls `whole_row` once for each row, at its first element, and answers from what it gave.
 std::function<double(const Index&)> by_rows(std::function<std::vector<double>(Index)> whole_row) {
@@ -83,8 +83,8 @@ TEST_F(Normalize, KeepsASmallVarianceBesideALargeMean) {
 class SoftmaxOfRows : public OnGpu {
  protected:
   /// Errors count in proportion to each weight, so both sides are logarithms.
-  static ::testing::AssertionResult has_shares(Mirror y, const std::function<double(const Index&)>& score,
-                                               const Mirror* sinks = nullptr) {
+  static testing::AssertionResult has_shares(Mirror y, const std::function<double(const Index&)>& score,
+                                             const Mirror* sinks = nullptr) {
     const auto logarithms = by_rows([&](Index i) {
       std::vector<double> row = row_of(y.sizes()[0], i, score);
       const double sink = sinks != nullptr ? (*sinks)({i[2]}) : -HUGE_VAL;
@@ -126,7 +126,7 @@ TEST_F(SoftmaxOfRows, AppliesTheMaskAlibiAndSinks) {
 }
 
 TEST_F(SoftmaxOfRows, GivesZerosWhereAllIsMaskedAndIgnoresMaskedNans) {
-  for (const std::int64_t length : {256, 257}) {
+  for (const std::int64_t length : {256, 257, 20000}) {
     const auto masked = [](const Index& i) { return i[0] >= 100 * i[1]; };
     const Mirror x = blank(Format::f32, {length, 3, 1, 1}).fill([&](const Index& i) { return masked(i) ? NAN : 1.0; });
     const Mirror mask = blank(Format::f16, x.sizes()).fill([&](const Index& i) { return masked(i) ? -HUGE_VAL : 0; });
@@ -137,7 +137,7 @@ TEST_F(SoftmaxOfRows, GivesZerosWhereAllIsMaskedAndIgnoresMaskedNans) {
 }
 
 TEST_F(SoftmaxOfRows, KeepsPaddingOutOfTheMaximum) {
-  for (const std::int64_t length : {257, 260}) {
+  for (const std::int64_t length : {257, 260, 20000}) {
     const Mirror x = blank(Format::f32, {length, 1, 1, 1}).fill([](const Index& i) { return i[0] % 5 - 100000; });
     const Mirror y = blank(Format::f32, x.sizes());
     softmax(device(), {.y = y, .x = x, .stream = stream()});
@@ -180,4 +180,4 @@ TEST(ReductionArguments, AreRefusedWithTheRule) {
 }
 
 }  // namespace
-}  // namespace kiln::testing
+}  // namespace kiln::test

@@ -4,7 +4,7 @@
 
 #include "ops/layer_fixture.hpp"
 
-namespace kiln::testing {
+namespace kiln::test {
 namespace {
 
 /// Frequencies are f32, so an angle is off by about its size times 2^-22.
@@ -150,4 +150,4 @@ TEST(RopeArguments, AreRefusedWithTheRule) {
 }
 
 }  // namespace
-}  // namespace kiln::testing
+}  // namespace kiln::test

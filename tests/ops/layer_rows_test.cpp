@@ -3,7 +3,7 @@
 #include "measure/random.hpp"
 #include "ops/layer_fixture.hpp"
 
-namespace kiln::testing {
+namespace kiln::test {
 namespace {
 
 constexpr Format kFloats[] = {Format::f32, Format::f16, Format::bf16};
@@ -50,7 +50,7 @@ TEST_F(Copy, RoundsToTheNearestEvenAndTruncatesToIntegers) {
     y.fetch();
     return y.values();
   };
-  using ::testing::ElementsAre;
+  using testing::ElementsAre;
   EXPECT_THAT(converted(Format::f32, {2049, 2051, 1e6, 0x1p-24}, Format::f16),
               ElementsAre(2048, 2052, HUGE_VAL, 0x1p-24));
   EXPECT_THAT(converted(Format::f32, {257, 259, -257.5, 3.4e38}, Format::bf16), ElementsAre(256, 260, -258, HUGE_VAL));
@@ -90,7 +90,7 @@ class Rows : public OnGpu {
   }
 };
 
-class RowsOf : public Rows, public ::testing::WithParamInterface<Format> {
+class RowsOf : public Rows, public testing::WithParamInterface<Format> {
  protected:
   static std::int64_t columns() {
     return block_length(GetParam()) == 1 ? 301 : (256 / block_length(GetParam()) + 3) * block_length(GetParam());
@@ -119,7 +119,7 @@ TEST_P(RowsOf, RepackedWeightsAreDecodedExactly) {
   EXPECT_TRUE(y.is([&](const Index& i) { return looked_up(table, rows, i); }, 0));
 }
 
-INSTANTIATE_TEST_SUITE_P(, RowsOf, ::testing::ValuesIn(formats().begin(), formats().end()),
+INSTANTIATE_TEST_SUITE_P(, RowsOf, testing::ValuesIn(formats().begin(), formats().end()),
                          [](const auto& test) { return std::string(name(test.param)); });
 
 TEST_F(Rows, ThatAreSetLeaveTheOthersAlone) {
@@ -190,4 +190,4 @@ TEST(RowsArguments, AreRefusedWithTheRule) {
 }
 
 }  // namespace
-}  // namespace kiln::testing
+}  // namespace kiln::test

@@ -7,7 +7,7 @@
 #include "ops/layer_fixture.hpp"
 #include "ops/strided_tensor.hpp"
 
-namespace kiln::testing {
+namespace kiln::test {
 namespace {
 
 using ops::StridedKernel;
@@ -69,4 +69,4 @@ TEST(StridedOperand, NeedsNoDivisionWithoutGaps) {
 }
 
 }  // namespace
-}  // namespace kiln::testing
+}  // namespace kiln::test

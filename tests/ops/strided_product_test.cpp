@@ -5,7 +5,7 @@
 #include "measure/accuracy.hpp"
 #include "ops/layer_fixture.hpp"
 
-namespace kiln::testing {
+namespace kiln::test {
 namespace {
 
 using ops::StridedKernel;
@@ -31,8 +31,8 @@ class StridedProduct : public OnGpu {
       }
       const measure::Deviation deviation = measure::summarize(tokens, sizes[0]);
       EXPECT_TRUE(deviation.within(measure::tolerance(Precision::f16, Format::f16)))
-          << "kernel " << kernel << ", " << ::testing::PrintToString(a.sizes()) << " by "
-          << ::testing::PrintToString(x.sizes()) << ": " << deviation.squared << ", " << deviation.worst << "; element "
+          << "kernel " << kernel << ", " << testing::PrintToString(a.sizes()) << " by "
+          << testing::PrintToString(x.sizes()) << ": " << deviation.squared << ", " << deviation.worst << "; element "
           << worst << " is " << y.values()[worst] << ", not " << expected[worst];
     }
   }
@@ -53,7 +53,7 @@ class StridedProduct : public OnGpu {
   }
 };
 
-class StridedFormat : public StridedProduct, public ::testing::WithParamInterface<Format> {};
+class StridedFormat : public StridedProduct, public testing::WithParamInterface<Format> {};
 
 TEST_P(StridedFormat, IsRightInEveryLayoutWithBroadcasting) {
   const std::int64_t block = block_length(GetParam());
@@ -70,7 +70,7 @@ TEST_P(StridedFormat, IsRightOverSeveralRaggedTiles) {
   expect_right(random(GetParam(), {columns, 261, 1, 1}), random(Format::f32, {columns, 133, 1, 1}));
 }
 
-INSTANTIATE_TEST_SUITE_P(, StridedFormat, ::testing::ValuesIn(formats().begin(), formats().end()),
+INSTANTIATE_TEST_SUITE_P(, StridedFormat, testing::ValuesIn(formats().begin(), formats().end()),
                          [](const auto& test) { return std::string(name(test.param)); });
 
 TEST_F(StridedProduct, IgnoresNanBytesAfterRaggedRows) {
@@ -139,7 +139,7 @@ TEST_F(StridedProduct, ReachesPastFourGibibytes) {
     gpu().poison(last, sizeof(values));
     ops::strided_product(device(), y, spread(a, 0), spread(x, 1024), stream(), static_cast<StridedKernel>(kernel));
     gpu().download(std::as_writable_bytes(std::span(values)), last);
-    EXPECT_THAT(values, ::testing::ElementsAre(64 * 6, 64 * 6 * 2, 64 * 6 * 3)) << "kernel " << kernel;
+    EXPECT_THAT(values, testing::ElementsAre(64 * 6, 64 * 6 * 2, 64 * 6 * 3)) << "kernel " << kernel;
   }
 }
 
@@ -167,4 +167,4 @@ TEST(StridedArguments, AreRefusedWithTheOperandAndTheRule) {
 }
 
 }  // namespace
-}  // namespace kiln::testing
+}  // namespace kiln::test
