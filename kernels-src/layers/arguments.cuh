@@ -72,7 +72,7 @@ struct BlockArguments {
 // The fast kernels that reduce a row keep it in registers, this many quads a thread.
 constexpr int kHeldQuads = 4;
 constexpr int kMaxTeam = 1024;
-constexpr int kMaxNormTeam = 512;  // it holds more rows
+constexpr int kMaxHeavyTeam = 512;  // for kernels that may need more than 64 registers
 
 struct NormArguments {
   int rows, length;

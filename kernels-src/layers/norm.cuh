@@ -7,7 +7,7 @@ namespace kiln::gpu::view {
 
 // Without Extras there is no residual, sum or bias, and more rows fit in the registers.
 template <Access A, bool Extras>
-__global__ void __launch_bounds__(kMaxNormTeam, Extras ? 1 : 2) normalize(const NormArguments args) {
+__global__ void __launch_bounds__(kMaxHeavyTeam, Extras ? 1 : 2) normalize(const NormArguments args) {
   allow_next_kernel();
   const int length = team_row() < args.rows ? args.length : 0;
   const auto row = [&](const Operand& operand) { return operand.row(team_row(), length); };

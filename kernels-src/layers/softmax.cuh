@@ -81,7 +81,7 @@ __global__ void __launch_bounds__(kMaxTeam, 1) softmax(const SoftmaxArguments ar
 // For aligned rows that the registers cannot hold. It reads them twice, and keeps each thread's sum relative to that
 // thread's maximum so far.
 template <Access A>
-__global__ void __launch_bounds__(kMaxTeam, 1) long_softmax(const SoftmaxArguments args) {
+__global__ void __launch_bounds__(kMaxHeavyTeam, 1) long_softmax(const SoftmaxArguments args) {
   allow_next_kernel();
   const SoftmaxRow<A> row(args);
   const int stretch = 4 * kHeldQuads * blockDim.x;

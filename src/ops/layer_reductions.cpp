@@ -34,11 +34,11 @@ void normalize(const Device& device, const Norm& norm) {
       .bias = space.repeated(norm.bias),
   };
   LayerKernel kernel = LayerKernel::norm_general;
-  if (space.fits_team(view::kMaxNormTeam) && space.fast({&a.y, &a.x, &a.residual, &a.sum, &a.weight, &a.bias})) {
+  if (space.fits_team(view::kMaxHeavyTeam) && space.fast({&a.y, &a.x, &a.residual, &a.sum, &a.weight, &a.bias})) {
     const bool extras = given(norm.residual) || given(norm.sum) || given(norm.bias);
     kernel = extras ? LayerKernel::norm_with_extras : LayerKernel::norm;
   }
-  layer_kernel(device, kernel).launch(space.in_teams(norm.stream, view::kMaxNormTeam), a);
+  layer_kernel(device, kernel).launch(space.in_teams(norm.stream, view::kMaxHeavyTeam), a);
 }
 
 void softmax(const Device& device, const Softmax& operation) {
@@ -76,7 +76,8 @@ void softmax(const Device& device, const Softmax& operation) {
   if (space.fast({&a.y, &a.x}) && space.fast({&a.mask}, false)) {
     kernel = space.fits_team(view::kMaxTeam) ? LayerKernel::softmax : LayerKernel::long_softmax;
   }
-  layer_kernel(device, kernel).launch(space.in_teams(operation.stream, view::kMaxTeam), a);
+  const int team = kernel == LayerKernel::long_softmax ? view::kMaxHeavyTeam : view::kMaxTeam;
+  layer_kernel(device, kernel).launch(space.in_teams(operation.stream, team), a);
 }
 
 void sum_rows(const Device& device, const Tensor& y, const Tensor& x, Stream stream) {
