@@ -1,0 +1,93 @@
+"""Random tensors in GGUF's block formats, quick enough for files of many gigabytes."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+import gguf
+from gguf import GGMLQuantizationType as Format
+
+Bytes = NDArray[np.uint8]
+
+# A matrix repeats a pool of about a million weights. The count is prime, so that successive rows start at different
+# places in the pool.
+POOL_SUPERBLOCKS = 4099
+SUPERBLOCK = 256
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """Weights of the given mean and deviation. The shape has the length of a row last."""
+
+    name: str
+    shape: tuple[int, ...]
+    format: Format = Format.F32
+    deviation: float = 0.1
+    mean: float = 0.0
+
+    @property
+    def byte_shape(self) -> tuple[int, ...]:
+        return tuple(gguf.quant_shape_to_byte_shape(self.shape, self.format))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.byte_shape)
+
+
+def matrix(name: str, shape: tuple[int, ...], format: Format) -> Tensor:
+    """A matrix whose products are about as large as its inputs."""
+    return Tensor(f"{name}.weight", shape, format, deviation=shape[-1] ** -0.5)
+
+
+def gain(name: str, length: int) -> Tensor:
+    return Tensor(f"{name}.weight", (length,), mean=1.0)
+
+
+def bias(name: str, *shape: int) -> Tensor:
+    return Tensor(f"{name}.bias", shape)
+
+
+def _random_k_blocks(format: Format, deviation: float, rng: np.random.Generator) -> Bytes:
+    """The gguf package cannot encode K-quants, but any bytes are a valid block once its f16 scales are finite."""
+    blocks = rng.integers(0, 256, (POOL_SUPERBLOCKS, gguf.GGML_QUANT_SIZES[format][1]), dtype=np.uint8)
+    scales = rng.uniform(0.5, 1.0, (POOL_SUPERBLOCKS, 1))
+    if format == Format.Q4_K:
+        # The second scale is the minimum's: half of the quants' range centres the weights on zero.
+        fields, scales = slice(0, 4), scales * [1.0, 7.5]
+    else:
+        fields = slice(-2, None)
+    blocks[:, fields] = scales.astype("<f2").view(np.uint8)
+    scales = scales * (deviation / float(gguf.dequantize(blocks, format).std()))
+    blocks[:, fields] = scales.astype("<f2").view(np.uint8)
+    return blocks
+
+
+class RandomWeights:
+    """Gives the bytes of tensors; the same seed and the same order of requests give the same bytes."""
+
+    def __init__(self, seed: int) -> None:
+        self._rng = np.random.default_rng(seed)
+        self._pool = functools.cache(self._make_pool)
+        self._tiled = functools.cache(self._make_tiled)
+
+    def bytes_of(self, tensor: Tensor) -> Bytes:
+        if tensor.format == Format.F32:
+            values = self._rng.normal(tensor.mean, tensor.deviation, tensor.shape)
+            return values.astype("<f4").view(np.uint8)
+        size = tensor.size
+        superblock_bytes = self._pool(tensor.format, tensor.deviation).shape[1]
+        start = int(self._rng.integers(POOL_SUPERBLOCKS)) * superblock_bytes
+        return self._tiled(tensor.format, tensor.deviation, size)[start : start + size].reshape(tensor.byte_shape)
+
+    def _make_pool(self, format: Format, deviation: float) -> Bytes:
+        if format in (Format.Q4_K, Format.Q6_K):
+            return _random_k_blocks(format, deviation, self._rng)
+        values = self._rng.normal(0.0, deviation, (POOL_SUPERBLOCKS, SUPERBLOCK)).astype(np.float32)
+        return gguf.quantize(values, format).view(np.uint8)
+
+    def _make_tiled(self, format: Format, deviation: float, size: int) -> Bytes:
+        pool = self._pool(format, deviation).ravel()
+        return np.tile(pool, size // pool.size + 2)
