@@ -6,6 +6,7 @@
 #include "ops/attention_operands.hpp"
 #include "ops/attention_plan.hpp"
 #include "ops/catalogue.hpp"
+#include "ops/layer_kernels.hpp"
 #include "platform/text.hpp"
 
 namespace kiln::api {
@@ -30,33 +31,41 @@ std::vector<Ladder> ladders_of(const Problem& problem, const Profile& profile) {
     return ops::attention_ladders(profile, format("kv_format"), format("value_format"),
                                   static_cast<int>(value("head_size")));
   }
+  if (problem.operation == "layers") return ops::layer_ladders();
+  if (problem.operation == "views") return ops::view_ladders(format("format"));
+  if (problem.operation == "weight_rows") return {ops::weight_rows_ladder(format("format"))};
   throw Error(ErrorCode::bad_file, text::cat("this kiln has no operation '", problem.operation, "'; record again"));
 }
 
-Problem matmul_problem(const WeightsShape& shape) {
-  return {"matmul",
-          {{"format", static_cast<int>(shape.format)},
-           {"rows", shape.rows},
-           {"columns", shape.columns},
-           {"matrices", shape.matrices}}};
+void add_weights(std::vector<Problem>& problems, const WeightsShape& shape) {
+  const int format = static_cast<int>(shape.format);
+  problems.push_back(
+      {"matmul", {{"format", format}, {"rows", shape.rows}, {"columns", shape.columns}, {"matrices", shape.matrices}}});
+  problems.push_back({"weight_rows", {{"format", format}}});
 }
 
-void add_attention(std::vector<Problem>& problems, std::span<const Format> kv_formats, std::vector<int> head_sizes) {
+/// Attention on these KV caches, and the rest of a layer.
+void add_layers(std::vector<Problem>& problems, std::span<const Format> kv_formats, std::vector<int> head_sizes) {
   if (head_sizes.empty()) head_sizes = {0};
   for (const Format format : kv_formats) {
     for (const int head_size : head_sizes) problems.push_back(ops::attention_problem(format, format, head_size));
+    problems.push_back(ops::view_problem(format));
   }
+  if (!kv_formats.empty()) problems.push_back({"layers"});
 }
 
 std::vector<Problem> problems_of(const WarmRequest& request) {
   std::vector<Problem> problems;
-  std::ranges::transform(request.weights, std::back_inserter(problems), matmul_problem);
-  add_attention(problems, request.kv_formats, request.head_sizes);
+  for (const WeightsShape& shape : request.weights) add_weights(problems, shape);
+  add_layers(problems, request.kv_formats, request.head_sizes);
   const bool names_nothing =
       request.weights.empty() && request.kv_formats.empty() && request.kernels.empty() && request.records.empty();
   if (request.general || names_nothing) {
-    for (const Format format : formats()) problems.push_back(matmul_problem({.format = format}));
-    add_attention(problems, ops::attention_formats, {});
+    for (const Format format : formats()) {
+      add_weights(problems, {.format = format});
+      problems.push_back(ops::view_problem(format));
+    }
+    add_layers(problems, ops::attention_formats, {});
   }
   return problems;
 }

@@ -12,6 +12,10 @@ namespace {
 
 using text::cat;
 
+/// NVRTC names internal symbols after the first plain external function or, if all are templates, after the process.
+/// With this one first, the same request gives the same cubin everywhere.
+constexpr std::string_view kAnchor = "extern \"C\" __device__ void kiln_anchor() {}\n";
+
 /// The text, preceded by a line that makes the compiler's messages name the user's file.
 std::string with_name(const SourceFile& file) {
   std::string name;
@@ -24,7 +28,8 @@ std::string with_name(const SourceFile& file) {
 
 cuda::Program program_of(const Request& request, const CodeInfo& info, const cuda::Nvrtc& nvrtc) {
   const Sources& sources = request.sources;
-  cuda::Program program{.source = with_name(sources.main), .options = request.options, .entry = request.entry};
+  cuda::Program program{
+      .source = cat(kAnchor, with_name(sources.main)), .options = request.options, .entry = request.entry};
   for (const SourceFile& header : sources.headers) program.headers[header.alias] = with_name(header);
   for (const EmbeddedFile* file : sources.embedded) program.headers[std::string(file->name)] = file->text;
 

@@ -65,6 +65,21 @@ TEST_F(KernelCache, SixteenProcessesCompileOneKernelOnce) {
   EXPECT_EQ(read(scratch / "compiles"), "x");
 }
 
+TEST_F(KernelCache, TwoProcessesMakeTheSameCubinOfATemplate) {
+  const Candidate candidate{.source =
+                                "static __device__ int table[4] = {1, 2, 3, 4};"
+                                "template <class T> __global__ void run(T* p) { *p = table[*p]++; }",
+                            .entry = "run<int>"};
+  for (const char* name : {"first", "second"}) {
+    in_child([&] {
+      options.cache_dir = scratch / name;
+      const Kernel kernel = start().target("sm_80").kernel(candidate);
+      write(scratch / name / "cubin", {reinterpret_cast<const char*>(kernel.code().data()), kernel.code().size()});
+    });
+  }
+  EXPECT_TRUE(read(scratch / "first/cubin") == read(scratch / "second/cubin"));
+}
+
 TEST_F(KernelCache, ABuilderKilledWithTheLockHeldHoldsNobodyUp) {
   const Signal compiled;
   Child builder([&] {

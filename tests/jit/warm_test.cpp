@@ -3,6 +3,7 @@
 #include <future>
 #include <thread>
 
+#include "api/catalogue.hpp"
 #include "jit/fixture.hpp"
 #include "ops/catalogue.hpp"
 
@@ -203,6 +204,20 @@ TEST_F(Warming, ABuiltInIsRecordedAsItsProblemAndThenMissesNothingOnAnotherGpu) 
       EXPECT_EQ(explain(server.device(gpu), problem).name, explain(with_compiler.device(gpu), problem).name);
     }
   }
+}
+
+TEST_F(Warming, EveryGeneralLadderCanBeRecordedAndReplayed) {
+  const Profile profile = parse_targets("sm_90")[0];
+  const auto general = api::catalogue_of({})(profile);
+  jit::Log log(LogLevel::warn, options.log);
+  jit::Recorder recorder(scratch / "record", log);
+  for (const jit::Ladder& ladder : general) recorder.add(ladder);
+  EXPECT_THAT(jit::read_record(scratch / "record").ladders, IsEmpty());
+
+  std::set<std::string> replayed;
+  for (const jit::Ladder& ladder : api::catalogue_of({.records = {scratch / "record"}})(profile))
+    replayed.insert(ladder.subject);
+  for (const jit::Ladder& ladder : general) EXPECT_TRUE(replayed.contains(ladder.subject)) << ladder.subject;
 }
 
 TEST_F(Warming, AMissWithCompilingOffIsRecordedSoThatReplayCuresIt) {
