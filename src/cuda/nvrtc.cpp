@@ -2,6 +2,7 @@
 
 #include <nvrtc.h>
 
+#include <algorithm>
 #include <memory>
 
 #include "cuda/search.hpp"
@@ -20,6 +21,20 @@ std::string_view without_deprecation(std::string_view log) {
   if (log.starts_with("nvrtc: warning: Architectures prior to"))
     log.remove_prefix(std::min(log.find('\n'), log.size()));
   return text::trim(log);
+}
+
+/// A folder that cannot exist.
+constexpr std::string_view kNowhere = "/dev/null/";
+
+/// The same headers under the same names, but with no file beside them.
+std::map<std::string, std::string> placed_nowhere(const std::map<std::string, std::string>& headers) {
+  std::map<std::string, std::string> placed;
+  for (const auto& [name, text] : headers) {
+    const std::string path = cat(kNowhere, "header-", placed.size());
+    placed[path] = text;
+    placed[name] = cat("#include \"", path, "\"\n");
+  }
+  return placed;
 }
 
 }  // namespace
@@ -54,18 +69,26 @@ std::vector<int> Nvrtc::architectures() const {
 }
 
 Compilation Nvrtc::compile(const Program& program) const {
+  // Headers on disk include their neighbours, and the option that allows that also opens the working directory to
+  // every text with a relative name.
+  const bool reads_disk = std::ranges::any_of(
+      program.options, [](const std::string& option) { return option.starts_with("--include-path="); });
+  const auto headers = reads_disk ? placed_nowhere(program.headers) : program.headers;
+  const std::string main_name = cat(reads_disk ? kNowhere : "", "kernel.cu");
+
   std::vector<const char*> names;
   std::vector<const char*> texts;
-  for (const auto& [name, text] : program.headers) {
+  for (const auto& [name, text] : headers) {
     names.push_back(name.c_str());
     texts.push_back(text.c_str());
   }
-  std::vector<const char*> options{"--no-source-include"};  // else it looks in the working directory
-  if (version_ >= 12090) options.push_back("--no-cache");   // else it starts the driver and keeps a cache of its own
+  std::vector<const char*> options;
+  if (!reads_disk) options.push_back("--no-source-include");
+  if (version_ >= 12090) options.push_back("--no-cache");  // else it starts the driver and keeps a cache of its own
   for (const std::string& option : program.options) options.push_back(option.c_str());
 
   nvrtcProgram handle = nullptr;
-  nvrtcResult result = KILN_NVRTC(nvrtcCreateProgram, &handle, program.source.c_str(), "kernel.cu",
+  nvrtcResult result = KILN_NVRTC(nvrtcCreateProgram, &handle, program.source.c_str(), main_name.c_str(),
                                   static_cast<int>(names.size()), texts.data(), names.data());
   const auto destroy = [this](nvrtcProgram owned) { KILN_NVRTC(nvrtcDestroyProgram, &owned); };
   const std::unique_ptr<_nvrtcProgram, decltype(destroy)> owner(handle, destroy);
@@ -93,6 +116,9 @@ Compilation Nvrtc::compile(const Program& program) const {
   };
   Compilation output{.succeeded = result == NVRTC_SUCCESS};
   output.log = without_deprecation(fetch_text("nvrtcGetProgramLogSize", "nvrtcGetProgramLog"));
+  if (const auto at = output.log.rfind(main_name); at != std::string::npos) {
+    output.log.replace(at, main_name.size(), "kernel.cu");
+  }
   if (!output.succeeded) {
     if (output.log.empty()) output.log = KILN_NVRTC(nvrtcGetErrorString, result);
     return output;
@@ -103,17 +129,6 @@ Compilation Nvrtc::compile(const Program& program) const {
   if (!program.entry.empty()) KILN_NVRTC(nvrtcGetLoweredName, handle, program.entry.c_str(), &symbol);
   if (symbol != nullptr) output.symbol = symbol;
   return output;
-}
-
-std::vector<std::filesystem::path> Nvrtc::toolkit_include_dirs() const {
-  const Path root = file_.parent_path().parent_path();
-  const Path above = root.parent_path();
-  std::error_code ignored;
-  // A toolkit or conda; NVIDIA's Python packages before CUDA 13; Debian.
-  for (const Path& folder : {root / "include", above / "cuda_runtime/include", above / "include"}) {
-    if (exists(folder / "cuda_fp16.h", ignored)) return {folder, folder / "cccl", above / "cuda_cccl/include"};
-  }
-  return {};
 }
 
 }  // namespace kiln::cuda

@@ -37,9 +37,6 @@ class Nvrtc {
   /// A fault of the program is in the result; a fault of the compiler throws.
   [[nodiscard]] Compilation compile(const Program& program) const;
 
-  /// The headers that were installed with this very compiler; another version's do not compile under it.
-  [[nodiscard]] std::vector<std::filesystem::path> toolkit_include_dirs() const;
-
  private:
   template <class Signature, class... Arguments>
   auto call(const char* symbol, Arguments... arguments) const;

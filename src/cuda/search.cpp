@@ -48,7 +48,9 @@ std::vector<Path> library_folders() {
   for (const std::optional<Path>& own : {platform::program_path(), platform::library_path()}) {
     if (!own) continue;
     folders.push_back(own->parent_path());
-    extend(folders, folders_below(own->parent_path().parent_path()));
+    const Path prefix = own->parent_path().parent_path();
+    extend(folders, folders_below(prefix));
+    folders.push_back(prefix / "lib/kiln-nvrtc");  // a package's own, which the system's loader must not see
   }
   extend(folders, platform::loader_folders());
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"}) {
@@ -80,6 +82,19 @@ std::vector<Path> find_libraries(std::span<const Path> folders, std::string_view
     }
   }
   return files;
+}
+
+std::vector<Path> toolkit_include_dirs(const Path& nvrtc) {
+  const Path root = nvrtc.parent_path().parent_path();
+  const Path above = root.parent_path();
+  std::error_code ignored;
+  // A toolkit or conda; NVIDIA's Python packages before CUDA 13; Debian.
+  for (const Path& folder : {root / "include", above / "cuda_runtime/include", above / "include"}) {
+    if (exists(folder / "cuda_fp16.h", ignored)) {
+      return {folder, folder / "cccl", above / "cuda_cccl/include", above / "cuda_nvcc/include"};
+    }
+  }
+  return {};
 }
 
 bool load_siblings(const Path& file, std::string_view prefix) {

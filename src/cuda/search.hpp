@@ -20,6 +20,9 @@ std::vector<Path> library_folders();
 /// Each distinct file named `prefix` ("libnvrtc.so") or that and a version, with links followed. Stubs are left out.
 std::vector<Path> find_libraries(std::span<const Path> folders, std::string_view prefix);
 
+/// The toolkit's headers that were installed with this NVRTC, if any were.
+std::vector<Path> toolkit_include_dirs(const Path& nvrtc);
+
 /// Loads such libraries beside `file`. NVRTC and cuBLAS ask for their companions by name, and some builds do not
 /// look in their own folder. Returns whether there was one.
 bool load_siblings(const Path& file, std::string_view prefix);

@@ -26,7 +26,7 @@ std::string with_name(const SourceFile& file) {
   return cat("#line 1 \"", name, "\"\n", file.text, '\n');
 }
 
-cuda::Program program_of(const Request& request, const CodeInfo& info, const cuda::Nvrtc& nvrtc) {
+cuda::Program program_of(const Request& request, const CodeInfo& info, const Compiler& compiler) {
   const Sources& sources = request.sources;
   cuda::Program program{
       .source = cat(kAnchor, with_name(sources.main)), .options = request.options, .entry = request.entry};
@@ -39,9 +39,21 @@ cuda::Program program_of(const Request& request, const CodeInfo& info, const cud
   if (request.builtin && info.compiler >= 12080) program.options.emplace_back("--minimal");
   for (const auto& folder : sources.include_dirs) program.options.push_back(cat("--include-path=", folder));
   if (sources.uses_toolkit && !request.builtin) {
-    for (const auto& folder : nvrtc.toolkit_include_dirs()) program.options.push_back(cat("--include-path=", folder));
+    for (const auto& folder : compiler.include_dirs) program.options.push_back(cat("--include-path=", folder));
   }
   return program;
+}
+
+/// NVRTC says only that it cannot open a file, and it may well be one of the toolkit's.
+std::string hint_for(std::string_view log, const Compiler& compiler) {
+  if (log.find(" open source file") == std::string_view::npos) return {};
+  if (!compiler.include_dirs.empty()) {
+    return cat("\nThe CUDA Toolkit's headers, and CCCL's if it is installed, were looked for in ",
+               compiler.include_dirs.front(), ".");
+  }
+  return cat("\nThe CUDA Toolkit's headers are not installed with ", compiler.file(),
+             ". If that file is one of them, install that version's toolkit, or NVIDIA's Python packages of its "
+             "runtime and CCCL, or point KILN_NVRTC at a toolkit.");
 }
 
 /// The kernel that was named, else all.
@@ -67,8 +79,8 @@ Code compile(const Request& request, const Assignment& assignment, Log& log) {
     return Error(ErrorCode::compile_failed, cat("cannot compile ", what, ":", why));
   };
 
-  const cuda::Compilation output = nvrtc.compile(program_of(request, info, nvrtc));
-  if (!output.succeeded) throw failure(cat('\n', output.log));
+  const cuda::Compilation output = nvrtc.compile(program_of(request, info, *assignment.compiler));
+  if (!output.succeeded) throw failure(cat('\n', output.log, hint_for(output.log, *assignment.compiler)));
   const std::string& image = info.target.kind == target::Target::Kind::ptx ? output.ptx : output.cubin;
   if (image.empty()) throw failure(" its options ask for code that must still be linked; drop them");
   if (!output.log.empty())
@@ -78,6 +90,7 @@ Code compile(const Request& request, const Assignment& assignment, Log& log) {
   const auto kernels = kernels_of(module, output.symbol);
   if (!request.entry.empty() && kernels.size() != 1)
     throw failure(cat(" ", request.entry, " is not a __global__ function"));
+  if (kernels.empty()) throw failure(" it has no __global__ function; name a template's instance as the entry");
   for (const std::string_view kernel : kernels) {
     const std::string fault = info.pdl           ? check_enrolled(module, kernel)
                               : request.enrolled ? ""

@@ -70,6 +70,14 @@ const std::vector<std::unique_ptr<Compiler>>& Compilers::all() {
     const auto place = std::ranges::find_if(compilers, is_older);
     compilers.insert(place, std::move(compiler));
   }
+  // One that came alone, as in a package, borrows the headers of an older one of its major version.
+  for (auto one = compilers.rbegin(); one != compilers.rend(); ++one) {
+    (*one)->include_dirs = cuda::toolkit_include_dirs((*one)->file());
+    if (!(*one)->include_dirs.empty() || one == compilers.rbegin()) continue;
+    const Compiler& older = **std::prev(one);
+    if (older.abilities().version / 1000 == (*one)->abilities().version / 1000)
+      (*one)->include_dirs = older.include_dirs;
+  }
   return found_.emplace(std::move(compilers));
 }
 

@@ -24,6 +24,9 @@ class Compiler {
   [[nodiscard]] const std::string& problem() const { return problem_; }  ///< empty if it works
   [[nodiscard]] const cuda::Nvrtc& load() const;
 
+  /// Of the toolkit's headers. Never those of a newer version, which do not compile under this one.
+  std::vector<std::filesystem::path> include_dirs;
+
  private:
   std::filesystem::path file_;
   target::Abilities abilities_;

@@ -17,7 +17,7 @@ using text::cat;
 constexpr std::size_t kMostBytes = 64 << 20;
 constexpr std::size_t kMostFiles = 10'000;
 
-/// Without a byte order mark or CRLF, so that a file has one key however it was saved.
+/// Without a byte order mark, and with line feeds alone, so that a file has one key however it was saved.
 std::string normalised(std::string_view text, std::string_view shown) {
   if (text.find('\0') != std::string_view::npos) {
     throw Error(ErrorCode::bad_file, cat(shown, " holds NUL bytes, so it is binary or UTF-16; save it as UTF-8"));
@@ -25,9 +25,10 @@ std::string normalised(std::string_view text, std::string_view shown) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   std::string clean;
   clean.reserve(text.size());
-  for (auto end = text.find("\r\n"); end != std::string_view::npos; end = text.find("\r\n")) {
+  for (auto end = text.find('\r'); end != std::string_view::npos; end = text.find('\r')) {
     clean += text.substr(0, end);
     text.remove_prefix(end + 1);
+    if (!text.starts_with('\n')) clean += '\n';
   }
   return clean += text;
 }

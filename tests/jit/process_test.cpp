@@ -86,9 +86,15 @@ TEST_F(Process, NeverTakesAHeaderFromTheWorkingDirectory) {
   write(scratch / "planted.h", "");
   in_child([&] {
     fs::current_path(scratch.path());
-    EXPECT_THAT(error_of(ErrorCode::compile_failed,
-                         [&] { (void)start().target("sm_80").kernel({.source = "#include \"planted.h\""}); }),
-                HasSubstr("planted.h"));
+    const std::string planted = "#include \"planted.h\"\n";
+    for (const char* version : {"11.8", "13.0"}) {
+      install({version});
+      for (const char* source : {planted.c_str(), "#include \"own.h\"", "#define OWN \"own.h\"\n#include OWN"}) {
+        const Candidate candidate{.source = source, .headers = {{"own.h", planted}}};
+        EXPECT_THAT(error_of(ErrorCode::compile_failed, [&] { (void)start().target("sm_80").kernel(candidate); }),
+                    HasSubstr("open source file \"planted.h\""));
+      }
+    }
   });
 }
 

@@ -66,7 +66,7 @@ TEST_F(Sources, HeadersOfOneNameInTwoFoldersStayApart) {
   write(scratch / "b/all.h", "#include \"own.h\"");
   write(scratch / "a/own.h", "#pragma once\nconstexpr int a = 1;");
   write(scratch / "b/own.h", "#pragma once\nconstexpr int b = 2;");
-  EXPECT_NO_THROW(build({.source = "#include <a/all.h>\n#include <b/all.h>\nstatic_assert(a + b == 3);",
+  EXPECT_NO_THROW(build({.source = "#include <a/all.h>\n#include <b/all.h>\nstatic_assert(a + b == 3);" + kEmptyKernel,
                          .include_dirs = {scratch.path()}}));
 }
 
@@ -94,12 +94,13 @@ TEST_F(Sources, AnEntryThatIsMissingOrNoKernelIsAnError) {
   EXPECT_THAT(compile_error({.source = kEmptyKernel, .entry = "absent"}), HasSubstr("absent"));
   EXPECT_THAT(compile_error({.source = "__device__ int data;", .entry = "&data"}),
               HasSubstr("not a __global__ function"));
+  EXPECT_THAT(compile_error({.source = "template <int> __global__ void run() {}"}), HasSubstr("template's instance"));
 }
 
 TEST_F(Sources, AByteOrderMarkAndCrlfMakeNoDifference) {
   const Candidate candidate = project(scratch / "a");
   build(candidate);
-  write(scratch / "a/include/lib/b.cuh", "\xEF\xBB\xBF#define VALUE 1\r\n");
+  write(scratch / "a/include/lib/b.cuh", "\xEF\xBB\xBF#define VALUE 1\r");
   write(candidate.file, "\xEF\xBB\xBF#include \"detail/a.cuh\"\r\n__global__ void run(int* p) { *p = VALUE; }\r\n");
   EXPECT_TRUE(build(candidate).from_cache());
   write(candidate.file, std::string("\xFF\xFE#\0i\0", 6));
@@ -134,6 +135,46 @@ TEST_F(Sources, ToolkitHeadersComeFromTheCompilersOwnFolder) {
   write(scratch / "toolkit/include/cuda_fp16.h", "struct __half {};");
   options.nvrtc = scratch / "toolkit";
   EXPECT_NO_THROW(build({.source = "#include <cuda_fp16.h>\n__global__ void run(__half) {}"}));
+}
+
+TEST_F(Sources, ACompilerThatCameAloneBorrowsTheHeadersOfItsMajorVersionOrSaysThatTheyAreMissing) {
+  const Candidate half{.source = "#include <cuda_fp16.h>\n__global__ void run(__half) {}"};
+  for (const char* folder : {"alone", "toolkit"}) {
+    fs::create_directories(scratch / folder / "lib");
+    for (const char* file : {"libnvrtc.so.11.2", "libnvrtc-builtins.so.11.8"}) {
+      fs::copy_file(toolkit("11.8") / "lib" / file, scratch / folder / "lib" / file);
+    }
+  }
+  write(scratch / "toolkit/include/cuda_fp16.h", "struct __half {};");
+  folders = {scratch / "alone/lib"};
+  EXPECT_THAT(compile_error(half), AllOf(HasSubstr("cuda_fp16.h"), HasSubstr("headers are not installed")));
+  folders = {toolkit("12.8") / "lib", scratch / "toolkit/lib"};
+  EXPECT_THAT(compile_error(half), HasSubstr("headers are not installed"));
+  folders = {scratch / "alone/lib", scratch / "toolkit/lib"};
+  EXPECT_NO_THROW(build(half));
+}
+
+TEST_F(Sources, HalvesCooperativeGroupsAndCubCompileAndThenNeedNoHeaders) {
+  if (!exists(toolkit("13.0") / "include/cccl/cub")) GTEST_SKIP() << "needs the headers that ./test installs";
+  const Candidate sum{
+      .source = R"(
+    #include "mine.h"
+    #include <cooperative_groups.h>
+    #include <cuda_fp16.h>
+    #include <cub/block/block_reduce.cuh>
+    // Σ, größe, 合計
+    __global__ void sum(float* y, const __half* x) {
+      using Reduce = cub::BlockReduce<float, 128>;
+      __shared__ Reduce::TempStorage storage;
+      const unsigned thread = cooperative_groups::this_thread_block().thread_rank();
+      const float total = Reduce(storage).Sum(__half2float(x[thread]));
+      if (thread == 0) *y = total;
+    })",
+      .headers = {{"mine.h", "#pragma once\n#include \"cuda_bf16.h\"\n#include \"mine.h\"\nstruct Once {};"}}};
+  EXPECT_FALSE(build(sum).from_cache());
+  install({"12.8"});
+  EXPECT_TRUE(build(sum).from_cache());
+  EXPECT_THAT(warnings, IsEmpty());
 }
 
 TEST_F(Sources, BadCandidatesAreRefusedByName) {
