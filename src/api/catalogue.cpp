@@ -54,10 +54,22 @@ void add_layers(std::vector<Problem>& problems, std::span<const Format> kv_forma
   if (!kv_formats.empty()) problems.push_back({"layers"});
 }
 
+/// Keys in one of these formats, and values in another.
+void add_mixed_caches(std::vector<Problem>& problems, std::span<const Format> kv_formats, std::vector<int> head_sizes) {
+  if (head_sizes.empty()) head_sizes = {0};
+  for (const Format keys : kv_formats) {
+    for (const Format values : kv_formats) {
+      if (keys == values) continue;
+      for (const int head_size : head_sizes) problems.push_back(ops::attention_problem(keys, values, head_size));
+    }
+  }
+}
+
 std::vector<Problem> problems_of(const WarmRequest& request) {
   std::vector<Problem> problems;
   for (const WeightsShape& shape : request.weights) add_weights(problems, shape);
   add_layers(problems, request.kv_formats, request.head_sizes);
+  add_mixed_caches(problems, request.kv_formats, request.head_sizes);
   const bool names_nothing =
       request.weights.empty() && request.kv_formats.empty() && request.kernels.empty() && request.records.empty();
   if (request.general || names_nothing) {

@@ -26,12 +26,21 @@ struct Arguments : TargetArguments {
   bool shared = false;
 };
 
-std::optional<int> head_size(const gguf::Model& model) {
-  auto size = model.parameter("attention.key_length");
-  const auto heads = model.parameter("attention.head_count").value_or(0);
-  if (!size && heads > 0) size = model.parameter("embedding_length").value_or(0) / heads;
-  if (!size || *size < 1 || *size > INT32_MAX) return std::nullopt;
-  return static_cast<int>(*size);
+/// Of the attention in one stack of layers, in which those with a sliding window may differ. A 0 stands for every size.
+std::vector<int> head_sizes(const gguf::Model& model, std::string_view stack) {
+  const auto parameter = [&](const std::string& name) { return model.parameter(text::cat(stack, name)); };
+  const auto heads = parameter("attention.head_count").value_or(0);
+  const auto implied = heads > 0 ? parameter("embedding_length").value_or(0) / heads : 0;
+
+  std::vector<int> sizes;
+  for (const std::string layers : {"", "_swa"}) {
+    const auto keys = parameter("attention.key_length" + layers).value_or(layers.empty() ? implied : 0);
+    const auto size = std::max(keys, parameter("attention.value_length" + layers).value_or(0));
+    if (size > 0 && size <= INT32_MAX) sizes.push_back(static_cast<int>(size));
+  }
+  // Some files count the heads layer by layer.
+  if (sizes.empty() && parameter("block_count")) sizes.push_back(0);
+  return sizes;
 }
 
 /// Returns the types that were skipped.
@@ -39,10 +48,10 @@ std::vector<std::string> add_model(WarmRequest& request, const std::string& file
   const gguf::Model model(file);
   const ModelWeights weights = find_weights(model, file);
   for (const auto& tensor : weights.distinct) request.weights.push_back(tensor.shape);
-  if (const auto size = head_size(model)) {
-    request.head_sizes.push_back(*size);
-    if (request.kv_formats.empty()) request.kv_formats.push_back(Format::f16);
+  for (const char* stack : {"", "vision.", "audio."}) {
+    for (const int size : head_sizes(model, stack)) request.head_sizes.push_back(size);
   }
+  if (!request.head_sizes.empty() && request.kv_formats.empty()) request.kv_formats.push_back(Format::f16);
   return weights.skipped_types;
 }
 

@@ -142,6 +142,7 @@ Record read_record(const std::filesystem::path& file) {
                       std::string_view(error.what()).substr(0, 200), "); remove the line or record again"));
     }
   }
+  if (seen.empty()) throw Error(ErrorCode::bad_file, cat(file, " holds no request; run the program with KILN_RECORD"));
   return record;
 }
 

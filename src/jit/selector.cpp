@@ -123,7 +123,9 @@ std::string Selector::cure_for_miss(const Ladder& ladder) const {
 
   if (settings.record) return cat("Run `", command, " --replay ", *settings.record, "` where NVRTC is installed.");
   if (ladder.builtin)
-    return cat("Run `", command, "` where NVRTC is installed; --model FILE.gguf adds a model's own shapes.");
+    return cat("Run `", command,
+               "` where NVRTC is installed; --model FILE.gguf limits it to one model, and "
+               "--kv-type K,V adds a KV cache of two formats.");
   return cat("Run the program once with KILN_RECORD=kernels.jsonl, then `", command,
              " --replay kernels.jsonl` where NVRTC is installed.");
 }

@@ -5,6 +5,8 @@
 #include <system_error>
 #include <thread>
 
+#include "platform/cores.hpp"
+
 namespace kiln::jit {
 namespace {
 
@@ -71,7 +73,7 @@ WarmResult warm(const WarmRequest& request, const Catalogue& catalogue, const st
   }
 
   Queue queue(plan, request);
-  const std::size_t wanted = request.jobs > 0 ? request.jobs : std::thread::hardware_concurrency();
+  const std::size_t wanted = request.jobs > 0 ? request.jobs : platform::usable_cores();
   {
     std::vector<std::jthread> helpers;
     try {

@@ -7,8 +7,10 @@
 namespace kiln::test {
 namespace {
 
+using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
+using testing::Not;
 
 class Warm : public ProgramTest {
  protected:
@@ -37,6 +39,27 @@ TEST_F(Warm, AModelIsCompiledOnceAndThenPassesTheCheck) {
   EXPECT_EQ(again.at("compiled"), 0);
   EXPECT_EQ(again.at("cached"), cold.at("compiled"));
   expect_failure(check, 0, "no kernels for iq1_s");
+}
+
+TEST_F(Warm, AModelNeedsItsLayersAndEachOfItsHeadSizesHoweverTheFileGivesThem) {
+  const auto missing = [&](const GgufWriter& model, const std::string& kv_types = "f16") {
+    model.save(folder_ / "model.gguf");
+    return kiln({"warm", "--model", "model.gguf", "--kv-type", kv_types, "--target", "86", "--check"}).out;
+  };
+  const auto has_size = [](const std::string& size) { return HasSubstr("(f16, head size " + size + ")"); };
+
+  const auto implied = small_model().u32("test.embedding_length", 1024).u32("test.attention.head_count", 8);
+  EXPECT_THAT(missing(implied), AllOf(HasSubstr("rope"), has_size("128"), Not(has_size("64")), Not(has_size("256"))));
+  EXPECT_THAT(missing(small_model().u32("test.attention.key_length", 256).u32("test.attention.key_length_swa", 64)),
+              AllOf(has_size("64"), Not(has_size("128")), has_size("256")));
+  EXPECT_THAT(
+      missing(small_model().u32("test.vision.embedding_length", 288).u32("test.vision.attention.head_count", 4)),
+      AllOf(has_size("128"), Not(has_size("64"))));
+  EXPECT_THAT(missing(implied, "q8_0,f16"), AllOf(HasSubstr("(q8_0 and f16,"), HasSubstr("(f16 and q8_0,")));
+
+  small_model().u32("test.block_count", 2).save(folder_ / "model.gguf");
+  EXPECT_THAT(kiln({"warm", "--model", "model.gguf", "--target", "86", "--check"}).out,
+              AllOf(HasSubstr("rope"), has_size("64"), has_size("128"), has_size("256")));
 }
 
 TEST_F(Warm, ATargetThatNoCompilerServesIsSkippedUnlessStrict) {

@@ -238,6 +238,9 @@ TEST_F(Warming, ABadRecordIsRefusedWithItsLine) {
     EXPECT_THAT(error_of(ErrorCode::bad_file, [&] { warm("sm_80", {.records = {scratch / "record"}}); }),
                 HasSubstr("line 3"));
   }
+  write(scratch / "record", "\n");
+  EXPECT_THAT(error_of(ErrorCode::bad_file, [&] { warm("sm_80", {.records = {scratch / "record"}, .check = true}); }),
+              HasSubstr("no request"));
 }
 
 TEST_F(Warming, ARecordThatCannotBeWrittenCostsOneWarning) {

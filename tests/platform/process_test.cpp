@@ -1,7 +1,10 @@
 #include "platform/process.hpp"
 
 #include <gmock/gmock.h>
+#include <sched.h>
 
+#include "platform/child.hpp"
+#include "platform/cores.hpp"
 #include "platform/scratch.hpp"
 #include "platform/text.hpp"
 
@@ -15,6 +18,22 @@ TEST(Environment, IgnoresBlanksAndEmptyItems) {
   const Variable list("KILN_TEST_LIST", ":/a b: /c::\r");
   EXPECT_EQ(environment("KILN_TEST_BLANK"), std::nullopt);
   EXPECT_THAT(environment_paths("KILN_TEST_LIST"), ElementsAre("/a b", "/c"));
+}
+
+TEST(Cores, AreThoseThatTheQuotaAndTheAffinityAllow) {
+  const Scratch scratch;
+  const Path quota = scratch / "cpu.max";
+  const int all = usable_cores(quota);
+  for (const auto& [text, cores] : {std::pair("max 100000\n", all), {"50000 100000\n", 1}, {"150000 100000\n", 2}}) {
+    write(quota, text);
+    EXPECT_EQ(usable_cores(quota), std::min(all, cores)) << text;
+  }
+  in_child([&] {
+    cpu_set_t one{};
+    CPU_SET(::sched_getcpu(), &one);
+    ASSERT_EQ(::sched_setaffinity(0, sizeof one, &one), 0);
+    EXPECT_EQ(usable_cores(quota), 1);
+  });
 }
 
 TEST(Environment, UserCacheFolderFollowsXdgThenHome) {
