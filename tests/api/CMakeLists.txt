@@ -1,0 +1,1 @@
+kiln_test(api USES kiln_measure kiln_static)
