@@ -1,19 +1,26 @@
 cmake_minimum_required(VERSION 3.22)
 project(kiln VERSION 0.1.0 DESCRIPTION "CUDA kernels, compiled at first use for the GPU at hand" LANGUAGES CXX)
 
-option(KILN_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+include(CMakeDependentOption)
+option(KILN_BUILD_PROGRAM "Build the kiln program" ${PROJECT_IS_TOP_LEVEL})
+cmake_dependent_option(KILN_BUILD_TESTS "Build the tests" ON "PROJECT_IS_TOP_LEVEL;KILN_BUILD_PROGRAM" OFF)
+option(KILN_INSTALL "Add kiln's files to what is installed" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
 
+include(GNUInstallDirs)
 include(cmake/Modules.cmake)
 
 # In the order of their dependencies: a folder may use only those before it.
-foreach(folder src/platform cache src/cuda src/target src/jit src/ops src/gguf src/api src/measure src/cli)
+set(folders src/platform cache src/cuda src/target src/jit src/ops src/api)
+if(KILN_BUILD_PROGRAM)
+  list(APPEND folders cache/bundle src/gguf src/measure src/cli bench examples)
+endif()
+foreach(folder ${folders})
   add_subdirectory(${folder})
 endforeach()
 
-if(PROJECT_IS_TOP_LEVEL)
-  add_subdirectory(bench)
-  add_subdirectory(examples)
+if(KILN_INSTALL)
+  include(cmake/Install.cmake)
 endif()
 
 if(KILN_BUILD_TESTS)

@@ -7,5 +7,3 @@ kiln_module(cache USES kiln_platform ${KILN_HIREDIS_LIBRARY})
 target_include_directories(kiln_cache SYSTEM PRIVATE ${KILN_XXHASH_INCLUDE_DIR} ${KILN_HIREDIS_INCLUDE_DIR})
 # A host with a hiredis of its own must not meet this one.
 target_link_options(kiln_cache INTERFACE LINKER:--exclude-libs,libhiredis.a)
-
-add_subdirectory(bundle)

@@ -45,7 +45,9 @@ std::vector<fs::path> readonly_folders(const Options& options, const Warn& warn)
                    "; check KILN_CACHE_READONLY"));
   }
   for (const auto& binary : {platform::program_path(), platform::library_path()}) {
-    if (binary) add(binary->parent_path() / shipped_name);
+    if (!binary) continue;
+    add(binary->parent_path() / shipped_name);
+    add(binary->parent_path().parent_path() / "lib" / shipped_name);
   }
   return folders;
 }

@@ -55,11 +55,11 @@ function(kiln_test name)
   gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 endfunction()
 
-# kiln_programs(PREFIX [USES target...]) makes the program PREFIX_NAME of each NAME.cpp in this folder, and the target
-# PREFIX_programs for them all. The default build leaves them out.
+# kiln_programs(PREFIX [USES target...]) makes the program PREFIX_NAME of each NAME.cpp or NAME.c in this folder, and
+# the target PREFIX_programs for them all. The default build leaves them out.
 function(kiln_programs prefix)
   cmake_parse_arguments(PARSE_ARGV 1 program "" "" USES)
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp *.c)
   add_custom_target(${prefix}_programs)
   foreach(source ${sources})
     cmake_path(GET source STEM name)

@@ -1,1 +1,21 @@
+enable_language(C)
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_C_EXTENSIONS OFF)
 kiln_programs(example USES kiln)
+
+# One example needs the CUDA runtime API, which kiln does not: from a toolkit, or else as ./test installs it.
+find_file(cuda_runtime_header crt/host_defines.h NO_CACHE HINTS ${KILN_CUDA_ROOT} ${PROJECT_BINARY_DIR}/toolkits/13.0
+          PATH_SUFFIXES include)
+if(cuda_runtime_header)
+  cmake_path(SET cuda_include NORMALIZE ${cuda_runtime_header}/../..)
+  find_library(cuda_runtime cudart_static NO_CACHE HINTS ${cuda_include}/.. PATH_SUFFIXES lib64 lib)
+endif()
+if(cuda_runtime)
+  find_package(Threads REQUIRED)
+  add_executable(example_graph EXCLUDE_FROM_ALL cuda_runtime/graph.cpp)
+  target_include_directories(example_graph SYSTEM PRIVATE ${cuda_include})
+  target_link_libraries(example_graph PRIVATE kiln ${cuda_runtime} Threads::Threads ${CMAKE_DL_LIBS} rt)
+  add_dependencies(example_programs example_graph)
+else()
+  message(STATUS "example_graph is left out: the CUDA runtime API was not found")
+endif()

@@ -1,7 +1,6 @@
 // A first run that does not wait: the built-in kernels compile in the background, and the one needed now goes first.
 #include <cstdio>
 #include <kiln/kiln.hpp>
-#include <kiln/warm.hpp>
 
 int main() try {
   const kiln::Runtime runtime;

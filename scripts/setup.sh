@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What ./run, ./test and .ci/run share. Source it from the root of the checkout.
+# What ./run, ./test and the other scripts share. Source it from the root of the checkout.
 
 say() { printf '\n== %s\n' "$*"; }
 
@@ -59,9 +59,8 @@ installed_toolkit() {
   return 1
 }
 
-# Configures build/ with these further CMake options, after installing what the library and the program need.
-# Sets `toolkit` to the folder of the CUDA headers.
-configure() {
+# Installs what the library and the program need, and sets `toolkit` to the folder of the CUDA headers.
+prepare() {
   need_packages g++ make cmake libcli11-dev nlohmann-json3-dev libxxhash-dev libhiredis-dev libzstd-dev libarchive-dev
   if ! toolkit=$(installed_toolkit); then
     toolkit=$PWD/build/cuda
@@ -69,6 +68,11 @@ configure() {
     fetch_cuda build/cuda nvidia-cuda-nvrtc-cu12==12.9.86 nvidia-cuda-runtime-cu12==12.9.79
     (cd build && ln -sf cuda/lib/libnvrtc*.so* .)
   fi
+}
+
+# Configures build/ with these further CMake options.
+configure() {
+  prepare
   cmake -S . -B build --log-level=WARNING -DKILN_CUDA_ROOT="$toolkit" "$@"
 }
 

@@ -7,7 +7,7 @@ target_link_libraries(kiln_static INTERFACE kiln_api)
 # Each module that defines a part of the API goes in whole, and the linker takes what they need of the others.
 add_library(kiln SHARED exports.map)
 add_library(kiln::kiln ALIAS kiln)
-target_include_directories(kiln PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_include_directories(kiln PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(kiln PUBLIC cxx_std_20)
 target_link_libraries(kiln PRIVATE -Wl,--whole-archive kiln_api kiln_ops kiln_jit kiln_target -Wl,--no-whole-archive)
 target_link_options(kiln PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)

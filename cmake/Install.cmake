@@ -1,0 +1,61 @@
+# What `cmake --install` and CPack lay out. Nothing in it names its own place, so the tree can be moved.
+set(KILN_PACKAGE_NVRTC "" CACHE STRING "Folders of libraries whose NVRTCs are installed too, as a list")
+set(KILN_PACKAGE_CACHE "" CACHE PATH "A filled cache that is installed too")
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/kiln)
+install(TARGETS kiln EXPORT kiln INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(EXPORT kiln NAMESPACE kiln:: FILE kiln-config.cmake DESTINATION ${package_dir})
+install(DIRECTORY include/kiln TYPE INCLUDE)
+install(FILES README.md LICENSE TYPE DOC)
+install(DIRECTORY docs examples TYPE DOC USE_SOURCE_PERMISSIONS)
+if(KILN_BUILD_PROGRAM)
+  install(TARGETS kiln_cli)
+endif()
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(kiln-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/kiln-config-version.cmake DESTINATION ${package_dir})
+
+file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+file(CONFIGURE OUTPUT kiln.pc @ONLY CONTENT [[
+libdir=${pcfiledir}/..
+includedir=${libdir}/@include_from_lib@
+
+Name: kiln
+Description: @PROJECT_DESCRIPTION@
+Version: @PROJECT_VERSION@
+Cflags: -I${includedir}
+Libs: -L${libdir} -lkiln
+]])
+install(FILES ${PROJECT_BINARY_DIR}/kiln.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+# The library and the program look for these two in lib/ beside their own folders.
+if((KILN_PACKAGE_NVRTC OR KILN_PACKAGE_CACHE) AND CMAKE_INSTALL_LIBDIR MATCHES /)
+  message(FATAL_ERROR "kiln would not find NVRTC or a cache from ${CMAKE_INSTALL_LIBDIR}; set CMAKE_INSTALL_LIBDIR=lib")
+endif()
+foreach(folder IN LISTS KILN_PACKAGE_NVRTC)
+  file(GLOB compiler ${folder}/libnvrtc.so.*)
+  file(GLOB builtins ${folder}/libnvrtc-builtins.so.*)
+  if(NOT compiler OR NOT builtins)
+    message(FATAL_ERROR "KILN_PACKAGE_NVRTC names ${folder}, which lacks libnvrtc.so.* or libnvrtc-builtins.so.*")
+  endif()
+  install(FILES ${compiler} ${builtins} DESTINATION lib/kiln-nvrtc)
+endforeach()
+if(KILN_PACKAGE_CACHE)
+  install(DIRECTORY ${KILN_PACKAGE_CACHE}/v1/entries DESTINATION lib/kiln-cache/v1)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ DEB)
+  set(CPACK_PACKAGE_FILE_NAME kiln-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+  set(CPACK_PACKAGE_CONTACT "The kiln authors")
+  set(CPACK_PACKAGE_DESCRIPTION "A runtime that compiles and caches CUDA kernels, and the kernels of LLM inference.")
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION libs)
+  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+  if(NOT CPACK_DEBIAN_PACKAGE_DEPENDS)
+    set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  endif()
+  include(CPack)
+endif()
