@@ -1,11 +1,14 @@
 // Times the choices that the matmul planner makes among, beside its own, which is marked with a star.
 //
-//   bench_tune_matmul stream|tiles|rungs FORMAT[,...] ROWSxCOLUMNS[,...] TOKENS[,...]
+//   bench_tune_matmul vector|stream|tiles|rungs FORMAT[,...] ROWSxCOLUMNS[,...] TOKENS[,...]
 //
-// stream: how the few-token kernel divides a product. tiles: wgmma's tiles and splits. rungs: every rung that fits.
+// vector and stream: how the kernels for one token and for a few divide a product. tiles: the many-token kernel's tiles
+// and splits. rungs: every rung that fits.
 #include <algorithm>
 #include <cstdio>
 #include <future>
+#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -38,34 +41,46 @@ class Sweep {
         product_{.y = y_.data(), .x = x_.data(), .tokens = tokens, .stream = gpu.stream()},
         expected_(bench.reference().multiply(product_)) {}
 
-  void stream() {
-    const MatmulKernels kernels = std::move(load({runnable(bucket_of(problem_, profile_)).front()}).front());
-    const Method& method = kernels.method();
-    const auto time = [&](const StreamPlan& plan, const char* mark) {
-      const auto& [splits, warps_n, warps_k] = plan.division;
+  void vector() {
+    const MatmulKernels kernels = load_best(Method::Family::vector);
+    const auto time = [&](const VectorPlan& plan, const char* mark = "") {
       const auto& geometry = plan.geometry;
-      return report(cat(mark, "splits ", splits, " warps ", warps_n, "x", warps_k, " blocks ", plan.groups * splits,
-                        " staged ", geometry.staged_spans, "/", geometry.split_spans, " stages ", geometry.stages,
-                        " l2 ", geometry.l2_steps, " trigger ", geometry.trigger_steps),
-                    [&](const Weights& weights) { kernels.launch(describe(weights, product_), plan, gpu_.stream()); });
+      return report(cat(mark, "blocks ", plan.grid.x, " warps ", plan.block.y, "x", plan.block.z, " tiles ", geometry.tiles,
+                        " stages ", geometry.stages, " l2 ", geometry.l2_steps, " trigger ", geometry.trigger_steps), kernels, plan);
     };
-    StreamPlan best = plan_stream(method, format_, extent_, profile_);
-    double least = time(best, "* ");
-    const auto attempt = [&](const StreamPlan& plan) {
-      if (const double taken = time(plan, ""); taken < least) least = taken, best = plan;
-    };
-    for (const StreamPlan& plan : plausible_plans(method, best.microseconds)) attempt(plan);
-    const StreamPlan base = best;
-    for (int stages = std::max(base.geometry.stages - 1, 1); stages <= base.geometry.stages; ++stages) {
-      for (const int l2_steps : {0, 1, 3}) {
-        for (const int trigger_steps : {0, 1, 2, 3, 4, 1000}) {
-          StreamPlan plan = base;
-          plan.geometry.stages = stages;
-          plan.geometry.l2_steps = l2_steps;
-          plan.geometry.trigger_steps = trigger_steps;
-          attempt(plan);
-        }
+    const VectorPlan chosen = plan_vector(kernels.method(), format_, extent_, profile_);
+    time(chosen, "* ");
+    const int sms = profile_.multiprocessors;
+    for (const int groups : {sms, gpu::ceil_div(extent_.tiles, gpu::ceil_div(extent_.tiles, sms)), 2 * sms}) {
+      for (const int warps_k : {16, 14, 8, 4}) {
+        const VectorPlan plan = plan_vector(kernels.method(), format_, extent_, {groups, warps_k, 16 / warps_k});
+        if (plan.shared_bytes > 0) time(plan);
       }
+    }
+    for (const int l2 : {0, 2, 8})
+    for (const int trigger_steps : {0, 1, 2, 3, 4, 1000}) {
+      VectorPlan plan = chosen;
+      plan.geometry.l2_steps = l2;
+      plan.geometry.trigger_steps = trigger_steps;
+      time(plan);
+    }
+  }
+
+  void stream() {
+    const MatmulKernels kernels = load_best(Method::Family::ring_stream);
+    const auto time = [&](const StreamPlan& plan, const char* mark = "") {
+      const auto& geometry = plan.geometry;
+      return report(cat(mark, "blocks ", plan.grid.x, "x", plan.grid.y, " warps ", plan.block.y, "x", geometry.tiles, " staged ",
+                        geometry.staged_spans, "/", geometry.split_spans, " stages ", geometry.stages, " trigger ",
+                        geometry.trigger_steps, " estimate ", plan.microseconds), kernels, plan);
+    };
+    const StreamPlan chosen = plan_stream(kernels.method(), format_, extent_, profile_);
+    time(chosen, "* ");
+    for (const StreamPlan& plan : plausible_plans(kernels.method())) time(plan);
+    for (const int trigger_steps : {0, 1, 2, 3, 6, 1000}) {
+      StreamPlan plan = chosen;
+      plan.geometry.trigger_steps = trigger_steps;
+      time(plan);
     }
   }
 
@@ -74,30 +89,22 @@ class Sweep {
     std::vector<Method> methods;
     for (const auto size : {Bucket::Size::tile16, Bucket::Size::tile32, Bucket::Size::tile64, Bucket::Size::tile128,
                             Bucket::Size::large}) {
-      const Method base = runnable({own.format, size}).front();
-      if (base.shape.tokens < std::min<std::int64_t>(problem_.tokens / 2, 128) ||
-          base.shape.tokens > 2 * problem_.tokens)
-        continue;
-      methods.push_back(base);
-      methods.emplace_back(base).early_trigger = !base.early_trigger;
-      methods.emplace_back(base).group_steps = base.group_steps == 2 ? 1 : 2;
-      methods.emplace_back(base).shape.w_stages = 2;
-      methods.back().shape.x_stages = 3;
-      if (base.shape.tokens <= 64) methods.emplace_back(methods.back()).shape.warps = 16;
+      const Method method = runnable({own.format, size}).front();
+      const int tokens = method.shape.tokens;
+      if (tokens >= std::min<std::int64_t>(problem_.tokens / 2, 128) && tokens < 2 * problem_.tokens) methods.push_back(method);
     }
-    std::erase_if(methods, [&](const Method& method) { return method.shared_bytes(format_) > profile_.smpbo; });
     for (const MatmulKernels& kernels : load(methods)) {
       const Method& method = kernels.method();
       const TilePlan chosen = plan_tiles(method, format_, extent_, profile_);
-      int last_share = 0;
-      for (const int parts : {1, 2, 4, 1000}) {
-        const TilePlan plan = plan_tiles(method, format_, extent_, profile_, gpu::ceil_div(extent_.spans, parts));
-        if (std::exchange(last_share, plan.share) == plan.share) continue;
-        const bool planned = plan.share == chosen.share && method.name() == runnable(own).front().name();
-        report(cat(planned ? "* " : "", method.name(), " warps ", method.shape.warps, " stages ", method.shape.x_stages,
-                   "+", method.shape.w_stages, " group ", method.group_steps, " early ", int{method.early_trigger},
-                   " share ", plan.share, " blocks ", plan.blocks, " estimate ", static_cast<int>(plan.microseconds)),
-               [&](const Weights& weights) { kernels.launch(describe(weights, product_), plan, gpu_.stream()); });
+      std::set<int> shares{chosen.share};
+      for (const int parts : {1, 2, 4, 8, 1000}) {
+        shares.insert(plan_tiles(method, format_, extent_, profile_, gpu::ceil_div(extent_.spans, parts)).share);
+      }
+      for (const int share : shares) {
+        const TilePlan plan = plan_tiles(method, format_, extent_, profile_, share);
+        const bool planned = share == chosen.share && method.name() == runnable(own).front().name();
+        report(cat(planned ? "* " : "", method.name(), " share ", share, " blocks ", plan.blocks, " estimate ", plan.microseconds),
+               kernels, plan);
       }
     }
   }
@@ -132,20 +139,24 @@ class Sweep {
     return loaded;
   }
 
-  [[nodiscard]] std::vector<StreamPlan> plausible_plans(const Method& method, double best_estimate) const {
-    constexpr int most_warps = gpu::StreamGeometry::kMostWarps;
-    std::vector<StreamPlan> plans;
-    for (int splits = 1; splits <= gpu::StreamGeometry::kMostSplits; ++splits) {
-      for (int warps_n = 1; warps_n <= most_warps; ++warps_n) {
-        for (int warps_k = most_warps / warps_n, tried = 0; warps_k > 0 && tried < 2; warps_k /= 2, ++tried) {
-          const StreamPlan plan = plan_stream(method, format_, extent_, profile_, {splits, warps_n, warps_k});
-          if (plan.shared_bytes > 0 && plan.microseconds < 1.5 * best_estimate) plans.push_back(plan);
-        }
-      }
-    }
+  MatmulKernels load_best(Method::Family family) {
+    const std::vector<Method> methods = runnable(bucket_of(problem_, profile_));
+    const auto found = std::ranges::find(methods, family, &Method::family);
+    if (found == methods.end()) throw Error(ErrorCode::invalid_argument, "this GPU has no such rung for this product");
+    return std::move(load({*found}).front());
+  }
+
+  /// Those with the lowest estimates.
+  [[nodiscard]] std::vector<StreamPlan> plausible_plans(const Method& method) const {
+    std::vector<StreamPlan> plans = stream_plans(method, format_, extent_, profile_);
     std::ranges::sort(plans, {}, &StreamPlan::microseconds);
-    plans.resize(std::min<std::size_t>(plans.size(), 24));
+    plans.resize(std::min<std::size_t>(plans.size(), 12));
     return plans;
+  }
+
+  template <class Plan>
+  double report(const std::string& what, const MatmulKernels& kernels, const Plan& plan) {
+    return report(what, [&](const Weights& weights) { kernels.launch(describe(weights, product_), plan, gpu_.stream()); });
   }
 
   template <class Launch>
@@ -182,9 +193,9 @@ int number(std::string_view text) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const std::string_view mode = argc == 5 ? argv[1] : "";
-  if (mode != "stream" && mode != "tiles" && mode != "rungs") {
-    std::fputs("usage: bench_tune_matmul stream|tiles|rungs FORMAT[,...] ROWSxCOLUMNS[,...] TOKENS[,...]\n", stderr);
+  const std::map<std::string_view, void (Sweep::*)()> modes{{"vector", &Sweep::vector}, {"stream", &Sweep::stream}, {"tiles", &Sweep::tiles}, {"rungs", &Sweep::rungs}};
+  if (argc != 5 || !modes.contains(argv[1])) {
+std::fputs("usage: bench_tune_matmul vector|stream|tiles|rungs FORMAT[,...] ROWSxCOLUMNS[,...] TOKENS[,...]\n", stderr);
     return 2;
   }
   const Runtime runtime;
@@ -197,8 +208,8 @@ int main(int argc, char** argv) try {
       const measure::MatmulBench bench(gpu, shape, measure::random_weights(shape, 1));
       for (const std::string_view tokens : text::split(argv[4], ',')) {
         Sweep sweep(gpu, bench, shape, number(tokens));
-        (sweep.*(mode == "stream" ? &Sweep::stream : (mode == "tiles" ? &Sweep::tiles : &Sweep::rungs)))();
-      }
+        (sweep.*modes.at(argv[1]))();
+}
     }
   }
 } catch (const std::exception& error) {

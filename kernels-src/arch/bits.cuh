@@ -45,6 +45,19 @@ KILN_INLINE float signed_byte(u32 word, int index) {
 #ifdef __CUDACC__
 // Hides where a value came from, so that the compiler keeps it in a register and does not work it out again in a loop.
 KILN_INLINE int kept(int value) { return __shfl_xor_sync(0xffffffff, value, 0); }
+
+// a / b for a below 2^20, in a quarter of the instructions.
+KILN_INLINE int small_quotient(int a, int b) { return __float2int_rz(__fdividef(a + 0.5F, b)); }
+
+// The larger magnitude, or a NaN if either is one.
+KILN_INLINE float larger_magnitude(float a, float b) {
+#if KILN_HAS_MMA_K16  // it came with the same generation
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(a) : "f"(fabsf(a)), "f"(fabsf(b)));
+  return a;
+#else
+  return as_float(max(as_bits(a) & 0x7fffffff, as_bits(b) & 0x7fffffff));
+#endif
+}
 #endif
 
 #if KILN_HAS_DP4A

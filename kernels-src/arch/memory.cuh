@@ -12,6 +12,11 @@ KILN_INLINE u8* dynamic_shared() {
 
 KILN_INLINE u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
 
+template <class T>
+KILN_INLINE T& in_shared(u32 address) {
+  return *static_cast<T*>(__cvta_shared_to_generic(address));
+}
+
 // How far to unroll a loop of start_copy(): where it is a load and a store, several loads must be under way at once.
 #if KILN_HAS_CP_ASYNC
 constexpr int kCopiesInFlight = 1;
@@ -39,6 +44,15 @@ template <int Pending>
 KILN_INLINE void wait_for_copies() {
 #if KILN_HAS_CP_ASYNC
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+#endif
+}
+
+// Orders this thread's accesses for the whole GPU. __threadfence() does more, and takes longer.
+KILN_INLINE void fence_gpu() {
+#if KILN_HAS_CP_ASYNC || KILN_HAS_BULK_COPY  // any GPU with these has the weaker form
+  asm volatile("fence.acq_rel.gpu;" ::: "memory");
+#else
+  __threadfence();
 #endif
 }
 

@@ -1,41 +1,52 @@
 // The forms that x takes on its way to a product.
 //
 // A thread converts an item: the same quad of each of a span's four pieces. Neighbouring lanes hold neighbouring quads
-// and all call put(), those with nothing to store with a null destination.
+// and all call put(), those with nothing to store too.
 #pragma once
 
 #include "arch/half.cuh"
 #include "arch/warp.cuh"
+#include "matmul/arguments.cuh"
 #include "matmul/layouts.cuh"
 
 namespace kiln::gpu {
 
 // Four values of a row, with zeros past its end.
-KILN_INLINE float4 load_quad(const float* row, int column, int columns, bool in_vectors) {
-  if (in_vectors) return column < columns ? *reinterpret_cast<const float4*>(row + column) : make_float4(0, 0, 0, 0);
+KILN_INLINE float4 load_quad(const float* row, int column, int columns) {
   const auto value = [&](int i) { return column + i < columns ? row[column + i] : 0; };
   return make_float4(value(0), value(1), value(2), value(3));
 }
 
+// Quads that lie Stride columns apart in one span.
+template <int Stride, int Count>
+KILN_INLINE void load_quads(float4 (&quads)[Count], const Product& p, const float* row, int span, int first) {
+  if (span < p.whole_spans) {
+    KILN_UNROLL
+    for (int i = 0; i < Count; i++) quads[i] = *reinterpret_cast<const float4*>(row + first + i * Stride);
+  } else {
+    KILN_UNROLL
+    for (int i = 0; i < Count; i++) quads[i] = load_quad(row, first + i * Stride, p.columns);
+  }
+}
+
 // As bits, which order as the values do and keep a NaN on top.
 KILN_INLINE u32 peak_of(float4 v) {
-  const auto bits = [](float value) { return as_bits(value) & 0x7fffffff; };
-  return max(max(bits(v.x), bits(v.y)), max(bits(v.z), bits(v.w)));
+  return as_bits(larger_magnitude(larger_magnitude(v.x, v.y), larger_magnitude(v.z, v.w)));
 }
+
+// One token's span in an image.
+struct Destination {
+  u8* bytes;
+  bool valid;
+  int position;
+};
 
 struct Item {
   float4 quads[4];
 
   template <int Piece>
-  KILN_INLINE void load(const float* row, int span, int quad, int columns, bool in_vectors) {
-    const int first = span * 4 * Piece + 4 * quad;
-    if (in_vectors) {
-      KILN_UNROLL
-      for (int q = 0; q < 4; q++) quads[q] = load_quad(row, first + q * Piece, columns, true);
-    } else {
-      KILN_UNROLL
-      for (int q = 0; q < 4; q++) quads[q] = load_quad(row, first + q * Piece, columns, false);
-    }
+  KILN_INLINE void load(const Product& p, const float* row, int span, int quad) {
+    load_quads<Piece>(quads, p, row, span, span * 4 * Piece + 4 * quad);
   }
   KILN_INLINE u32 peak() const {
     return max(max(peak_of(quads[0]), peak_of(quads[1])), max(peak_of(quads[2]), peak_of(quads[3])));
@@ -81,9 +92,9 @@ struct PieceEncoding {
 
 template <int Piece>
 struct Floats : PieceEncoding<Encoding::floats, Piece> {
-  static KILN_INLINE void put(u8* to, int quad, const Item& item) {
+  static KILN_INLINE void put(const Destination& to, int quad, const Item& item) {
     KILN_UNROLL
-    for (int q = 0; q < 4 && to; q++) Floats::template at<float4>(to, q, 16 * quad) = item.quads[q];
+    for (int q = 0; q < 4 && to.valid; q++) Floats::template at<float4>(to.bytes, q, 16 * quad) = item.quads[q];
   }
 };
 
@@ -91,9 +102,10 @@ KILN_INLINE uint2 pack_quad(float4 v) { return make_uint2(pack_halves(v.x, v.y),
 
 template <int Piece>
 struct Halves : PieceEncoding<Encoding::halves, Piece> {
-  static KILN_INLINE void put(u8* to, int quad, const Item& item) {
+  static KILN_INLINE void put(const Destination& to, int quad, const Item& item) {
     KILN_UNROLL
-    for (int q = 0; q < 4 && to; q++) Halves::template at<uint2>(to, q, 8 * quad) = pack_quad(item.quads[q]);
+    for (int q = 0; q < 4 && to.valid; q++)
+      Halves::template at<uint2>(to.bytes, q, 8 * quad) = pack_quad(item.quads[q]);
   }
 };
 
@@ -102,7 +114,11 @@ template <int Piece>
 struct SignedBytes : PieceEncoding<Encoding::bytes, Piece> {
   static constexpr int kLayers = Piece / 16;
 
-  static KILN_INLINE void put(u8* to, int quad, const Item& item) {
+  // The piece that another's scales follow. A quad of lanes reads those of four pairs of tokens at once, from other
+  // banks.
+  static KILN_INLINE int scales_quarter(int quarter, int position) { return (quarter + position / 2) & 3; }
+
+  static KILN_INLINE void put(const Destination& to, int quad, const Item& item) {
     KILN_UNROLL
     for (int q = 0; q < 4; q++) {
       const float4 v = item.quads[q];
@@ -112,11 +128,12 @@ struct SignedBytes : PieceEncoding<Encoding::bytes, Piece> {
       const int a = __float2int_rn(v.x * inverse), b = __float2int_rn(v.y * inverse);
       const int c = __float2int_rn(v.z * inverse), d = __float2int_rn(v.w * inverse);
       const float sum = scale * lane_sum<8>(a + b + c + d);
-      if (!to) continue;
-      SignedBytes::template at<u32>(to, q, 4 * (quad % 4 * kLayers + quad / 4)) =
+      if (!to.valid) continue;
+      SignedBytes::template at<u32>(to.bytes, q, 4 * (quad % 4 * kLayers + quad / 4)) =
           __byte_perm(__byte_perm(a, c, 0x40), __byte_perm(b, d, 0x40), 0x5410);
       if (quad % 8 == 0)
-        SignedBytes::template at<float2>(to, q, SignedBytes::kScalesAt + quad) = make_float2(scale, sum);
+        SignedBytes::template at<float2>(to.bytes, scales_quarter(q, to.position), SignedBytes::kScalesAt + quad) =
+            make_float2(scale, sum);
     }
   }
 };
@@ -130,7 +147,7 @@ struct Nibbles : PieceEncoding<Encoding::nibbles, Piece> {
     return magnitude | (value < 0 ? 8 : 0);
   }
 
-  static KILN_INLINE void put(u8* to, int quad, const Item& item) {
+  static KILN_INLINE void put(const Destination& to, int quad, const Item& item) {
     KILN_UNROLL
     for (int q = 0; q < 4; q++) {
       const float4 v = item.quads[q];
@@ -140,8 +157,8 @@ struct Nibbles : PieceEncoding<Encoding::nibbles, Piece> {
       const u32 codes = nearest_code(v.x * inverse) | nearest_code(v.z * inverse) << 8 |
                         nearest_code(v.y * inverse) << 16 | nearest_code(v.w * inverse) << 24;
       const u32 word = codes | __shfl_down_sync(kAllLanes, codes, 4) << 4;
-      if (to && quad % 8 < 4) Nibbles::template at<u32>(to, q, 4 * (quad % 4 * 2 + quad / 8)) = word;
-      if (to && quad % 8 == 0) Nibbles::template at<u8>(to, q, Nibbles::kScalesAt + quad / 8) = exponent;
+      if (to.valid && quad % 8 < 4) Nibbles::template at<u32>(to.bytes, q, 4 * (quad % 4 * 2 + quad / 8)) = word;
+      if (to.valid && quad % 8 == 0) Nibbles::template at<u8>(to.bytes, q, Nibbles::kScalesAt + quad / 8) = exponent;
     }
   }
 };

@@ -26,29 +26,40 @@ struct Product {
   i64 matrix_bytes;
   int x_stride, y_stride;
   int rows, columns, matrices;
-  int spans;
+  int tiles, spans;
+  int whole_spans;                 // of x, that may be read as float4 without a look at the row's end
   int short_span, short_quarters;  // the span that has fewer than four quarters, or -1
   int slots;
   int slots_per_x;  // how many consecutive slots share a row of x
   Glu glu;
   bool gated;
-  bool x_in_vectors;  // x may be read as float4
-  bool y_in_pairs;    // y may be written as float2
 
-  [[nodiscard]] KILN_INLINE int tiles() const { return gated ? ceil_div(rows, 8) : ceil_div(rows, 16); }
+  bool plain;       // y_in_pairs, and no bias or residual
+  bool y_in_pairs;  // y may be written as float2
 };
 
 // How the few-token kernel divides a product. The grid is (splits of k, groups of tiles, slots with experts), and a
-// block is (32, warps along k, tiles).
+// block is (32, warps along k, the rest of its warps). Those without a tile only help to convert x.
 struct StreamGeometry {
-  static constexpr int kMostWarps = 16, kMostSplits = 8, kMostTokens = 8;
+  static constexpr int kWarps = 16, kMostSplits = 8, kMostTokens = 8;
 
-  void* mailboxes;    // [group][tile][split][lane], all bits set when empty
-  int split_spans;    // of a block
-  int staged_spans;   // of x in shared memory at a time: a multiple of the warps along k
-  int stages;         // of a warp's ring
-  int l2_steps;       // beyond the ring, fetched into L2 while the previous kernel runs
-  int trigger_steps;  // the next kernel may start when a warp has this many steps left
+  void* mailboxes;   // [slot][tile][split][lane], unless the blocks are paired
+  int tiles;         // of a block
+  int split_spans;   // of a block
+  int staged_spans;  // of x in shared memory at a time: all, or a multiple of the warps along k
+  int stages;        // of a warp's ring
+  // The next kernel may start when a warp has this many steps left: late, so that its first loads fill the gap between
+  // the two kernels and hinder none of this one's.
+  int trigger_steps;
+  bool paired;      // the two splits are a cluster
+  bool take_turns;  // each block finishes some tiles; else the last finishes all, and none waits for a later one
+};
+
+struct VectorGeometry {
+  int tiles;  // of a block, or one more
+  int stages;
+  int l2_steps;  // beyond the ring, fetched into L2 while the previous kernel runs
+  int trigger_steps;
 };
 
 // A slot's entry beside its packed activations.
@@ -77,9 +88,10 @@ struct Packed {
 // dealt out evenly, and the block with a tile's last span adds what the blocks before it found.
 struct Schedule {
   int whole_tiles;
-  int share;       // spans of the rest that each block takes
-  void* partials;  // [block]
-  u32* flags;      // [block][warp], zero when idle
+  int share;        // spans of the rest that each block takes
+  bool take_turns;  // no block has parts of two tiles, and each finishes some warps' rows
+  void* partials;   // [block]
+  u32* flags;       // [block][warp], zero when idle
 };
 
 // The library's product, on a slice of the rows.

@@ -73,4 +73,41 @@ KILN_INLINE void write_results(float (&sums)[Tiles][Columns][4], const Product& 
   }
 }
 
+// write_results() for one fragment, in slots that follow each other. Here every instruction delays the next kernel.
+KILN_INLINE void write_few(float (&sums)[1][1][4], const Product& p, const Expert& expert, int tile,
+                           const float (&factors)[2], int first_slot, int tokens) {
+  if (!p.plain) {
+    return write_results(sums, p, expert.matrix, tile, factors, tokens, [&](int token) {
+      return SlotInfo{expert.unit, first_slot + token};
+    });
+  }
+  const int row = 16 * tile + 2 * lane_row();
+  const float factor = factors[0] * expert.unit;
+  KILN_UNROLL
+  for (int e = 0, token = 2 * lane_quarter(); e < 2; e++, token++) {
+    float2* to = reinterpret_cast<float2*>(p.y + (i64{first_slot + token} * p.y_stride + row));
+    if (token < tokens && row < p.rows) *to = make_float2(sums[0][0][e] * factor, sums[0][0][2 + e] * factor);
+  }
+}
+
+// Whether these tiles are whole, and the product wants nothing but its sums, in slots that follow each other.
+KILN_INLINE bool is_plain(const Product& p, int first_tile, int tiles) {
+  return p.plain && !p.experts && 16 * (first_tile + tiles) <= p.rows;
+}
+
+// write_results() for those, in a quarter of the instructions. unit_of(n, token) is for a token of fragment n.
+template <int Tiles, int Columns, class UnitOf>
+KILN_INLINE void write_plain(const float (&sums)[Tiles][Columns][4], const Product& p, int first_slot, int first_tile,
+                             float factor, const UnitOf& unit_of) {
+  float* first = p.y + i64{first_slot + 2 * lane_quarter()} * p.y_stride + 16 * first_tile + 2 * lane_row();
+  KILN_UNROLL
+  for (int i = 0; i < 2 * Columns; i++) {
+    const int n = i / 2, e = i % 2;
+    const float unit = unit_of(n, 2 * lane_quarter() + e) * factor;
+    float2* to = reinterpret_cast<float2*>(first + i64{8 * n + e} * p.y_stride);
+    KILN_UNROLL
+    for (int r = 0; r < Tiles; r++) to[8 * r] = make_float2(sums[r][n][e] * unit, sums[r][n][2 + e] * unit);
+  }
+}
+
 }  // namespace kiln::gpu

@@ -14,16 +14,43 @@ KILN_INLINE constexpr int activation_bytes(Encoding encoding, int piece) {
   return 4 * (piece * bits / 8 + 16);
 }
 
-// Each warp's ring, then the rings' barriers, then x. A warp leaves its sums at the start of its ring.
-struct StreamLayout {
-  int strip_bytes, token_bytes, warps, stages, tokens, staged_spans;
+// Each warp's ring, then the rings' barriers. Without stages, a warp still has room for its sums.
+struct RingLayout {
+  int strip_bytes, warps, stages;
 
   [[nodiscard]] KILN_INLINE constexpr int ring_bytes() const {
     return greater(stages * 2 * strip_bytes, 16 * kWarpSize);
   }
   [[nodiscard]] KILN_INLINE constexpr int barriers_at() const { return warps * ring_bytes(); }
-  [[nodiscard]] KILN_INLINE constexpr int x_at() const { return barriers_at() + (warps * stages + 1) / 2 * 16; }
+  [[nodiscard]] KILN_INLINE constexpr int bytes() const { return barriers_at() + ((warps * stages + 1) * 8 & ~15); }
+};
+
+// The rings; for a pair of blocks, a barrier and an inbox of eight tiles; x.
+struct StreamLayout {
+  RingLayout rings;
+  int token_bytes, tokens, staged_spans;
+  bool paired;
+
+  [[nodiscard]] KILN_INLINE constexpr int inbox_at() const { return rings.bytes() + 16; }
+  [[nodiscard]] KILN_INLINE constexpr int x_at() const { return inbox_at() + (paired ? 8 * 16 * kWarpSize : 0); }
   [[nodiscard]] KILN_INLINE constexpr int bytes() const { return x_at() + staged_spans * tokens * token_bytes; }
+};
+
+// The rings, some zeros, each warp's span of x, each tile's sums.
+struct VectorLayout {
+  RingLayout rings;
+  int piece, warps_k, tiles;
+
+  static KILN_INLINE constexpr int piece_bytes(int piece) { return 2 * piece + 16; }
+  [[nodiscard]] KILN_INLINE constexpr int zeros_at() const { return rings.bytes(); }
+  [[nodiscard]] KILN_INLINE constexpr int x_at(int warp) const {
+    return zeros_at() + 8 * kWarpSize + warp * 4 * piece_bytes(piece);
+  }
+  [[nodiscard]] KILN_INLINE constexpr int sums_stride() const { return warps_k | 1; }
+  [[nodiscard]] KILN_INLINE constexpr int sums_at(int tile) const {
+    return x_at(rings.warps) + tile * 16 * 4 * sums_stride();
+  }
+  [[nodiscard]] KILN_INLINE constexpr int bytes() const { return sums_at(tiles); }
 };
 
 // A block's share of a many-token product.
@@ -35,6 +62,8 @@ struct TileShape {
   int w_stages;  // wgmma only
 
   [[nodiscard]] KILN_INLINE constexpr int panel_tiles() const { return warps * row_tiles; }
+  // How the sums of a split tile travel: in mailboxes, or by plain stores and a flag.
+  [[nodiscard]] KILN_INLINE constexpr bool by_mail() const { return row_tiles * tokens <= 32; }
   [[nodiscard]] KILN_INLINE constexpr int partial_bytes() const { return panel_tiles() * 16 * tokens * 4; }
 };
 

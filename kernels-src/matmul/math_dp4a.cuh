@@ -24,8 +24,11 @@ struct Dp4aMath : LaneSums<F, Tiles, Tokens> {
     KILN_UNROLL
     for (int token = 0; token < Tokens; token++) {
       if (token == 0 || token < tokens) {
-        add_token(token, levels, scales,
-                  Activations::template at<Values>(x + token * Activations::kTokenBytes, lane_quarter(), 0));
+        const u8* from = x + token * Activations::kTokenBytes;
+        // The few-token kernel stages all its tokens as position 0.
+        const int scales_quarter = Activations::scales_quarter(lane_quarter(), Tokens > 8 ? token : 0);
+        add_token(token, levels, scales, Activations::template at<Values>(from, lane_quarter(), 0),
+                  Activations::template at<BlockScales>(from, scales_quarter, Activations::kScalesAt));
       }
     }
   }
@@ -33,11 +36,13 @@ struct Dp4aMath : LaneSums<F, Tiles, Tokens> {
  private:
   struct alignas(16) Values {
     u32 words[4][kLayers];
-    float2 scale_and_sum[2];
+  };
+  struct alignas(4 * kLayers) BlockScales {
+    float2 scale_and_sum[kLayers / 2];
   };
 
   KILN_INLINE void add_token(int token, const u32 (&levels)[kRows][4 * kLayers], const Scale (&scales)[kRows][kGroups],
-                             const Values& x) {
+                             const Values& x, const BlockScales& x_scales) {
     constexpr int kGroupQuads = F::kGroup / 4;
     KILN_UNROLL
     for (int group = 0; group < kGroups; group++) {
@@ -49,7 +54,7 @@ struct Dp4aMath : LaneSums<F, Tiles, Tokens> {
         }
         return static_cast<float>(sum);
       };
-      float2 of_x = x.scale_and_sum[group * F::kGroup / 32];
+      float2 of_x = x_scales.scale_and_sum[group * F::kGroup / 32];
       if constexpr (F::kHasOffset && F::kGroup == 16) of_x.y = of_x.x * dot([](int) { return in_each_byte(1); });
       KILN_UNROLL
       for (int row = 0; row < kRows; row++) {

@@ -59,7 +59,8 @@ struct Int8Math : FragmentSums<F, Tiles, Tokens> {
     KILN_UNROLL
     for (int e = 0; e < 2; e++) {
       tokens[e] = Activations::template at<BlockScales>(x + (2 * lane_quarter() + e) * Activations::kTokenBytes,
-                                                        quarter, Activations::kScalesAt);
+                                                        Activations::scales_quarter(quarter, 2 * lane_quarter()),
+                                                        Activations::kScalesAt);
     }
     KILN_UNROLL
     for (int group = 0; group < kGroups; group++) {

@@ -12,7 +12,7 @@ template <class E>
 struct PieceImage : E {
   static KILN_INLINE void store(const Packed& packed, int position, int span, int /*spans*/, int quad, const Item& item,
                                 bool valid) {
-    E::put(valid ? packed.image + E::offset(span, position, packed.positions) : nullptr, quad, item);
+    E::put({packed.image + E::offset(span, position, packed.positions), valid, position}, quad, item);
   }
 };
 
@@ -24,14 +24,19 @@ struct SwizzledImage {
 
   static KILN_INLINE void store(const Packed& packed, int position, int span, int /*spans*/, int quad, const Item& item,
                                 bool valid) {
-    if (!valid) return;
     const i64 chunk = span * (Piece / 16) + quad / 4;
     uint4* units = reinterpret_cast<uint4*>(packed.image) + (chunk * packed.positions + position) * 8;
     const uint2 a = pack_quad(item.quads[0]), b = pack_quad(item.quads[1]);
     const uint2 c = pack_quad(item.quads[2]), d = pack_quad(item.quads[3]);
-    const int first = (2 * quad ^ position) & 7;
-    units[first] = make_uint4(a.x, b.x, c.x, d.x);
-    units[first ^ 1] = make_uint4(a.y, b.y, c.y, d.y);
+    // Neighbouring lanes trade a unit, so that each store fills whole sectors of 32 bytes.
+    const bool odd = quad % 2;
+    const uint4 low = make_uint4(a.x, b.x, c.x, d.x), high = make_uint4(a.y, b.y, c.y, d.y), given = odd ? low : high;
+    const auto trade = [](u32 word) { return __shfl_xor_sync(kAllLanes, word, 1); };
+    const uint4 taken = make_uint4(trade(given.x), trade(given.y), trade(given.z), trade(given.w));
+    if (!valid) return;
+    const int first = (quad / 2 * 4 + odd ^ position) & 7;
+    units[first] = odd ? taken : low;
+    units[first ^ 2] = odd ? high : taken;
   }
 };
 
@@ -58,7 +63,7 @@ __global__ void __launch_bounds__(1024) pack_activations(const Product p, const 
   u32 peak = 0;
 #pragma unroll 1
   for (int first = (spans - 1) / stride * stride; first >= 0; first -= stride) {
-    item.load<kPiece>(row, first + own_span, quad, p.columns, p.x_in_vectors);
+    item.load<kPiece>(p, row, min(first + own_span, spans - 1), quad);
     peak = max(peak, item.peak());
   }
   const Range<Image::kTop> range(block_max(peak));
@@ -68,7 +73,7 @@ __global__ void __launch_bounds__(1024) pack_activations(const Product p, const 
 #pragma unroll 1
   for (int first = 0; first < spans; first += stride) {
     const int span = first + own_span;
-    if (first > 0) item.load<kPiece>(row, span, quad, p.columns, p.x_in_vectors);
+    if (first > 0) item.load<kPiece>(p, row, min(span, spans - 1), quad);
     item.scale(range.inverse);
 #pragma unroll 1
     for (int i = 0; i < p.slots_per_x; i++) {

@@ -19,38 +19,30 @@ KILN_INLINE void with_quarters(const Product& p, int span, const Load& load) {
 template <class F, int Tiles>
 constexpr int kPanelBytes = 2 * Tiles* Strip<F>::kBytes;
 
-// Fetches a panel span after span, `stride` spans apart.
+// Where one span of a panel comes from.
 template <class F, int Tiles>
-class PanelSource {
+class PanelCopy {
  public:
-  KILN_INLINE PanelSource(const Product& p, int matrix, int first_tile, int span, int stride) {
-    const int strips = ceil_div(p.rows, kStripRows);
-    first_strip_ = p.gated ? first_tile : 2 * first_tile;
-    strips_ = min(p.gated ? Tiles : 2 * Tiles, strips - first_strip_);
-    offset_ = matrix * p.matrix_bytes + S::offset(strips, span, first_strip_, 4);
-    step_ = S::offset(strips, stride, 0, 4);
+  KILN_INLINE PanelCopy(const Product& p, int matrix, int first_tile, int span) {
+    const int strips = ceil_div(u32(p.rows), u32(kStripRows)), first = p.gated ? first_tile : 2 * first_tile;
+    const int quarters = quarters_of<F>(p, span);
+    offset_ = matrix * p.matrix_bytes + Strip<F>::offset(strips, span, first, quarters);
+    bytes_ = min(p.gated ? Tiles : 2 * Tiles, strips - first) * Strip<F>::bytes(quarters);
   }
 
-  // `span` is the current one.
-  KILN_INLINE void fetch(const Product& p, int span, u32 to, Barrier full) const {
-    with_quarters<F>(p, span, [&](int quarters) {
-      const int bytes = strips_ * S::bytes(quarters);
-      const i64 offset = offset_ - i64{first_strip_} * (S::kBytes - S::bytes(quarters));
-      full.arrive_and_expect(bytes << p.gated);
-      bulk_copy_streaming(to, p.weights[0] + offset, bytes, full);
-      if (p.gated) bulk_copy_streaming(to + kPanelBytes<F, Tiles> / 2, p.weights[1] + offset, bytes, full);
-    });
+  KILN_INLINE void start(const Product& p, u32 to, Barrier full) const {
+    full.arrive_and_expect(p.gated ? 2 * bytes_ : bytes_);
+    bulk_copy_streaming(to, p.weights[0] + offset_, bytes_, full);
+    if (p.gated) bulk_copy_streaming(to + kPanelBytes<F, Tiles> / 2, p.weights[1] + offset_, bytes_, full);
   }
-  KILN_INLINE void prefetch(const Product& p, int ahead) const {
-    prefetch_to_l2(p.weights[0] + offset_ + ahead * step_, strips_ * S::kBytes);
-    if (p.gated) prefetch_to_l2(p.weights[1] + offset_ + ahead * step_, strips_ * S::kBytes);
+  KILN_INLINE void prefetch(const Product& p) const {
+    prefetch_to_l2(p.weights[0] + offset_, bytes_);
+    if (p.gated) prefetch_to_l2(p.weights[1] + offset_, bytes_);
   }
-  KILN_INLINE void advance() { offset_ += step_; }
 
  private:
-  using S = Strip<F>;
-  i64 offset_, step_;
-  int first_strip_, strips_;
+  i64 offset_;
+  int bytes_;
 };
 
 // Loads a lane's pieces of a warp's tiles, the first of which is `tile` of the panel.

@@ -12,22 +12,19 @@ template <class F>
 __global__ void plain_matmul(const Product p) {
   const int tile = blockIdx.x * blockDim.y + threadIdx.y, slot = blockIdx.y;
   wait_for_previous_kernel();
-  const int expert = p.experts ? p.experts[slot] : 0;
-  const bool known = u32(expert) < u32(p.matrices);
-  const float* x = p.x + i64{slot / p.slots_per_x} * p.x_stride;
+  const Expert expert(p, slot);
+  const float* x = x_of_slot(p, slot);
 
   FloatMath<F, 1, 1> math;
   for (int span = 0; span < p.spans; span++) {
     Piece<F> pieces[1][2];
-    load_tile<false>(pieces[0], p, known ? expert : 0, tile, span);
+    load_tile<false>(pieces[0], p, expert.matrix, tile, span);
     const int first = (4 * span + lane_quarter()) * F::kPiece;
-    math.add_quads(pieces, [&](int, int quad) { return load_quad(x, first + 4 * quad, p.columns, false); });
+    math.add_quads(pieces, [&](int, int quad) { return load_quad(x, first + 4 * quad, p.columns); });
   }
   float sums[1][1][4];
   math.collect(sums);
-  write_results(sums, p, known ? expert : 0, tile, {1, 1}, 1, [&](int) {
-    return SlotInfo{known ? 1 : as_float(0x7fffffff), slot};
-  });
+  write_few(sums, p, expert, tile, {1, 1}, slot, 1);
 }
 
 }  // namespace kiln::gpu

@@ -5,6 +5,7 @@
 #include "arch/warp.cuh"
 #include "matmul/epilogue.cuh"
 #include "matmul/layouts.cuh"
+#include "matmul/mailbox.cuh"
 
 namespace kiln::gpu {
 
@@ -12,7 +13,7 @@ struct Work {
   Batch batch;
   int first_tile;  // of the panel
   int first_span, end_span;
-  int first_helper;  // blocks from this one up to this block hold the earlier spans
+  int first_block, last_block;  // that hold the tile's spans
 };
 
 // A block's work, in order. Batches vary fastest, so blocks that run together share weights in L2. Of its share of the
@@ -23,7 +24,7 @@ class Walk {
   // With experts, the routing must be complete.
   KILN_INLINE Walk(const Product& p, const Packed& packed, const Schedule& schedule)
       : batches_(p.experts ? *packed.batch_count : ceil_div(p.slots, kTokens)), next_(blockIdx.x) {
-    const int tiles = batches_ * ceil_div(p.tiles(), kPanelTiles);
+    const int tiles = batches_ * ceil_div(p.tiles, kPanelTiles);
     whole_ = p.experts ? tiles : schedule.whole_tiles;
     begin_ = blockIdx.x * schedule.share;
     end_ = min(begin_ + schedule.share, (tiles - whole_) * p.spans);
@@ -31,12 +32,13 @@ class Walk {
 
   KILN_INLINE bool next(Work& work, const Product& p, const Packed& packed, const Schedule& schedule) {
     u32 tile = next_;
-    work.first_span = 0, work.end_span = p.spans, work.first_helper = blockIdx.x;
+    work.first_span = 0, work.end_span = p.spans, work.first_block = work.last_block = blockIdx.x;
     if (end_ > begin_) {
       const int split_tile = u32(end_ - 1) / p.spans, start = split_tile * p.spans;
       tile = whole_ + split_tile;
       work.first_span = max(begin_ - start, 0), work.end_span = end_ - start;
-      work.first_helper = u32(start) / schedule.share;
+      work.first_block = u32(start) / schedule.share;
+      work.last_block = u32(start + p.spans - 1) / schedule.share;
       end_ = start;
     } else if (next_ < whole_) {
       next_ += gridDim.x;
@@ -57,13 +59,15 @@ class Walk {
 // Writes 32 tokens at a time. Registers cannot be indexed, so the loop moves the later sums to the front: that costs
 // less than the instruction cache and the compiler pay for an unrolled one.
 template <int Tiles, int Columns>
-KILN_INLINE void write_batch(float (&sums)[Tiles][Columns][4], const Product& p, const Packed& packed,
-                             const Batch& batch, int first_tile, const float (&factors)[2]) {
+KILN_INLINE void write_batch(float (&sums)[Tiles][Columns][4], const Product& p,
+                             SlotInfo (&infos)[ceil_div(Columns, 4)], const Batch& batch, int first_tile,
+                             const float (&factors)[2]) {
   constexpr int kRound = lesser(Columns, 4), kRounds = Columns / kRound;
-  SlotInfo infos[kRounds];
-  KILN_UNROLL
-  for (int i = 0; i < kRounds; i++)
-    infos[i] = packed.infos[batch.first + min(kWarpSize * i + lane_index(), batch.count - 1)];
+  if (batch.count == 8 * Columns && is_plain(p, first_tile, Tiles)) {
+    return write_plain(sums, p, batch.first, first_tile, factors[0], [&](int column, int token) {
+      return __shfl_sync(kAllLanes, infos[column / 4].unit, column % 4 * 8 + token);
+    });
+  }
 #pragma unroll 1
   for (int left = batch.count; left > 0; left -= 8 * kRound) {
     float front[Tiles][kRound][4];
@@ -75,50 +79,82 @@ KILN_INLINE void write_batch(float (&sums)[Tiles][Columns][4], const Product& p,
     write_results(front, p, batch.matrix, first_tile, factors, left, [&](int token) {
       return SlotInfo{__shfl_sync(kAllLanes, infos[0].unit, token), __shfl_sync(kAllLanes, infos[0].slot, token)};
     });
-    if (kRounds == 1) break;
     KILN_UNROLL
     for (int i = 1; i < kRounds; i++) infos[i - 1] = infos[i];
+    if (kRounds == 1) break;
   }
 }
 
-// Hands a warp's sums to the block that ends the tile or, in that block, adds the others' in order and writes y.
+// Gathers a warp's sums of a split tile in one of its blocks, in a fixed order, and says whether this is that block.
 template <class Config, int Tiles, int Columns>
-KILN_INLINE void finish_work(float (&sums)[Tiles][Columns][4], const Product& p, const Packed& packed,
-                             const Schedule& schedule, const Work& work, int warp, const float (&factors)[2]) {
-  constexpr int kWarps = Config::kShape.warps, kVectors = Tiles * Columns;
+KILN_INLINE bool sum_over_blocks(float (&sums)[Tiles][Columns][4], const Schedule& schedule, const Work& work,
+                                 int warp) {
+  constexpr int kVectors = Tiles * Columns;
+  constexpr bool kByMail = Config::kShape.by_mail();
+  constexpr int kWarps = Config::kShape.warps;
+  const int senders = work.last_block - work.first_block;
+  const int owner = schedule.take_turns ? work.first_block + warp - small_quotient(warp, senders + 1) * (senders + 1)
+                                        : work.last_block;
+  const auto sender = [&](int i) { return work.first_block + i + (work.first_block + i >= owner); };
+  const auto vector = [&](int i) -> float(&)[4] { return sums[i / Columns][i % Columns]; };
   const auto partial = [&](int block) {
     return static_cast<float4*>(schedule.partials) + (block * kWarps + warp) * kVectors * kWarpSize + lane_index();
   };
   const auto flag = [&](int block) -> volatile u32& { return schedule.flags[block * kWarps + warp]; };
 
-  if (work.end_span < p.spans) {
+  if (blockIdx.x != owner) {
     float4* to = partial(blockIdx.x);
     KILN_UNROLL
-    for (int i = 0; i < kVectors; i++) {
-      const float(&s)[4] = sums[i / Columns][i % Columns];
-      __stcg(to + i * kWarpSize, make_float4(s[0], s[1], s[2], s[3]));
+    for (int i = 0; i < kVectors; i++, to += kWarpSize) {
+      kByMail ? send_mail(to, vector(i))
+              : __stcg(to, make_float4(vector(i)[0], vector(i)[1], vector(i)[2], vector(i)[3]));
     }
-    __threadfence();
-    __syncwarp();
-    if (lane_index() == 0) flag(blockIdx.x) = 1;
-    return;
+    if constexpr (!kByMail) {
+      fence_gpu();
+      __syncwarp();
+      if (lane_index() == 0) flag(blockIdx.x) = 1;
+    }
+    return false;
   }
 
-  if (work.first_helper < blockIdx.x) {
-    for (int block = work.first_helper + lane_index(); block < blockIdx.x; block += kWarpSize) {
-      while (flag(block) == 0) continue;
-      flag(block) = 0;
+  if constexpr (kByMail) {
+    constexpr int kAtOnce = 3;
+#pragma unroll 1
+    for (int first = 0; first < senders; first += kAtOnce) {
+      receive_mail<kAtOnce * kVectors>(
+          [&](int i) {
+            return first + i / kVectors < senders ? partial(sender(first + i / kVectors)) + i % kVectors * kWarpSize
+                                                  : nullptr;
+          },
+          [&](int i, float4 v) { add_to(vector(i % kVectors), v); });
     }
-    __threadfence();
+  } else {
+    for (int i = lane_index(); i < senders; i += kWarpSize) {
+      while (flag(sender(i)) == 0) continue;
+      flag(sender(i)) = 0;
+    }
+    fence_gpu();
     __syncwarp();
-#pragma unroll(kVectors <= 4 ? 4 : 1)
-    for (int block = work.first_helper; block < blockIdx.x; block++) {
-      const float4* from = partial(block);
+#pragma unroll 1
+    for (int i = 0; i < senders; i++) {
+      const float4* from = partial(sender(i));
       KILN_UNROLL
-      for (int i = 0; i < kVectors; i++) add_to(sums[i / Columns][i % Columns], __ldcg(from + i * kWarpSize));
+      for (int j = 0; j < kVectors; j++) add_to(vector(j), __ldcg(from + j * kWarpSize));
     }
   }
-  write_batch(sums, p, packed, work.batch, work.first_tile + warp * Tiles, factors);
+  __syncwarp();
+  return true;
+}
+
+template <class Config, int Tiles, int Columns>
+KILN_INLINE void finish_work(float (&sums)[Tiles][Columns][4], const Product& p, const Packed& packed,
+                             const Schedule& schedule, const Work& work, int warp, const float (&factors)[2]) {
+  SlotInfo infos[ceil_div(Columns, 4)];
+  KILN_UNROLL
+  for (int i = 0; 4 * i < Columns; i++)
+    infos[i] = packed.infos[work.batch.first + min(kWarpSize * i + lane_index(), work.batch.count - 1)];
+  if (work.first_block < work.last_block && !sum_over_blocks<Config>(sums, schedule, work, warp)) return;
+  write_batch(sums, p, infos, work.batch, work.first_tile + warp * Tiles, factors);
 }
 
 }  // namespace kiln::gpu

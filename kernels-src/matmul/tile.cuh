@@ -2,6 +2,7 @@
 // tile, or, in a gated product, the same row of the matrix and of its gate. A block's x dimension is whole warps.
 #pragma once
 
+#include "kiln/pdl.cuh"
 #include "matmul/arguments.cuh"
 #include "quant/piece.cuh"
 
@@ -17,11 +18,37 @@ KILN_INLINE int row_of(const Product& p, int tile, int half) {
   return p.gated ? 8 * tile + row_at_position(lane_row()) : 16 * tile + 2 * lane_row() + half;
 }
 
+template <class F>
+KILN_INLINE int quarters_of(const Product& p, int span) {
+  return F::kLength < Strip<F>::kSpan && span == p.short_span ? p.short_quarters : 4;
+}
+
+struct TileSpan {
+  int tile, span;
+};
+
+KILN_INLINE const float* x_of_slot(const Product& p, int slot) {
+  return p.x + i64{small_quotient(slot, p.slots_per_x)} * p.x_stride;
+}
+
+// A slot's matrix. A routing is the previous kernel's work, so with one this waits for that kernel.
+struct Expert {
+  int matrix = 0;
+  float unit = 1;  // NaN for a number out of range
+
+  KILN_INLINE Expert(const Product& p, int slot) {
+    if (!p.experts) return;
+    wait_for_previous_kernel();
+    matrix = p.experts[slot];
+    if (u32(matrix) >= u32(p.matrices)) matrix = 0, unit = as_float(0x7fffffff);
+  }
+};
+
 // From global memory. A lane past the last row or piece repeats it: its sums are dropped, or its x is zero.
 template <bool Transposed, class F>
 KILN_INLINE void load_tile(Piece<F> (&pieces)[2], const Product& p, int matrix, int tile, int span) {
   const int strips = ceil_div(p.rows, kStripRows), strip = min(strip_of(p, tile), strips - 1);
-  const int quarters = F::kLength < Strip<F>::kSpan && span == p.short_span ? p.short_quarters : 4;
+  const int quarters = quarters_of<F>(p, span);
   const i64 offset = matrix * p.matrix_bytes + Strip<F>::offset(strips, span, strip, quarters);
   KILN_UNROLL
   for (int h = 0; h < 2; h++) {

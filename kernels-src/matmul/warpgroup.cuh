@@ -53,23 +53,24 @@ struct WarpgroupMatmul {
     if (p.experts) wait_for_previous_kernel();
     Walk<Config> walk(p, packed, schedule);
     for (Work work; walk.next(work, p, packed, schedule);) {
-      PanelSource<Format, kWarps * kTiles> source(p, work.batch.matrix, work.first_tile, work.first_span, 1);
 #pragma unroll 1
-      for (int span = work.first_span; span < work.end_span; span++, w.advance(), source.advance()) {
+      for (int span = work.first_span; span < work.end_span; span++, w.advance()) {
+        const PanelCopy<Format, kWarps * kTiles> copy(p, work.batch.matrix, work.first_tile, span);
         w.wait_until_empty();
-        source.fetch(p, span, w.data(), w.full());
+        copy.start(p, w.data(), w.full());
       }
     }
   }
 
   KILN_INLINE void produce_activations() {
     constexpr int kRowBytes = WarpgroupLayout::kChunkRowBytes;
-    wait_for_previous_kernel();
+    if (p.experts) wait_for_previous_kernel();
     Walk<Config> walk(p, packed, schedule);
     for (Work work; walk.next(work, p, packed, schedule);) {
       const int bytes = work.batch.count * kRowBytes;
       const u8* from =
           packed.image + (i64{work.first_span} * (kSteps / 4) * packed.positions + work.batch.first) * kRowBytes;
+      wait_for_previous_kernel();
 #pragma unroll 1
       for (int left = (work.end_span - work.first_span) * (kSteps / kStageSteps); left > 0; left--, x.advance()) {
         x.wait_until_empty();
@@ -110,6 +111,9 @@ struct WarpgroupMatmul {
       KILN_UNROLL
       for (int step = 0; step < kSteps; step += kGroupSteps) {
         if (step % kLoadSteps == 0) {
+          // f16 weights are multiplied in the registers that they are loaded into, which a running wgmma may still
+          // read.
+          if (Format::kCoding == Coding::f16) wgmma_wait<0>();
           reader.load(pieces, p, w.data(), span);
           KILN_UNROLL
           for (int r = 0; r < kTiles; r++) tiles[r].prepare(pieces[r], gains);
@@ -169,7 +173,7 @@ __global__ void __launch_bounds__(WarpgroupMatmul<Config>::kLayout.threads(), 1)
     fence_barrier_init();
   }
   __syncthreads();
-  if (Config::kEarlyTrigger) allow_next_kernel();
+  
 
   if (warp >= Matmul::kWarps) {
     if constexpr (kLayout.moves_registers()) release_registers<40>();

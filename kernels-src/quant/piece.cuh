@@ -72,7 +72,7 @@ struct Piece {
     const int layer = quad / 4;
     if constexpr (F::kCoding != Coding::linear) {
       const u32 codes = word(quad);
-      return permute_bytes(look_up(codes), look_up(codes >> 16), layer % 2 == 0 ? 0x6420 : 0x7531);
+      return permute_bytes(look_up(codes, 0), look_up(codes, 1), layer % 2 == 0 ? 0x6420 : 0x7531);
     } else if constexpr (F::kHighBits == 0) {
       return word(quad) >> shift(layer) & in_each_byte((1U << F::kLowBits) - 1);
     } else {
@@ -107,6 +107,15 @@ struct Piece {
     }
   }
 
+  // The magnitudes of those of four neighbouring nibbles that are in one half of the table, and zeros for the others: a
+  // permute whose selector has its top bit set gives a byte's sign.
+  template <int Half>
+  static KILN_INLINE u32 table_half(u32 codes, int half_word) {
+    constexpr u32 kLow = magnitudes(8 * Half), kHigh = magnitudes(8 * Half + 4);
+    const u32 selectors = Half == 0 ? codes : codes ^ 0x88888888;
+    return permute_bytes(kLow, kHigh, half_word == 0 ? selectors : selectors >> 16);
+  }
+
   KILN_INLINE u32 word(int quad) const { return low[quad / 4 * F::kLowBits / 8][quad % 4]; }
   static KILN_INLINE constexpr int shift(int layer) { return layer * F::kLowBits % 8; }
 
@@ -139,11 +148,9 @@ struct Piece {
     return bytes;
   }
 
-  // 128 + the levels of four nibbles. A permute with a selector's top bit set gives a magnitude's sign, which is zero,
-  // so each half of the table answers for its own codes alone.
-  static KILN_INLINE u32 look_up(u32 nibbles) {
-    constexpr u32 k0 = magnitudes(0), k4 = magnitudes(4), k8 = magnitudes(8), k12 = magnitudes(12);
-    const u32 first = permute_bytes(k0, k4, nibbles), second = permute_bytes(k8, k12, nibbles ^ 0x88888888);
+  // 128 + the levels of four nibbles.
+  static KILN_INLINE u32 look_up(u32 codes, int half_word) {
+    const u32 first = table_half<0>(codes, half_word), second = table_half<1>(codes, half_word);
     return F::table(7) > 0 ? in_each_byte(128) + first - second : in_each_byte(128) - first + second;
   }
 };

@@ -1,7 +1,6 @@
 #include "ops/matmul_geometry.hpp"
 
 #include <algorithm>
-#include <limits>
 
 #include "ops/matmul_tuning.hpp"
 #include "ops/scratch.hpp"
@@ -21,25 +20,67 @@ int multiprocessors(const Profile& profile) { return profile.multiprocessors > 0
 
 int64_t active_matrices(const Extent& extent) { return std::min<int64_t>(extent.matrices, extent.slots); }
 
-/// Stages as much of x as leaves each warp two stages, then deepens the rings.
+/// A block may wait for a later one of its group only where the GPU holds the partial groups of several kernels at
+/// once.
+bool may_take_turns(const Profile& profile) { return profile.multiprocessors >= 64; }
+
+/// As deep as is of use and fits.
+template <class Layout>
+Layout with_deepest_rings(Layout layout, int steps, int room) {
+  for (Layout deeper = layout; ++deeper.rings.stages <= std::min(steps, most_stages) && deeper.bytes() <= room;)
+    layout = deeper;
+  return layout;
+}
+
+struct StreamDivision {
+  int splits;   ///< of k, among blocks
+  int tiles;    ///< of a block
+  int warps_k;  ///< a power of two
+};
+
+/// Stages as much of x as leaves each warp one stage, then deepens the rings.
 gpu::StreamLayout fit_stream(const Method& method, const FormatInfo& format, int tokens, int spans,
                              const StreamDivision& division) {
   const bool ring = method.family == Method::Family::ring_stream;
-  const int steps = ceil_div(spans, division.warps_k);
-  gpu::StreamLayout layout{format.strip.bytes(),
+  gpu::StreamLayout layout{{format.strip.bytes(), division.tiles * division.warps_k, ring ? 1 : 0},
                            method.token_bytes(format),
-                           division.warps_n * division.warps_k,
-                           ring ? std::min(steps, 2) : 0,
                            tokens,
-                           0};
-  if (ring && layout.bytes() + division.warps_k * tokens * layout.token_bytes > method.stream_bytes) layout.stages = 1;
+                           0,
+                           ring && division.splits == 2};
   const int room = std::max(method.stream_bytes - layout.bytes(), 0) / (tokens * layout.token_bytes);
   layout.staged_spans = room >= spans ? spans : room / division.warps_k * division.warps_k;
-  for (gpu::StreamLayout deeper = layout;
-       ring && ++deeper.stages <= std::min(steps, most_stages) && deeper.bytes() <= method.stream_bytes;) {
-    layout = deeper;
+  return ring ? with_deepest_rings(layout, ceil_div(spans, division.warps_k), method.stream_bytes) : layout;
+}
+
+StreamPlan divide_stream(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile,
+                       const StreamDivision& division) {
+  const auto [splits, tiles, warps_k] = division;
+  const int tokens = extent.matrices > 0 ? 1 : static_cast<int>(extent.slots);
+  const int split_spans = ceil_div(extent.spans, splits);
+  const int groups = ceil_div(extent.tiles, tiles);
+  const int64_t products = extent.slots / tokens;
+  const gpu::StreamLayout layout = fit_stream(method, format, tokens, split_spans, division);
+  const int64_t mail = layout.paired ? 0 : products * extent.tiles * (splits - 1) * gpu::kWarpSize * 16;
+  if (layout.staged_spans == 0 || warps_k > split_spans || (splits - 1) * split_spans >= extent.spans ||
+      groups > most_groups || mail > static_cast<int64_t>(Scratch::mailbox_bytes)) {
+    return {};
   }
-  return layout;
+
+  const bool ring = method.family == Method::Family::ring_stream;
+  const auto waves = static_cast<double>(ceil_div<int64_t>(products * groups * splits, multiprocessors(profile)));
+  const double weight_bytes = 2.0 * format.strip.bytes() * tiles * split_spans;
+  const double x_bytes = 4.0 * tokens * split_spans * format.strip.span();
+  const double stream =
+      std::max(weight_bytes * tuning::memory_per_byte, ceil_div(split_spans, warps_k) * tuning::warp_step);
+  const double phases = ceil_div(split_spans, layout.staged_spans);
+  const double exchange = splits == 1 ? 0 : (layout.paired ? tuning::pair_exchange : tuning::mail_exchange);
+  return {.grid = Dim3(splits, groups, products),
+          .block = Dim3(gpu::kWarpSize, warps_k, StreamGeometry::kWarps / warps_k),
+          .geometry = {nullptr, tiles, split_spans, layout.staged_spans, layout.rings.stages,
+                       tuning::stream_trigger_steps, layout.paired, may_take_turns(profile)},
+          .shared_bytes = std::max(layout.bytes(), ring ? tuning::ring_stream_least_bytes : 0),
+          .microseconds = waves * (stream + x_bytes * tuning::staging_per_byte + phases * tuning::staging) + exchange +
+                          tuning::idle_warp * (StreamGeometry::kWarps - layout.rings.warps)};
 }
 
 }  // namespace
@@ -52,54 +93,55 @@ Extent extent_of(const MatmulProblem& problem, const FormatInfo& format) {
           .matrices = problem.experts_used > 0 ? static_cast<int>(shape.matrices) : 0};
 }
 
-StreamPlan plan_stream(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile,
-                       const StreamDivision& division) {
-  const auto [splits, warps_n, warps_k] = division;
-  const int tokens = extent.matrices > 0 ? 1 : static_cast<int>(extent.slots);
-  const int split_spans = ceil_div(extent.spans, splits);
-  const int groups = ceil_div(extent.tiles, warps_n);
-  const int64_t products = extent.slots / tokens;
-  const gpu::StreamLayout layout = fit_stream(method, format, tokens, split_spans, division);
-  const int64_t mail = products * groups * warps_n * (splits - 1) * gpu::kWarpSize * 16;
-  if (layout.staged_spans == 0 || warps_k > split_spans || (splits - 1) * split_spans >= extent.spans ||
-      groups > most_groups || mail > static_cast<int64_t>(Scratch::mailbox_bytes)) {
-    return {};
-  }
-
-  const bool ring = method.family == Method::Family::ring_stream;
-  const int64_t blocks = products * groups * splits;
-  const auto waves = static_cast<double>(ceil_div<int64_t>(blocks, multiprocessors(profile)));
-  const double weight_bytes = 2.0 * format.strip.bytes() * warps_n * split_spans;
-  const double x_bytes = 4.0 * tokens * split_spans * format.strip.span();
-  const double stream =
-      std::max(weight_bytes * tuning::memory_per_byte, ceil_div(split_spans, warps_k) * tuning::warp_step);
-  const double phases = ceil_div(split_spans, layout.staged_spans);
-  return {.division = division,
-          .groups = groups,
-          .geometry = {nullptr, split_spans, layout.staged_spans, layout.stages, 0, layout.stages},
-          .shared_bytes = std::max(layout.bytes(), ring ? tuning::ring_stream_least_bytes : 0),
-          .microseconds = waves * (stream + x_bytes * tuning::l2_per_byte + phases * tuning::exchange) +
-                          (splits > 1 ? tuning::exchange : 0) + 0.01 * (StreamGeometry::kMostWarps - layout.warps)};
-}
-
-StreamPlan plan_stream(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile) {
-  StreamPlan best{.microseconds = std::numeric_limits<double>::infinity()};
+std::vector<StreamPlan> stream_plans(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile) {
+  std::vector<StreamPlan> plans;
   for (int splits = 1; splits <= StreamGeometry::kMostSplits; ++splits) {
-    for (int warps_n = 1; warps_n <= StreamGeometry::kMostWarps; ++warps_n) {
-      for (int warps_k = 1; warps_n * warps_k <= StreamGeometry::kMostWarps; ++warps_k) {
-        const StreamPlan plan = plan_stream(method, format, extent, profile, {splits, warps_n, warps_k});
-        if (plan.shared_bytes > 0 && plan.microseconds < best.microseconds) best = plan;
+    for (int warps_k = 1; warps_k <= StreamGeometry::kWarps; warps_k *= 2) {
+      for (int tiles = 1; tiles * warps_k <= StreamGeometry::kWarps; ++tiles) {
+        const StreamPlan plan = divide_stream(method, format, extent, profile, {splits, tiles, warps_k});
+        if (plan.shared_bytes > 0) plans.push_back(plan);
       }
     }
   }
-  return best;
+  return plans;
+}
+
+StreamPlan plan_stream(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile) {
+  const std::vector<StreamPlan> plans = stream_plans(method, format, extent, profile);
+  return plans.empty() ? StreamPlan{} : std::ranges::min(plans, {}, &StreamPlan::microseconds);
+}
+
+VectorPlan plan_vector(const Method& method, const FormatInfo& format, const Extent& extent,
+                       const VectorDivision& division) {
+  const auto [groups, warps_k, warps_n] = division;
+  const int tiles = ceil_div(extent.tiles, groups);
+  const int steps = ceil_div(tiles, warps_n) * ceil_div(extent.spans, warps_k);
+  const gpu::VectorLayout least{{format.strip.bytes(), warps_k * warps_n, 1}, format.strip.piece, warps_k, tiles};
+  if (least.bytes() > method.stream_bytes || warps_k > extent.spans || groups > extent.tiles) return {};
+  const gpu::VectorLayout layout = with_deepest_rings(least, steps, method.stream_bytes);
+  return {.grid = Dim3(groups, extent.slots),
+          .block = Dim3(gpu::kWarpSize, warps_k, warps_n),
+          .geometry = {tiles, layout.rings.stages, 0, tuning::vector_trigger_steps},
+          .shared_bytes = std::max(layout.bytes(), tuning::ring_stream_least_bytes)};
+}
+
+VectorPlan plan_vector(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile) {
+  // Whole waves of blocks, with as many tiles each as their sums have room for.
+  const int64_t wave = multiprocessors(profile);
+  const int64_t waves = ceil_div<int64_t>(extent.slots * extent.tiles, wave * tuning::vector_tiles);
+  const int groups = static_cast<int>(
+      std::clamp<int64_t>(waves * wave / extent.slots, ceil_div(extent.tiles, tuning::vector_tiles), extent.tiles));
+  const int warps_k = ceil_div(extent.spans, ceil_div(extent.spans, StreamGeometry::kWarps));
+  return plan_vector(method, format, extent,
+                     {groups, warps_k, std::min(StreamGeometry::kWarps / warps_k, ceil_div(extent.tiles, groups))});
 }
 
 TilePlan plan_tiles(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile,
                     int share) {
   const gpu::TileShape& shape = method.shape;
-  const int resident =
-      std::min(multiprocessors(profile) * method.blocks_per_sm, static_cast<int>(Scratch::flag_count) / shape.warps);
+  const auto room = static_cast<int>(shape.by_mail() ? Scratch::mailbox_bytes / shape.partial_bytes()
+                                                     : Scratch::flag_count / shape.warps);
+  const int resident = std::min(multiprocessors(profile) * method.blocks_per_sm, room);
   const int64_t batches =
       extent.matrices > 0 ? most_batches(extent, shape.tokens) : ceil_div<int64_t>(extent.slots, shape.tokens);
   const int64_t tiles = batches * ceil_div(extent.tiles, shape.panel_tiles());
@@ -110,8 +152,9 @@ TilePlan plan_tiles(const Method& method, const FormatInfo& format, const Extent
               : std::clamp(share, std::max(1, static_cast<int>(ceil_div<int64_t>(rest * extent.spans, resident))),
                            extent.spans);
 
-  const double tensor =
-      format.strip.span() / 256.0 * std::max(shape.tokens * tuning::tile_span_per_token, tuning::tile_span_decode);
+  const double per_token = tuning::tile_span_per_token * (shape.row_tiles > 1 ? tuning::large_tile_cost : 1);
+  const double tensor = format.strip.span() / 256.0 *
+                        std::max(shape.tokens * per_token, tuning::tile_span_decode + shape.tokens * per_token / 4);
   const double span = shape.panel_tiles() * method.blocks_per_sm *
                       std::max(tensor, batches > 1 ? 0 : 2 * format.strip.bytes() * tuning::memory_per_byte);
   const double tile_traffic = shape.partial_bytes() * tuning::l2_per_byte;
@@ -122,7 +165,14 @@ TilePlan plan_tiles(const Method& method, const FormatInfo& format, const Extent
                 .splits = rest > 0 && share < extent.spans,
                 .microseconds = static_cast<double>(waves) * (extent.spans * span + tile_traffic)};
   if (rest > 0) plan.microseconds += share * span + tile_traffic;
-  if (plan.splits) plan.microseconds += tuning::flagged_exchange + ceil_div(extent.spans, share) * tile_traffic;
+  plan.take_turns =
+      plan.splits && extent.spans % share == 0 && extent.spans / share <= shape.warps && may_take_turns(profile);
+  if (plan.splits)
+    plan.microseconds +=
+        tuning::flagged_exchange + (plan.take_turns ? 1 : ceil_div(extent.spans, share) + 1) * tile_traffic;
+  const int items = extent.spans * format.strip.piece / 4;
+  const int most_threads = extent.slots > multiprocessors(profile) ? tuning::pack_threads_of_many : 1024;
+  plan.pack_threads = gpu::round_up(ceil_div(items, ceil_div(items, most_threads)), gpu::kWarpSize);
   return plan;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "matmul/arguments.cuh"
 #include "ops/matmul_method.hpp"
@@ -19,29 +20,42 @@ struct Extent {
 
 Extent extent_of(const MatmulProblem& problem, const FormatInfo& format);
 
-struct StreamDivision {
-  int splits;   ///< of k, among blocks
-  int warps_n;  ///< a block's tiles
-  int warps_k;
-};
-
 struct StreamPlan {
-  StreamDivision division{};
-  int groups = 0;  ///< of tiles
+  Dim3 grid{};
+  Dim3 block{};
   gpu::StreamGeometry geometry{};
   int shared_bytes = 0;     ///< 0 if the division does not fit
   double microseconds = 0;  ///< an estimate, to choose by
 };
 
-StreamPlan plan_stream(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile,
-                       const StreamDivision& division);
+/// Every division that fits, and the one with the lowest estimate.
+std::vector<StreamPlan> stream_plans(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile);
 StreamPlan plan_stream(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile);
+
+struct VectorDivision {
+  int groups;  ///< of tiles
+  int warps_k;
+  int warps_n;
+};
+
+struct VectorPlan {
+  Dim3 grid{};
+  Dim3 block{};
+  gpu::VectorGeometry geometry{};
+  int shared_bytes = 0;  ///< 0 if the division does not fit
+};
+
+VectorPlan plan_vector(const Method& method, const FormatInfo& format, const Extent& extent,
+                       const VectorDivision& division);
+VectorPlan plan_vector(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile);
 
 struct TilePlan {
   int blocks = 0;
   int whole_tiles = 0;
   int share = 1;
   bool splits = false;
+  bool take_turns = false;
+  int pack_threads = 0;
   double microseconds = 0;  ///< an estimate, to choose by
 };
 

@@ -28,7 +28,7 @@ constexpr std::array<gpu::Glu, 4> glus{{
 
 bool aligned(const void* pointer, std::size_t bytes) { return reinterpret_cast<std::uintptr_t>(pointer) % bytes == 0; }
 
-Extent extent_of(const gpu::Product& p) { return {p.tiles(), p.spans, p.slots, p.experts != nullptr ? p.matrices : 0}; }
+Extent extent_of(const gpu::Product& p) { return {p.tiles, p.spans, p.slots, p.experts != nullptr ? p.matrices : 0}; }
 
 /// The same product from token `first` on.
 Matmul part_of(const Weights& weights, Matmul product, int64_t first, int64_t count) {
@@ -55,10 +55,12 @@ gpu::Product describe(const Weights& weights, const Matmul& product) {
   const auto& gate = gated ? Weights::State::of(*product.gate) : up;
   const auto rows = static_cast<int>(up.shape.rows);
   const auto columns = static_cast<int>(up.shape.columns);
-  const int pieces = ceil_div(columns, info_of(up.shape.format).strip.piece);
+  const int piece = info_of(up.shape.format).strip.piece;
+  const int pieces = ceil_div(columns, piece);
   const int x_stride = product.x_stride != 0 ? static_cast<int>(product.x_stride) : columns;
   const int y_stride = product.y_stride != 0 ? static_cast<int>(product.y_stride) : rows;
   const int slots_per_token = std::max(product.experts_used, 1);
+  const bool y_in_pairs = !gated && aligned(product.y, 8) && y_stride % 2 == 0 && rows % 2 == 0;
   return {.weights = {up.strips(), gate.strips()},
           .gains = {up.gains(), gate.gains()},
           .biases = {product.bias, gated ? product.gate_bias : product.bias},
@@ -72,15 +74,17 @@ gpu::Product describe(const Weights& weights, const Matmul& product) {
           .rows = rows,
           .columns = columns,
           .matrices = static_cast<int>(up.shape.matrices),
+          .tiles = ceil_div(rows, gated ? 8 : 16),
           .spans = ceil_div(pieces, 4),
+          .whole_spans = aligned(product.x, 16) && x_stride % 4 == 0 ? columns / (4 * piece) : 0,
           .short_span = pieces % 4 != 0 ? pieces / 4 : -1,
           .short_quarters = pieces % 4,
           .slots = static_cast<int>(product.tokens) * slots_per_token,
           .slots_per_x = product.x_per_expert ? 1 : slots_per_token,
           .glu = glus.at(static_cast<std::size_t>(product.activation)),
           .gated = gated,
-          .x_in_vectors = aligned(product.x, 16) && x_stride % 4 == 0 && columns % 4 == 0,
-          .y_in_pairs = !gated && aligned(product.y, 8) && y_stride % 2 == 0 && rows % 2 == 0};
+          .plain = y_in_pairs && product.bias == nullptr && product.residual == nullptr,
+          .y_in_pairs = y_in_pairs};
 }
 
 int64_t MatmulKernels::most_tokens(const Weights& weights, const Matmul& product) const {
@@ -102,7 +106,9 @@ void MatmulKernels::run(const Weights& weights, const Matmul& product) const {
     const gpu::Product part =
         describe(weights, part_of(weights, product, first, std::min(step, product.tokens - first)));
     const Extent extent = extent_of(part);
-    if (method_.streams()) {
+    if (method_.family == Family::vector) {
+      launch(part, plan_vector(method_, format_, extent, engine_.profile()), product.stream);
+    } else if (method_.streams()) {
       launch(part, stream_plans_->get(extent, [&] { return plan_stream(method_, format_, extent, engine_.profile()); }),
              product.stream);
     } else if (method_.family == Family::library) {
@@ -119,22 +125,30 @@ void MatmulKernels::run(const Weights& weights, const Matmul& product) const {
 
 void MatmulKernels::launch(const gpu::Product& product, const StreamPlan& plan, Stream stream) const {
   gpu::StreamGeometry geometry = plan.geometry;
-  if (plan.division.splits > 1) geometry.mailboxes = Scratch(engine_, stream).mailboxes();
-  kernels_[0].launch({.grid = Dim3(plan.division.splits, plan.groups, product.experts != nullptr ? product.slots : 1),
-                      .block = Dim3(gpu::kWarpSize, plan.division.warps_k, plan.division.warps_n),
+  if (plan.grid.x > 1 && !geometry.paired) geometry.mailboxes = Scratch(engine_, stream).mailboxes();
+  kernels_[0].launch({.grid = plan.grid,
+                      .block = plan.block,
                       .stream = stream,
-                      .shared_bytes = plan.shared_bytes},
+                      .shared_bytes = plan.shared_bytes,
+                      .cluster = geometry.paired ? 2U : 1U},
                      product, geometry);
+}
+
+void MatmulKernels::launch(const gpu::Product& product, const VectorPlan& plan, Stream stream) const {
+  kernels_[0].launch({.grid = plan.grid, .block = plan.block, .stream = stream, .shared_bytes = plan.shared_bytes},
+                     product, plan.geometry);
 }
 
 void MatmulKernels::launch(const gpu::Product& product, const TilePlan& plan, Stream stream) const {
   const Extent extent = extent_of(product);
   const bool experts = product.experts != nullptr;
   const int64_t positions = most_positions(extent);
+  const bool by_mail = plan.splits && method_.shape.by_mail();
   ScratchLayout layout;
   const std::size_t image = layout.add(positions * product.spans * method_.token_bytes(format_));
   const std::size_t infos = layout.add(positions * sizeof(gpu::SlotInfo));
-  const std::size_t partials = layout.add(plan.splits ? int64_t{plan.blocks} * method_.shape.partial_bytes() : 0);
+  const std::size_t partials =
+      layout.add(plan.splits && !by_mail ? int64_t{plan.blocks} * method_.shape.partial_bytes() : 0);
   const std::size_t places = layout.add(experts ? (product.slots + 1) * sizeof(int) : 0);
   const std::size_t batches = layout.add(experts ? most_batches(extent, method_.shape.tokens) * sizeof(gpu::Batch) : 0);
 
@@ -146,16 +160,16 @@ void MatmulKernels::launch(const gpu::Product& product, const TilePlan& plan, St
                            .position_of_slot = reinterpret_cast<int*>(base + places) + 1,
                            .batches = reinterpret_cast<gpu::Batch*>(base + batches),
                            .batch_count = reinterpret_cast<int*>(base + places)};
-  const gpu::Schedule schedule{plan.whole_tiles, plan.share, base + partials, plan.splits ? scratch.flags() : nullptr};
+  const gpu::Schedule schedule{plan.whole_tiles, plan.share, plan.take_turns,
+                               by_mail ? scratch.mailboxes() : base + partials,
+                               plan.splits ? scratch.flags() : nullptr};
   if (experts) kernels_[2].launch({.block = most_threads, .stream = stream}, product, packed, method_.shape.tokens);
-  pack(product, packed, stream);
+  pack(product, packed, plan.pack_threads, stream);
   kernels_[0].launch({.grid = Dim3(plan.blocks), .block = Dim3(method_.threads(format_)), .stream = stream}, product,
                      packed, schedule);
 }
 
-void MatmulKernels::pack(const gpu::Product& product, const gpu::Packed& packed, Stream stream) const {
-  const int items = product.spans * format_.strip.piece / 4;
-  const int threads = gpu::round_up(ceil_div(items, ceil_div(items, most_threads)), gpu::kWarpSize);
+void MatmulKernels::pack(const gpu::Product& product, const gpu::Packed& packed, int threads, Stream stream) const {
   kernels_[1].launch({.grid = Dim3(product.slots / product.slots_per_x), .block = Dim3(threads), .stream = stream},
                      product, packed);
 }

@@ -24,11 +24,12 @@ class MatmulKernels {
 
   /// One launch with a given geometry, for tuning.
   void launch(const gpu::Product& product, const StreamPlan& plan, Stream stream) const;
+  void launch(const gpu::Product& product, const VectorPlan& plan, Stream stream) const;
   void launch(const gpu::Product& product, const TilePlan& plan, Stream stream) const;
 
  private:
   [[nodiscard]] std::int64_t most_tokens(const Weights& weights, const Matmul& product) const;
-  void pack(const gpu::Product& product, const gpu::Packed& packed, Stream stream) const;
+  void pack(const gpu::Product& product, const gpu::Packed& packed, int threads, Stream stream) const;
   void launch_library(const gpu::Product& product, Stream stream) const;
 
   jit::Engine& engine_;

@@ -31,7 +31,7 @@ void MatmulKernels::launch_library(const gpu::Product& product, Stream stream) c
   gpu::Packed packed{};
   packed.image = reinterpret_cast<gpu::u8*>(base + image);
   packed.infos = reinterpret_cast<gpu::SlotInfo*>(base + infos);
-  pack(product, packed, stream);
+  pack(product, packed, std::min(gpu::round_up(product.spans * format_.strip.piece / 4, gpu::kWarpSize), 256), stream);
   const Dim3 block(gpu::kWarpSize, warps);
   for (int first = 0; first < product.rows; first += slice_rows) {
     const gpu::Slice slice{.weights = base + weights,

@@ -1,5 +1,6 @@
 #include "ops/matmul_method.hpp"
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -20,7 +21,7 @@ struct MathInfo {
 };
 
 /// In the order of Method::Math.
-constexpr std::array<MathInfo, 8> maths{{
+constexpr std::array<MathInfo, 9> maths{{
     {"f32", "FloatMath", "matmul/math_float.cuh", "Floats", Encoding::floats, Precision::f16},
     {"dp4a", "Dp4aMath", "matmul/math_dp4a.cuh", "SignedBytes", Encoding::bytes, Precision::int8},
     {"mma_f16", "HalfMath", "matmul/math_half.cuh", "Halves", Encoding::halves, Precision::f16},
@@ -29,6 +30,7 @@ constexpr std::array<MathInfo, 8> maths{{
     {"mma_int8_k16", "Int8Math", "matmul/math_int8.cuh", "SignedBytes", Encoding::bytes, Precision::int8},
     {"mma_fp4", "Fp4Math", "matmul/math_fp4.cuh", "Nibbles", Encoding::nibbles, Precision::fp4},
     {"fp4_stand_in", "Fp4Math", "matmul/math_fp4.cuh", "Nibbles", Encoding::nibbles, Precision::fp4},
+    {"mma_int16", "FixedMath", "matmul/math_fixed.cuh", "", Encoding::halves, Precision::f16},
 }};
 
 const MathInfo& math_of(const Method& method) { return maths.at(static_cast<std::size_t>(method.math)); }
@@ -51,6 +53,9 @@ std::vector<Feature> needs_of(const Method& method) {
     case Method::Math::int8:
       needs = {mma_k16, cp_async, f16_math};
       break;
+    case Method::Math::fixed:
+      needs = {mma_k16, dp4a, f16_math};
+      break;
     case Method::Math::fp4:
       needs = {block_scaled_mma, cp_async};
       break;
@@ -58,7 +63,8 @@ std::vector<Feature> needs_of(const Method& method) {
       needs = {cp_async};
       break;
   }
-  if (method.family == Family::ring_stream) needs.insert(needs.begin(), bulk_copy);
+  if (method.family == Family::vector) needs.insert(needs.begin(), bulk_copy);
+  if (method.family == Family::ring_stream) needs.insert(needs.begin(), {bulk_copy, cluster});
   return needs;
 }
 
@@ -74,20 +80,24 @@ Candidate product_kernel(const Method& method, const FormatInfo& format) {
     return cat(math.type, "<", format.type, ", ", tiles, ", ", method.shape.tokens, ">");
   };
   switch (method.family) {
+    case Family::vector:
+      return builtin_kernel(name, {format.header, "matmul/vector.cuh"}, cat("vector_matmul<", format.type, ">"));
     case Family::ring_stream:
     case Family::stream: {
       const bool ring = method.family == Family::ring_stream;
+      std::string type = math_type(1);
+      if (method.in_halves()) type = cat("StreamHalfMath<", format.type, ">");
+
       return builtin_kernel(
           name,
-          {format.header, math.header, ring ? "matmul/feed_ring.cuh" : "matmul/feed_direct.cuh", "matmul/stream.cuh"},
-          cat("stream_matmul<", method.in_halves() ? cat("StreamHalfMath<", format.type, ">") : math_type(1), ", ",
-              ring ? "RingFeed<" : "DirectFeed<", format.type, ">>"));
+          {format.header, math.header, ring ? "matmul/warp_ring.cuh" : "matmul/read_ahead.cuh", "matmul/stream.cuh"},
+          cat("stream_matmul<", type, ", ", ring ? "WarpRing<" : "ReadAhead<", format.type, ">>"));
     }
     case Family::warpgroup:
       return builtin_kernel(name, {format.header, "matmul/warpgroup.cuh"}, "warpgroup_matmul<Config>",
                             cat("struct Config {\n  using Format = ", format.type, ";\n", shape_text(method.shape),
                                 "  static constexpr int kGroupSteps = ", method.group_steps,
-                                ", kEarlyTrigger = ", int{method.early_trigger}, ";\n};\n"));
+                                ";\n};\n"));
     case Family::tiled:
       return builtin_kernel(
           name, {format.header, math.header, "matmul/tiled.cuh"}, "tiled_matmul<Config>",
@@ -110,6 +120,9 @@ Candidate pack_kernel(const Method& method, const FormatInfo& format) {
   Candidate pack =
       builtin_kernel(cat("pack.", image), {method.family == Family::library ? "matmul/library.cuh" : "matmul/pack.cuh"},
                      cat("pack_activations<", image, ">"));
+  // For the conversions and comparisons that came with that mma.
+  if (method.family != Family::library && std::ranges::count(needs_of(method), Feature::mma_k16) > 0)
+    pack.needs = {Feature::mma_k16};
   pack.shared_bytes = gpu::kPackSharedBytes;
   return pack;
 }
@@ -129,12 +142,14 @@ int Method::shared_bytes(const FormatInfo& format) const {
 
 int Method::threads(const FormatInfo& format) const {
   if (family == Family::warpgroup) return gpu::WarpgroupLayout{shape, format.strip}.threads();
-  return gpu::kWarpSize * (streams() ? gpu::StreamGeometry::kMostWarps : shape.warps);
+  return gpu::kWarpSize * (streams() ? gpu::StreamGeometry::kWarps : shape.warps);
 }
 
 std::string Method::name() const {
   const std::string tile = cat(16 * shape.panel_tiles(), "x", shape.tokens);
   switch (family) {
+    case Family::vector:
+      return cat("vector.bulk.", math_of(*this).name);
     case Family::ring_stream:
       return cat("stream.bulk.", math_of(*this).name);
     case Family::stream:

@@ -13,9 +13,9 @@ namespace kiln::ops {
 
 /// One configuration of one of the matmul kernels.
 struct Method {
-  enum class Family { ring_stream, stream, warpgroup, tiled, library, plain };
+  enum class Family { vector, ring_stream, stream, warpgroup, tiled, library, plain };
   /// The `turing` ones do without the instructions that came with Ampere.
-  enum class Math { f32, dp4a, f16, f16_turing, int8, int8_turing, fp4, fp4_stand_in };
+  enum class Math { f32, dp4a, f16, f16_turing, int8, int8_turing, fp4, fp4_stand_in, fixed };
 
   Family family = Family::plain;
   Math math = Math::f32;
@@ -23,9 +23,9 @@ struct Method {
   int blocks_per_sm = 1;
   int stream_bytes = 0;  ///< the shared memory that a stream kernel may divide up
   int group_steps = 0;
-  bool early_trigger = true;
+  
 
-  [[nodiscard]] bool streams() const { return family == Family::ring_stream || family == Family::stream; }
+  [[nodiscard]] bool streams() const { return family <= Family::stream; }
   [[nodiscard]] bool in_halves() const { return math == Math::f16 || math == Math::f16_turing; }
 
   /// One token's span of x, in the form that the kernel reads.

@@ -31,11 +31,13 @@ Method stream_method(Family family, Math math, int tokens, const FormatInfo& for
                 .math = math,
                 .shape = {.tokens = tokens, .warps = 0, .row_tiles = 1, .x_stages = 0, .w_stages = 0}};
   if (method.in_halves()) method.shape.tokens = gpu::StreamGeometry::kMostTokens;
-  const gpu::StreamLayout least{
-      format.strip.bytes(), method.token_bytes(format), gpu::StreamGeometry::kMostWarps, 0, method.shape.tokens, 1};
-  method.stream_bytes = family == Family::ring_stream
-                            ? tuning::ring_stream_bytes
-                            : std::clamp(profile.smpbo, least.bytes(), tuning::direct_stream_bytes);
+  const gpu::StreamLayout least{{format.strip.bytes(), gpu::StreamGeometry::kWarps, 0},
+                                method.token_bytes(format),
+                                method.shape.tokens,
+                                1,
+                                false};
+  method.stream_bytes = family == Family::stream ? std::clamp(profile.smpbo, least.bytes(), tuning::direct_stream_bytes)
+                                                 : tuning::ring_stream_bytes;
   return method;
 }
 
@@ -65,7 +67,7 @@ void add_tiled(std::vector<Method>& methods, Math math, int tokens) {
 
 std::string why_unfit(const Method& method, const Bucket& bucket, const Profile& profile) {
   if (method.in_halves() && bucket.too_wide_for_f16) return "these weights differ too much in size for f16";
-  if (method.family == Family::ring_stream && profile.capability >= 120) {
+  if (method.family < Family::stream && profile.capability >= 120) {
     return "is meant for multiprocessors with 228 KiB of shared memory";
   }
   if (method.family == Family::library && bucket.experts) return "cannot follow a routing that is on the device";
@@ -109,6 +111,8 @@ std::vector<Method> methods_for(const Bucket& bucket, const Profile& profile) {
   std::vector<Method> methods;
 
   if (bucket.size <= Size::few) {
+    if (quantised && tokens == 1)
+      methods.push_back(stream_method(Family::vector, Math::fixed, tokens, format, profile));
     methods.push_back(stream_method(Family::ring_stream, Math::f16, tokens, format, profile));
     for (const Math math : {Math::f16, Math::f16_turing, Math::dp4a}) {
       if (quantised || math != Math::dp4a)

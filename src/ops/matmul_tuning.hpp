@@ -12,6 +12,11 @@ inline constexpr int ring_stream_bytes = 113 << 10;
 inline constexpr int ring_stream_least_bytes = 76 << 10;
 inline constexpr int direct_stream_bytes = 96 << 10;
 
+inline constexpr int stream_trigger_steps = 4;
+inline constexpr int vector_trigger_steps = 2;
+inline constexpr int vector_tiles = 16;
+inline constexpr int pack_threads_of_many = 256;
+
 inline constexpr double slots_per_expert_to_sort = 0.75;
 
 struct WarpgroupTile {
@@ -48,11 +53,16 @@ inline constexpr std::array<TiledTile, 9> tiled_tiles{{
 
 // What the geometry's estimates assume of one multiprocessor, in microseconds. Only their ratios matter.
 inline constexpr double memory_per_byte = 1 / 33e3;  ///< when all read at once
-inline constexpr double l2_per_byte = 1 / 60e3;
-inline constexpr double tile_span_per_token = 0.00115;  ///< 16 rows by 256 columns on the tensor cores
-inline constexpr double tile_span_decode = 0.045;
-inline constexpr double warp_step = 0.35;  ///< one tile's span, when a warp has the multiprocessor to itself
-inline constexpr double exchange = 0.7;    ///< from one block to another
-inline constexpr double flagged_exchange = 1.5;
+inline constexpr double l2_per_byte = 1 / 55e3;
+inline constexpr double tile_span_per_token = 0.00125;  ///< 16 rows by 256 columns on the tensor cores
+inline constexpr double large_tile_cost = 0.94;         ///< it moves fewer bytes, which counts at the power limit
+inline constexpr double tile_span_decode = 0.085;
+inline constexpr double warp_step = 0.45;  ///< one tile's span, when a warp has the multiprocessor to itself
+inline constexpr double idle_warp = 0.01;
+inline constexpr double staging = 0.8;
+inline constexpr double staging_per_byte = 1 / 55e3;
+inline constexpr double pair_exchange = 0.4;
+inline constexpr double mail_exchange = 1.2;
+inline constexpr double flagged_exchange = 2;
 
 }  // namespace kiln::ops::tuning

@@ -1,0 +1,149 @@
+// One token, as 16-bit fixed point, on the integer mma: a mask or two decode eight weights, where f16 takes nine
+// instructions, and at one token that decides the speed.
+//
+// The eight columns of B keep the lanes' pieces apart. Columns 2t and 2t + 1 hold the high and the low bytes of x at
+// lane t's values of k and zeros elsewhere, so their sums arrive in lane t, which has their scales.
+#pragma once
+
+#include "arch/memory.cuh"
+#include "arch/mma.cuh"
+#include "matmul/math.cuh"
+
+namespace kiln::gpu {
+
+// One span of x, in a warp's own shared memory. A piece is [high or low byte][layer][word], then each group's sum.
+template <class F>
+class FixedMath {
+ public:
+  using Format = F;
+  static constexpr bool kInHalves = false;
+  static constexpr int kPieceBytes = VectorLayout::piece_bytes(F::kPiece), kQuadsPerLane = F::kPiece / 32;
+
+  struct Values {
+    float4 quads[kQuadsPerLane];
+  };
+
+  // The lanes that hold none of x read `zeros`, in the banks that their neighbours leave.
+  KILN_INLINE FixedMath(u32 image, u32 zeros)
+      : piece_(kept(image + lane_quarter() * kPieceBytes)),
+        store_(kept(image + lane_index() / P::kQuads * kPieceBytes)) {
+    const u32 holder = image + lane_row() / 2 * kPieceBytes;
+    bytes_ = kept(lane_row() / 2 == lane_quarter() ? piece_ + lane_row() % 2 * F::kPiece
+                                                   : zeros + (holder + F::kPiece / 2 - zeros) % 128);
+  }
+
+  static KILN_INLINE Values load(const Product& p, const float* x, int span) {
+    Values values;
+    load_quads<4 * kWarpSize>(values.quads, p, x, span, span * Strip<F>::kSpan + 4 * lane_index());
+    return values;
+  }
+
+  KILN_INLINE void put(const Values& values) {
+    u32 peak = 0;
+    KILN_UNROLL
+    for (const float4& v : values.quads) peak = max(peak, peak_of(v));
+    const Range<13> range(__reduce_max_sync(kAllLanes, peak));
+    unit_ = range.unit;
+    KILN_UNROLL
+    for (int i = 0; i < kQuadsPerLane; i++)
+      put_quad(store_ + i * (kWarpSize / P::kQuads) * kPieceBytes, lane_index() % P::kQuads, values.quads[i],
+               range.inverse);
+    __syncwarp();
+  }
+
+  // The sums over this lane's pieces of its two rows.
+  KILN_INLINE float2 multiply(const Piece<F> (&rows)[2]) const {
+    const float4 vector = kInterleaved ? float4{} : in_shared<float4>(piece_ + kSumsAt);
+    const float x_sums[4] = {vector.x, vector.y, vector.z, vector.w};
+    float totals[2] = {};
+    KILN_UNROLL
+    for (int group = 0; group < P::kGroups; group++) {
+      int dots[2][4] = {};
+      KILN_UNROLL
+      for (int layer = group * kGroupLayers; layer < (group + 1) * kGroupLayers; layer++) {
+        multiply_layer(dots, rows, layer, in_shared<uint4>(bytes_ + 16 * layer));
+      }
+      KILN_UNROLL
+      for (int h = 0; h < 2; h++) {
+        const Scale scale = F::scale(rows[h].header, lane_quarter(), group);
+        const float dot = combine(256 * dots[0][2 * h] + dots[0][2 * h + 1], 256 * dots[1][2 * h] + dots[1][2 * h + 1],
+                                  group, x_sums[group]);
+        totals[h] = fmaf(dot, scale.scale, totals[h]);
+        if constexpr (F::kHasOffset) totals[h] = fmaf(x_sums[group], scale.offset, totals[h]);
+      }
+    }
+    return make_float2(totals[0], totals[1]);
+  }
+
+  KILN_INLINE float unit() const { return unit_; }
+
+ private:
+  using P = Piece<F>;
+  static constexpr int kGroupLayers = F::kGroup / 16, kSumsAt = 2 * F::kPiece;
+
+  // A permute looks a table up for neighbouring nibbles, which are the same weight of two layers. x follows suit.
+  static constexpr bool kInterleaved = F::kCoding != Coding::linear && F::kGroup == 32;
+
+  // Such a layer is masked where it lies, and its sums are too large by its shift.
+  static constexpr bool kMaskInPlace = F::kCoding == Coding::linear && F::kHighBits == 0;
+  static KILN_INLINE constexpr int excess(int layer) { return kMaskInPlace ? P::shift(layer) : 0; }
+
+  static KILN_INLINE void put_quad(u32 piece, int quad, float4 v, float inverse) {
+    // Added to 3 * 2^22, a value is rounded into the low bits. The 128 makes the low byte a signed one.
+    const auto fixed = [&](float value) { return as_bits(fmaf(value, inverse, 0x1.8p23F + 128)); };
+    const u32 even = permute_bytes(fixed(v.x), fixed(v.z), 0x5140), odd = permute_bytes(fixed(v.y), fixed(v.w), 0x5140);
+    const u32 high = permute_bytes(even, odd, 0x7632), low = permute_bytes(even, odd, 0x5410) ^ in_each_byte(128);
+    if constexpr (kInterleaved) {
+      const bool second = quad & 4;
+      const u32 other = __shfl_xor_sync(kAllLanes, second ? high : low, 4);
+      const u32 first_layer = second ? other : high, second_layer = second ? low : other;
+      in_shared<uint2>(piece + second * F::kPiece + quad / 8 * 32 + quad % 4 * 8) = make_uint2(
+          permute_bytes(first_layer, second_layer, 0x5140), permute_bytes(first_layer, second_layer, 0x7362));
+    } else {
+      in_shared<u32>(piece + 4 * quad) = high;
+      in_shared<u32>(piece + F::kPiece + 4 * quad) = low;
+      const int sum =
+          lane_sum<F::kGroup / 4>(dot_bytes(low, in_each_byte(1), 256 * dot_bytes(high, in_each_byte(1), 0)));
+      if (quad % (F::kGroup / 4) == 0) in_shared<float>(piece + kSumsAt + quad * 16 / F::kGroup) = sum;
+    }
+  }
+
+  // Into dots[0] and dots[1]: a table's two halves, or else layers that differ in their excess.
+  static KILN_INLINE void multiply_layer(int (&dots)[2][4], const P (&rows)[2], int layer, uint4 x) {
+    KILN_UNROLL
+    for (int step = 0; step < 2; step++) {
+      const u32 b0 = step ? x.z : x.x, b1 = step ? x.w : x.y;
+      u32 a[2][4];
+      KILN_UNROLL
+      for (int i = 0; i < 4; i++) {
+        const P& row = rows[i % 2];
+        if constexpr (kInterleaved) {
+          const u32 nibbles = row.low[layer / 2][layer % 2 * 2 + step];
+          a[0][i] = P::template table_half<0>(nibbles, i / 2), a[1][i] = P::template table_half<1>(nibbles, i / 2);
+        } else if constexpr (kMaskInPlace) {
+          a[0][i] = row.word(4 * layer + 2 * step + i / 2) & in_each_byte((1U << F::kLowBits) - 1) << P::shift(layer);
+        } else {
+          a[0][i] = row.biased_levels(4 * layer + 2 * step + i / 2);
+        }
+      }
+      mma_uint8(dots[kGroupLayers == 2 && excess(layer) > 0], a[0], b0, b1);
+      if constexpr (kInterleaved) mma_uint8(dots[1], a[1], b0, b1);
+    }
+  }
+
+  // The sum of level times x.
+  static KILN_INLINE float combine(int first, int second, int group, float x_sum) {
+    if constexpr (kInterleaved) {
+      return static_cast<float>(F::table(7) > 0 ? first - second : second - first);
+    } else {
+      const int shift = excess(group * kGroupLayers + kGroupLayers - 1);
+      const float biased = static_cast<float>(kGroupLayers == 2 ? first + (second >> shift) : first >> shift);
+      return P::kBias == 0 ? biased : fmaf(x_sum, -P::kBias, biased);
+    }
+  }
+
+  u32 piece_, store_, bytes_;
+  float unit_ = 0;
+};
+
+}  // namespace kiln::gpu

@@ -1,0 +1,97 @@
+// The product for one token, or for one token an expert. What counts beside the memory's speed is the time between the
+// previous kernel's end and the first multiply, and between the last one and the store. So a warp owns spans, not
+// tiles: it converts one span of x for itself, without waiting for the others, and takes it through all the block's
+// tiles.
+#pragma once
+
+#include "kiln/pdl.cuh"
+#include "matmul/epilogue.cuh"
+#include "matmul/math_fixed.cuh"
+#include "matmul/warp_ring.cuh"
+
+namespace kiln::gpu {
+
+// `passes` tiles at one span, then the same at the next. A block's tiles lie a grid apart, so that the whole grid reads
+// a few long runs at any time.
+struct AcrossTiles {
+  int matrix, first_tile, tile_stride, passes, first_span, span_stride, steps;
+
+  KILN_INLINE TileSpan at(int step) const {
+    const int round = small_quotient(step, passes);
+    return {first_tile + (step - round * passes) * tile_stride, first_span + round * span_stride};
+  }
+};
+
+// The grid is (groups of tiles, slots), and a block is (32, warps along k, warps along the tiles).
+template <class F>
+__global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, WarpRing<F>::kBlocksPerSm)
+    vector_matmul(const Product p, const VectorGeometry geometry) {
+  using Math = FixedMath<F>;
+  const int warps_k = blockDim.y, warps_n = blockDim.z, slot = blockIdx.y;
+  const int warp_k = warp_uniform(threadIdx.y), warp_n = warp_uniform(threadIdx.z), warp = warp_n * warps_k + warp_k;
+  const VectorLayout layout{{Strip<F>::kBytes, warps_k * warps_n, geometry.stages}, F::kPiece, warps_k, geometry.tiles};
+  const u32 shared = shared_address(dynamic_shared());
+
+  const Expert expert(p, slot);
+  const int tiles = geometry.tiles - (blockIdx.x + (geometry.tiles - 1) * gridDim.x >= p.tiles);
+  const int passes = small_quotient(tiles - warp_n + warps_n - 1, warps_n);
+  const AcrossTiles course{expert.matrix,
+                           int(blockIdx.x + warp_n * gridDim.x),
+                           int(warps_n * gridDim.x),
+                           passes,
+                           warp_k,
+                           warps_k,
+                           passes * small_quotient(p.spans - warp_k + warps_k - 1, warps_k)};
+  WarpRing<F> ring(p, course, layout.rings, warp);
+  ring.prefetch(p, course, geometry.l2_steps);
+  Math math(shared + layout.x_at(warp), shared + layout.zeros_at());
+  if (warp == 0) in_shared<uint2>(shared + layout.zeros_at() + 8 * lane_index()) = make_uint2(0, 0);
+  __syncthreads();
+
+  // A tile's sums are [row][warp along k]. The first two lanes of a quad keep its two rows.
+  const u32 own_sum = kept(shared + layout.sums_at(warp_n) +
+                           ((2 * lane_row() + lane_quarter() % 2) * layout.sums_stride() + warp_k) * 4);
+  const int sums_step = layout.sums_at(warps_n) - layout.sums_at(0),
+            trigger_step = course.steps - geometry.trigger_steps;
+  const float* x = x_of_slot(p, slot);
+  wait_for_previous_kernel();
+  if (trigger_step < 0) allow_next_kernel();
+
+  typename Math::Values values = Math::load(p, x, warp_k);
+#pragma unroll 1
+  for (int step = 0, span = warp_k; step < course.steps; span += warps_k) {
+    math.put(values);
+    if (span + warps_k < p.spans) values = Math::load(p, x, span + warps_k);
+#pragma unroll 1
+    for (int pass = 0; pass < passes; pass++, step++) {
+      if (step == trigger_step) allow_next_kernel();
+      Piece<F> pieces[1][2];
+      ring.next(pieces, p, course, step, span);
+      const float2 part = math.multiply(pieces[0]);
+      const bool bottom = lane_quarter() % 2;
+      float sum = (bottom ? part.y : part.x) + __shfl_xor_sync(kAllLanes, bottom ? part.x : part.y, 1);
+      sum += __shfl_xor_sync(kAllLanes, sum, 2);
+      float& total = in_shared<float>(own_sum + pass * sums_step);
+      if (lane_quarter() < 2) total = fmaf(sum, math.unit(), span == warp_k ? 0 : total);
+    }
+    __syncwarp();
+  }
+  allow_next_kernel();
+
+  __syncthreads();
+#pragma unroll 1
+  for (int i = warp; i < tiles; i += warps_k * warps_n) {
+    float sums[1][1][4] = {};
+    KILN_UNROLL
+    for (int h = 0; h < 2; h++) {
+      const u32 row = shared + layout.sums_at(i) + (2 * lane_row() + h) * layout.sums_stride() * 4;
+      KILN_UNROLL
+      for (int k = lane_quarter(), j = 0; j < StreamGeometry::kWarps / 4; k += 4, j++)
+        sums[0][0][2 * h] += k < warps_k ? in_shared<float>(row + 4 * k) : 0;
+      sums[0][0][2 * h] = lane_sum<4>(sums[0][0][2 * h]);
+    }
+    write_few(sums, p, expert, blockIdx.x + i * gridDim.x, {1, 1}, slot, 1);
+  }
+}
+
+}  // namespace kiln::gpu

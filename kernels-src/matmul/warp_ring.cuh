@@ -1,0 +1,69 @@
+// A warp's weights, through a ring of its own that the bulk copy engine keeps full.
+#pragma once
+
+#include "matmul/panel.cuh"
+
+namespace kiln::gpu {
+
+// `course.at(step)` names the tile and span of each step. Each lane works out one of the next 32 copies and issues it
+// when its turn comes, which keeps the addresses out of the loop.
+template <class F>
+class WarpRing {
+ public:
+  // The next launch fits beside this one, and fills its rings while this one ends.
+  static constexpr int kBlocksPerSm = 2;
+
+  template <class Course>
+  KILN_INLINE WarpRing(const Product& p, const Course& course, const RingLayout& layout, int warp)
+      : reader_(p, 0),
+        ring_(warp_uniform(shared_address(dynamic_shared()) + warp * layout.ring_bytes())),
+        barriers_(warp_uniform(shared_address(dynamic_shared()) + layout.barriers_at() +
+                               warp * layout.stages * Barrier::kBytes)),
+        stages_(layout.stages),
+        copy_(plan(p, course, lane_index())) {
+    if (lane_index() < min(stages_, course.steps)) {
+      full(lane_index()).init(1);
+      fence_barrier_init();
+      fetch(p, lane_index());
+    }
+    __syncwarp();
+  }
+
+  template <class Course>
+  KILN_INLINE void prefetch(const Product& p, const Course& course, int steps) const {
+    if (lane_index() >= stages_ && lane_index() < min(stages_ + steps, course.steps)) copy_.prefetch(p);
+  }
+
+  template <class Course>
+  KILN_INLINE void next(Piece<F> (&pieces)[1][2], const Product& p, const Course& course, int step, int span) {
+    const u32 refill = step + stages_;
+    if (refill % kWarpSize == 0) copy_ = plan(p, course, refill + lane_index());
+    full(stage_).wait(parity_);
+    reader_.load(pieces, p, ring_ + stage_ * kPanelBytes<F, 1>, span);
+    if (refill < course.steps) {
+      fence_async_proxy();  // or the refill can overtake the loads above
+      __syncwarp();
+      if (lane_index() == refill % kWarpSize) fetch(p, stage_);
+      __syncwarp();
+    }
+    if (++stage_ == stages_) stage_ = 0, parity_ ^= 1;
+  }
+
+ private:
+  template <class Course>
+  static KILN_INLINE PanelCopy<F, 1> plan(const Product& p, const Course& course, int step) {
+    const TileSpan place = course.at(step);
+    return {p, course.matrix, place.tile, place.span};
+  }
+  KILN_INLINE Barrier full(int stage) const { return {barriers_ + stage * Barrier::kBytes}; }
+  KILN_INLINE void fetch(const Product& p, int stage) const {
+    copy_.start(p, ring_ + stage * kPanelBytes<F, 1>, full(stage));
+  }
+
+  PanelReader<F, 1> reader_;
+  u32 ring_, barriers_, parity_ = 0;
+  int stages_, stage_ = 0;
+  PanelCopy<F, 1> copy_;
+};
+
+}  // namespace kiln::gpu
