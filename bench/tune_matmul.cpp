@@ -45,8 +45,10 @@ class Sweep {
     const MatmulKernels kernels = load_best(Method::Family::vector);
     const auto time = [&](const VectorPlan& plan, const char* mark = "") {
       const auto& geometry = plan.geometry;
-      return report(cat(mark, "blocks ", plan.grid.x, " warps ", plan.block.y, "x", plan.block.z, " tiles ", geometry.tiles,
-                        " stages ", geometry.stages, " l2 ", geometry.l2_steps, " trigger ", geometry.trigger_steps), kernels, plan);
+      return report(
+          cat(mark, "blocks ", plan.grid.x, " warps ", plan.block.y, "x", plan.block.z, " tiles ", geometry.tiles,
+              " stages ", geometry.stages, " l2 ", geometry.l2_steps, " trigger ", geometry.trigger_steps),
+          kernels, plan);
     };
     const VectorPlan chosen = plan_vector(kernels.method(), format_, extent_, profile_);
     time(chosen, "* ");
@@ -58,21 +60,23 @@ class Sweep {
       }
     }
     for (const int l2 : {0, 2, 8})
-    for (const int trigger_steps : {0, 1, 2, 3, 4, 1000}) {
-      VectorPlan plan = chosen;
-      plan.geometry.l2_steps = l2;
-      plan.geometry.trigger_steps = trigger_steps;
-      time(plan);
-    }
+      for (const int trigger_steps : {0, 1, 2, 3, 4, 1000}) {
+        VectorPlan plan = chosen;
+        plan.geometry.l2_steps = l2;
+        plan.geometry.trigger_steps = trigger_steps;
+        time(plan);
+      }
   }
 
   void stream() {
     const MatmulKernels kernels = load_best(Method::Family::ring_stream);
     const auto time = [&](const StreamPlan& plan, const char* mark = "") {
       const auto& geometry = plan.geometry;
-      return report(cat(mark, "blocks ", plan.grid.x, "x", plan.grid.y, " warps ", plan.block.y, "x", geometry.tiles, " staged ",
-                        geometry.staged_spans, "/", geometry.split_spans, " stages ", geometry.stages, " trigger ",
-                        geometry.trigger_steps, " estimate ", plan.microseconds), kernels, plan);
+      return report(
+          cat(mark, "blocks ", plan.grid.x, "x", plan.grid.y, " warps ", plan.block.y, "x", geometry.tiles, " staged ",
+              geometry.staged_spans, "/", geometry.split_spans, " stages ", geometry.stages, " trigger ",
+              geometry.trigger_steps, " estimate ", static_cast<int>(plan.microseconds * 1000), " ns"),
+          kernels, plan);
     };
     const StreamPlan chosen = plan_stream(kernels.method(), format_, extent_, profile_);
     time(chosen, "* ");
@@ -91,21 +95,38 @@ class Sweep {
                             Bucket::Size::large}) {
       const Method method = runnable({own.format, size}).front();
       const int tokens = method.shape.tokens;
-      if (tokens >= std::min<std::int64_t>(problem_.tokens / 2, 128) && tokens < 2 * problem_.tokens) methods.push_back(method);
+      if (tokens >= std::min<std::int64_t>(problem_.tokens / 2, 128) && tokens < 2 * problem_.tokens)
+        methods.push_back(method);
     }
+    const std::size_t sizes = methods.size();
+    for (const Method& method : ring_variants(runnable(own).front())) methods.push_back(method);
+    std::size_t index = 0;
     for (const MatmulKernels& kernels : load(methods)) {
       const Method& method = kernels.method();
       const TilePlan chosen = plan_tiles(method, format_, extent_, profile_);
+      const bool planned = method.name() == runnable(own).front().name() && index < sizes;
+      const auto time = [&](const TilePlan& plan, const char* mark = "") {
+        const gpu::TileShape& shape = method.shape;
+        report(cat(mark, method.name(), " warps ", shape.warps, " stages ", shape.x_stages, "x", shape.x_chunks, "+",
+                   shape.w_stages, " group ", method.group_steps, " share ", plan.share, " blocks ", plan.blocks,
+                   " pack ", plan.segment_spans, "/", plan.pack_threads, " trigger ", plan.trigger_spans, " estimate ",
+                   static_cast<int>(plan.microseconds * 1000), " ns"),
+               kernels, plan);
+      };
+      time(chosen, planned ? "* " : "");
+      if (index++ >= sizes) continue;
       std::set<int> shares{chosen.share};
       for (const int parts : {1, 2, 4, 8, 1000}) {
-        shares.insert(plan_tiles(method, format_, extent_, profile_, gpu::ceil_div(extent_.spans, parts)).share);
+        const TilePlan plan = plan_tiles(method, format_, extent_, profile_, gpu::ceil_div(extent_.spans, parts));
+        if (shares.insert(plan.share).second) time(plan);
       }
-      for (const int share : shares) {
-        const TilePlan plan = plan_tiles(method, format_, extent_, profile_, share);
-        const bool planned = share == chosen.share && method.name() == runnable(own).front().name();
-        report(cat(planned ? "* " : "", method.name(), " share ", share, " blocks ", plan.blocks, " estimate ", plan.microseconds),
-               kernels, plan);
-      }
+      if (!planned) continue;
+      TilePlan plan = chosen;
+      plan.trigger_spans = -1;
+      time(plan);
+      plan = chosen;
+      plan.pack_threads = gpu::round_up(plan.pack_threads / 2, 32);
+      time(plan);
     }
   }
 
@@ -146,6 +167,23 @@ class Sweep {
     return std::move(load({*found}).front());
   }
 
+  /// Other rings for a wgmma tile.
+  [[nodiscard]] std::vector<Method> ring_variants(const Method& base) const {
+    if (base.family != Method::Family::warpgroup) return {};
+    std::vector<Method> methods(5, base);
+    methods[0].shape.w_stages = 2;
+    methods[1].shape.x_stages = 4;
+    methods[1].shape.w_stages = 9;
+    while (methods[1].shared_bytes(format_) > profile_.smpbo) --methods[1].shape.w_stages;
+    methods[2].shape.x_chunks *= 2;
+    methods[2].shape.x_stages = base.shape.tokens < 64 ? 8 : 3;
+    methods[3].group_steps = base.group_steps == 2 ? 4 : 2;
+    methods[4].shape.x_stages = 3;
+    if (base.shape.tokens <= 32) methods[4].shape.warps = 16;
+    std::erase_if(methods, [&](const Method& method) { return method.shared_bytes(format_) > profile_.smpbo; });
+    return methods;
+  }
+
   /// Those with the lowest estimates.
   [[nodiscard]] std::vector<StreamPlan> plausible_plans(const Method& method) const {
     std::vector<StreamPlan> plans = stream_plans(method, format_, extent_, profile_);
@@ -156,7 +194,8 @@ class Sweep {
 
   template <class Plan>
   double report(const std::string& what, const MatmulKernels& kernels, const Plan& plan) {
-    return report(what, [&](const Weights& weights) { kernels.launch(describe(weights, product_), plan, gpu_.stream()); });
+    return report(what,
+                  [&](const Weights& weights) { kernels.launch(describe(weights, product_), plan, gpu_.stream()); });
   }
 
   template <class Launch>
@@ -193,9 +232,11 @@ int number(std::string_view text) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const std::map<std::string_view, void (Sweep::*)()> modes{{"vector", &Sweep::vector}, {"stream", &Sweep::stream}, {"tiles", &Sweep::tiles}, {"rungs", &Sweep::rungs}};
+  const std::map<std::string_view, void (Sweep::*)()> modes{
+      {"vector", &Sweep::vector}, {"stream", &Sweep::stream}, {"tiles", &Sweep::tiles}, {"rungs", &Sweep::rungs}};
   if (argc != 5 || !modes.contains(argv[1])) {
-std::fputs("usage: bench_tune_matmul vector|stream|tiles|rungs FORMAT[,...] ROWSxCOLUMNS[,...] TOKENS[,...]\n", stderr);
+    std::fputs("usage: bench_tune_matmul vector|stream|tiles|rungs FORMAT[,...] ROWSxCOLUMNS[,...] TOKENS[,...]\n",
+               stderr);
     return 2;
   }
   const Runtime runtime;
@@ -209,7 +250,7 @@ std::fputs("usage: bench_tune_matmul vector|stream|tiles|rungs FORMAT[,...] ROWS
       for (const std::string_view tokens : text::split(argv[4], ',')) {
         Sweep sweep(gpu, bench, shape, number(tokens));
         (sweep.*modes.at(argv[1]))();
-}
+      }
     }
   }
 } catch (const std::exception& error) {

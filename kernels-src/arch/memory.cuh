@@ -47,15 +47,6 @@ KILN_INLINE void wait_for_copies() {
 #endif
 }
 
-// Orders this thread's accesses for the whole GPU. __threadfence() does more, and takes longer.
-KILN_INLINE void fence_gpu() {
-#if KILN_HAS_CP_ASYNC || KILN_HAS_BULK_COPY  // any GPU with these has the weaker form
-  asm volatile("fence.acq_rel.gpu;" ::: "memory");
-#else
-  __threadfence();
-#endif
-}
-
 // These go past the multiprocessor's own cache, to where a running block of the same grid sees them.
 KILN_INLINE void store_coherent(float4* to, float4 v) {
   asm volatile("st.volatile.global.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w)

@@ -62,24 +62,20 @@ struct VectorGeometry {
   int trigger_steps;
 };
 
-// A slot's entry beside its packed activations.
-struct alignas(8) SlotInfo {
-  float unit;  // what a packed 1 is worth
-  int slot;
-};
-
 // Consecutive packed slots that take the same matrix.
 struct alignas(16) Batch {
   int matrix, first, count;
 };
 
 // Activations in the form that a many-token kernel reads. With experts they are sorted by matrix, and each matrix's
-// begin at a multiple of 8.
+// begin at a multiple of 8. A segment of a row's spans has a unit of its own, so that a block can pack it alone.
 struct Packed {
   u8* image;
-  SlotInfo* infos;  // [position]
-  int positions;
-  int* position_of_slot;  // these three only with experts
+  float* units;   // [segment][position]: what a packed 1 is worth
+  int positions;  // a multiple of 8
+  int segment_spans;
+  int* position_of_slot;  // these four only with experts
+  int* slot_at_position;
   Batch* batches;
   int* batch_count;
 };
@@ -89,9 +85,9 @@ struct Packed {
 struct Schedule {
   int whole_tiles;
   int share;        // spans of the rest that each block takes
-  bool take_turns;  // no block has parts of two tiles, and each finishes some warps' rows
-  void* partials;   // [block]
-  u32* flags;       // [block][warp], zero when idle
+  bool take_turns;  // no block has parts of two tiles, and each finishes a part of its tile
+  void* mailboxes;  // [block][warp]
+  int trigger_spans;
 };
 
 // The library's product, on a slice of the rows.

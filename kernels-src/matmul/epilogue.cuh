@@ -15,11 +15,25 @@ KILN_INLINE float apply_glu(const Glu& glu, float up, float gate) {
   return (u + glu.shift) * __fdividef(g, 1 + decay);
 }
 
-// sums[tile][n] is an mma fragment of tokens 8n to 8n + 7, of which the first `tokens` count. info_of(token) is a
-// SlotInfo. Each step runs over all the sums before the next, so that its loads are in flight together.
-template <int Tiles, int Columns, class InfoOf>
+// sums[tile][n] is an mma fragment of tokens 8n to 8n + 7, and unit_of(n, token) is for a token of that fragment.
+template <int Tiles, int Columns, class UnitOf>
+KILN_INLINE void apply_units(float (&sums)[Tiles][Columns][4], const float (&factors)[2], const UnitOf& unit_of) {
+  KILN_UNROLL
+  for (int i = 0; i < 2 * Columns; i++) {
+    const float unit = unit_of(i / 2, 2 * lane_quarter() + i % 2);
+    KILN_UNROLL
+    for (int j = 0; j < 2 * Tiles; j++) {
+      float& sum = sums[j / 2][i / 2][j % 2 * 2 + i % 2];
+      sum = sum * factors[j % 2] * unit;
+    }
+  }
+}
+
+// Of the first `tokens` tokens. Each step runs over all the sums before the next, so that its loads are in flight
+// together.
+template <int Tiles, int Columns, class SlotOf>
 KILN_INLINE void write_results(float (&sums)[Tiles][Columns][4], const Product& p, int matrix, int first_tile,
-                               const float (&factors)[2], int tokens, const InfoOf& info_of) {
+                               int tokens, const SlotOf& slot_of) {
   const int first_row = row_of(p, first_tile, 0), tile_rows = p.gated ? 8 : 16;
   const int rows_left = p.rows - first_row, tokens_left = tokens - 2 * lane_quarter();
   float biases[Tiles][2];
@@ -33,13 +47,10 @@ KILN_INLINE void write_results(float (&sums)[Tiles][Columns][4], const Product& 
   KILN_UNROLL
   for (int i = 0; i < 2 * Columns; i++) {
     const int n = i / 2, e = i % 2;
-    const SlotInfo info = info_of(8 * n + 2 * lane_quarter() + e);
-    slots[n][e] = 8 * n + e < tokens_left ? info.slot : -1;
+    const int slot = slot_of(8 * n + 2 * lane_quarter() + e);
+    slots[n][e] = 8 * n + e < tokens_left ? slot : -1;
     KILN_UNROLL
-    for (int j = 0; j < 2 * Tiles; j++) {
-      float& sum = sums[j / 2][n][j % 2 * 2 + e];
-      sum = fmaf(sum * factors[j % 2], info.unit, biases[j / 2][j % 2]);
-    }
+    for (int j = 0; j < 2 * Tiles; j++) sums[j / 2][n][j % 2 * 2 + e] += biases[j / 2][j % 2];
   }
 
   // Calls step(offset in y, the top row's sum, the bottom row's, rows from the top one on) for the tokens that count.
@@ -76,17 +87,14 @@ KILN_INLINE void write_results(float (&sums)[Tiles][Columns][4], const Product& 
 // write_results() for one fragment, in slots that follow each other. Here every instruction delays the next kernel.
 KILN_INLINE void write_few(float (&sums)[1][1][4], const Product& p, const Expert& expert, int tile,
                            const float (&factors)[2], int first_slot, int tokens) {
-  if (!p.plain) {
-    return write_results(sums, p, expert.matrix, tile, factors, tokens, [&](int token) {
-      return SlotInfo{expert.unit, first_slot + token};
-    });
-  }
+  apply_units(sums, factors, [&](int, int) { return expert.unit; });
+  if (!p.plain)
+    return write_results(sums, p, expert.matrix, tile, tokens, [&](int token) { return first_slot + token; });
   const int row = 16 * tile + 2 * lane_row();
-  const float factor = factors[0] * expert.unit;
   KILN_UNROLL
   for (int e = 0, token = 2 * lane_quarter(); e < 2; e++, token++) {
     float2* to = reinterpret_cast<float2*>(p.y + (i64{first_slot + token} * p.y_stride + row));
-    if (token < tokens && row < p.rows) *to = make_float2(sums[0][0][e] * factor, sums[0][0][2 + e] * factor);
+    if (token < tokens && row < p.rows) *to = make_float2(sums[0][0][e], sums[0][0][2 + e]);
   }
 }
 
@@ -95,18 +103,16 @@ KILN_INLINE bool is_plain(const Product& p, int first_tile, int tiles) {
   return p.plain && !p.experts && 16 * (first_tile + tiles) <= p.rows;
 }
 
-// write_results() for those, in a quarter of the instructions. unit_of(n, token) is for a token of fragment n.
-template <int Tiles, int Columns, class UnitOf>
-KILN_INLINE void write_plain(const float (&sums)[Tiles][Columns][4], const Product& p, int first_slot, int first_tile,
-                             float factor, const UnitOf& unit_of) {
+// write_results() for those, in a quarter of the instructions.
+template <int Tiles, int Columns>
+KILN_INLINE void write_plain(const float (&sums)[Tiles][Columns][4], const Product& p, int first_slot, int first_tile) {
   float* first = p.y + i64{first_slot + 2 * lane_quarter()} * p.y_stride + 16 * first_tile + 2 * lane_row();
   KILN_UNROLL
   for (int i = 0; i < 2 * Columns; i++) {
     const int n = i / 2, e = i % 2;
-    const float unit = unit_of(n, 2 * lane_quarter() + e) * factor;
     float2* to = reinterpret_cast<float2*>(first + i64{8 * n + e} * p.y_stride);
     KILN_UNROLL
-    for (int r = 0; r < Tiles; r++) to[8 * r] = make_float2(sums[r][n][e] * unit, sums[r][n][2 + e] * unit);
+    for (int r = 0; r < Tiles; r++) to[8 * r] = make_float2(sums[r][n][e], sums[r][n][2 + e]);
   }
 }
 

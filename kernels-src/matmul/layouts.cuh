@@ -59,11 +59,10 @@ struct TileShape {
   int warps;      // that multiply
   int row_tiles;  // of each
   int x_stages;
-  int w_stages;  // wgmma only
+  int w_stages;      // wgmma only
+  int x_chunks = 1;  // of a stage; wgmma only
 
   [[nodiscard]] KILN_INLINE constexpr int panel_tiles() const { return warps * row_tiles; }
-  // How the sums of a split tile travel: in mailboxes, or by plain stores and a flag.
-  [[nodiscard]] KILN_INLINE constexpr bool by_mail() const { return row_tiles * tokens <= 32; }
   [[nodiscard]] KILN_INLINE constexpr int partial_bytes() const { return panel_tiles() * 16 * tokens * 4; }
 };
 
@@ -76,33 +75,45 @@ struct TiledLayout {
   [[nodiscard]] KILN_INLINE constexpr int bytes() const { return shape.x_stages * stage_bytes(); }
 };
 
-// A ring of x, a ring of weights, and a full and an empty barrier for each stage.
+// Rings of x, of weights and of jobs, and a full and an empty barrier for each stage.
 struct WarpgroupLayout {
   static constexpr int kChunk = 64, kChunkRowBytes = 2 * kChunk;  // the swizzle's width
+  static constexpr int kJobStages = 4;
   TileShape shape;
   StripShape strip;
 
-  [[nodiscard]] KILN_INLINE constexpr int stage_chunks() const {
-    return lesser(strip.span() / kChunk, greater(1, 128 / shape.tokens));
+  // The two quads of a word's nibbles follow each other, so that the word need not be kept.
+  static KILN_INLINE constexpr int quad_at(int step, int piece) {
+    return piece < 64 ? step : step / 8 * 8 + step % 2 * 4 + step % 8 / 2;
   }
+
+  [[nodiscard]] KILN_INLINE constexpr int stage_chunks() const { return lesser(strip.span() / kChunk, shape.x_chunks); }
   [[nodiscard]] KILN_INLINE constexpr int x_stage_bytes() const {
     return stage_chunks() * shape.tokens * kChunkRowBytes;
   }
   [[nodiscard]] KILN_INLINE constexpr int w_stage_bytes() const { return 2 * shape.panel_tiles() * strip.bytes(); }
   [[nodiscard]] KILN_INLINE constexpr int w_at() const { return shape.x_stages * x_stage_bytes(); }
-  [[nodiscard]] KILN_INLINE constexpr int barriers_at() const { return w_at() + shape.w_stages * w_stage_bytes(); }
-  [[nodiscard]] KILN_INLINE constexpr int bytes() const {
-    return barriers_at() + 16 * (shape.x_stages + shape.w_stages);
+  [[nodiscard]] KILN_INLINE constexpr int job_bytes() const { return 64 + 4 * shape.tokens; }
+  [[nodiscard]] KILN_INLINE constexpr int jobs_at() const { return w_at() + shape.w_stages * w_stage_bytes(); }
+  [[nodiscard]] KILN_INLINE constexpr int barriers_at() const { return jobs_at() + kJobStages * job_bytes(); }
+  [[nodiscard]] KILN_INLINE constexpr int barriers() const {
+    return 2 * (shape.x_stages + shape.w_stages + kJobStages);
   }
+  [[nodiscard]] KILN_INLINE constexpr int bytes() const { return barriers_at() + 8 * barriers(); }
 
   // With 128 sums a thread, the consumers need the producers' registers, which move by whole warpgroups.
   [[nodiscard]] KILN_INLINE constexpr bool moves_registers() const { return shape.tokens * shape.row_tiles >= 256; }
   [[nodiscard]] KILN_INLINE constexpr int threads() const {
     return kWarpSize * (shape.warps + (moves_registers() ? 4 : 2));
   }
+  // Small tiles leave registers to the pass that packs x, so that their weights arrive while it runs.
+  [[nodiscard]] KILN_INLINE constexpr int register_shares() const {
+    return shape.tokens <= 32 ? greater(512, threads()) : threads();
+  }
 };
 
-// One peak for each warp of the pass that packs x.
+// The pass that packs x: what a thread holds at a time, and one peak for each warp.
+constexpr int kPackItems = 2, kMostPackThreads = 512;
 constexpr int kPackSharedBytes = 4 * kWarpSize;
 
 // The counters with which slots are sorted by matrix.

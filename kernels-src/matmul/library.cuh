@@ -11,6 +11,8 @@ template <int Piece, bool InHalves>
 struct PlainImage {
   static constexpr int kPiece = Piece, kTop = InHalves ? 14 : 0;
 
+  static KILN_INLINE int quad_at(int place) { return place; }
+
   // In quads, from the start of a row.
   static KILN_INLINE int place(int span, int quarter, int quad) {
     return span * Piece + quad / 2 * 8 + quarter * 2 + quad % 2;
@@ -88,8 +90,10 @@ __global__ void finish_slice(const Product p, const Packed packed, const Slice s
         slot < p.slots && row < slice.rows ? slice.sums[half][i64{slot} * slice.sums_stride + row] : 0;
   }
   const Gains<LibraryMath<F, InHalves>> gains(p, 0);
-  write_results(sums, p, 0, slice.first_row / tile_rows + tile, gains.of_sums, p.slots - first,
-                [&](int token) { return packed.infos[min(first + token, p.slots - 1)]; });
+  apply_units(sums, gains.of_sums,
+              [&](int n, int token) { return packed.units[min(first + 8 * n + token, p.slots - 1)]; });
+  write_results(sums, p, 0, slice.first_row / tile_rows + tile, p.slots - first,
+                [&](int token) { return first + token; });
 }
 
 }  // namespace kiln::gpu

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "arch/memory.cuh"
+#include "arch/warp.cuh"
 #include "matmul/epilogue.cuh"
 
 namespace kiln::gpu {
@@ -14,25 +15,31 @@ KILN_INLINE void send_mail(float4* box, const float (&sums)[4]) {
   store_coherent(box, make_float4(sealed(sums[0]), sealed(sums[1]), sealed(sums[2]), sealed(sums[3])));
 }
 
-// Waits for those of Count boxes for which box_of(i) is not null, passes each to take(i, sums) in order, and empties
-// it.
-template <int Count, class BoxOf, class Take>
-KILN_INLINE void receive_mail(const BoxOf& box_of, const Take& take) {
-  float4 mail[Count];
-  for (u32 highest = kEmptyMailbox; highest == kEmptyMailbox;) {
+// Waits for `senders` senders, of at most Most. Each fills Count boxes, which lie a warp apart from boxes_of(sender)
+// on. Passes the sums to take(box, sums), sender by sender, and empties the boxes.
+template <int Most, int Count, class BoxesOf, class Take>
+KILN_INLINE void receive_mail(int senders, const BoxesOf& boxes_of, const Take& take) {
+  float4 mail[Most][Count];
+  const auto for_each_box = [&](const auto& step) {
+    KILN_UNROLL
+    for (int sender = 0; sender < Most; sender++) {
+      if (sender > 0 && sender >= senders) break;
+      float4* boxes = boxes_of(sender);
+      KILN_UNROLL
+      for (int i = 0; i < Count; i++) step(i, boxes + i * kWarpSize, mail[sender][i]);
+    }
+  };
+  for (u32 highest = kEmptyMailbox; __any_sync(kAllLanes, highest == kEmptyMailbox);) {
     highest = 0;
-    KILN_UNROLL
-    for (int i = 0; i < Count; i++) mail[i] = box_of(i) ? load_coherent(box_of(i)) : make_float4(0, 0, 0, 0);
-    KILN_UNROLL
-    for (const float4& v : mail)
+    for_each_box([](int, const float4* box, float4& v) { v = load_coherent(box); });
+    for_each_box([&](int, const float4*, const float4& v) {
       highest = max(max(highest, max(as_bits(v.x), as_bits(v.y))), max(as_bits(v.z), as_bits(v.w)));
+    });
   }
-  const float empty = as_float(kEmptyMailbox);
-  KILN_UNROLL
-  for (int i = 0; i < Count; i++) {
-    take(i, mail[i]);
-    if (box_of(i)) *box_of(i) = make_float4(empty, empty, empty, empty);
-  }
+  for_each_box([&](int i, float4* box, const float4& v) {
+    take(i, v);
+    *reinterpret_cast<uint4*>(box) = make_uint4(kEmptyMailbox, kEmptyMailbox, kEmptyMailbox, kEmptyMailbox);
+  });
 }
 
 }  // namespace kiln::gpu

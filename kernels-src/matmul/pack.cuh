@@ -10,6 +10,7 @@ namespace kiln::gpu {
 
 template <class E>
 struct PieceImage : E {
+  static KILN_INLINE int quad_at(int place) { return place; }
   static KILN_INLINE void store(const Packed& packed, int position, int span, int /*spans*/, int quad, const Item& item,
                                 bool valid) {
     E::put({packed.image + E::offset(span, position, packed.positions), valid, position}, quad, item);
@@ -21,6 +22,8 @@ struct PieceImage : E {
 template <int Piece>
 struct SwizzledImage {
   static constexpr int kPiece = Piece, kTop = 14;
+
+  static KILN_INLINE int quad_at(int place) { return WarpgroupLayout::quad_at(place, Piece); }
 
   static KILN_INLINE void store(const Packed& packed, int position, int span, int /*spans*/, int quad, const Item& item,
                                 bool valid) {
@@ -49,40 +52,51 @@ KILN_INLINE u32 block_max(u32 value) {
   return lane_max(lane * kWarpSize < blockDim.x ? warp_peaks[lane] : 0);
 }
 
-// A thread keeps its first item in registers between finding the row's peak and converting, and reads any others twice.
+// The grid is (rows of x, segments). A thread keeps its first items in registers between finding the peak and
+// converting, and reads any others twice.
 template <class Image>
-__global__ void __launch_bounds__(1024) pack_activations(const Product p, const Packed packed) {
+__global__ void __launch_bounds__(kMostPackThreads, 2) pack_activations(const Product p, const Packed packed) {
   constexpr int kPiece = Image::kPiece, kQuads = kPiece / 4;
   allow_next_kernel();
   const float* row = p.x + i64{blockIdx.x} * p.x_stride;
-  const int spans = p.spans, stride = blockDim.x / kQuads;
-  const int quad = threadIdx.x % kQuads, own_span = threadIdx.x / kQuads;
+  const int stride = blockDim.x / kQuads, quad = threadIdx.x % kQuads, own = threadIdx.x / kQuads;
+  const int begin = blockIdx.y * packed.segment_spans, end = begin + packed.segment_spans;
+  const int last_round = begin + (packed.segment_spans - 1) / (kPackItems * stride) * (kPackItems * stride);
+  Item items[kPackItems];
+  const auto load = [&](int first) {
+    KILN_UNROLL
+    for (int i = 0; i < kPackItems; i++)
+      items[i].load<kPiece>(p, row, min(first + i * stride + own, end - 1), Image::quad_at(quad));
+  };
   wait_for_previous_kernel();
 
-  Item item;
   u32 peak = 0;
 #pragma unroll 1
-  for (int first = (spans - 1) / stride * stride; first >= 0; first -= stride) {
-    item.load<kPiece>(p, row, min(first + own_span, spans - 1), quad);
-    peak = max(peak, item.peak());
+  for (int first = last_round; first >= begin; first -= kPackItems * stride) {
+    load(first);
+    KILN_UNROLL
+    for (const Item& item : items) peak = max(peak, item.peak());
   }
   const Range<Image::kTop> range(block_max(peak));
 
   const int first_slot = blockIdx.x * p.slots_per_x;
   const auto position_of = [&](int slot) { return p.experts ? packed.position_of_slot[slot] : slot; };
 #pragma unroll 1
-  for (int first = 0; first < spans; first += stride) {
-    const int span = first + own_span;
-    if (first > 0) item.load<kPiece>(p, row, min(span, spans - 1), quad);
-    item.scale(range.inverse);
+  for (int first = begin; first < end; first += kPackItems * stride) {
+    if (first > begin) load(first);
+    KILN_UNROLL
+    for (int i = 0; i < kPackItems; i++) {
+      const int span = first + i * stride + own;
+      items[i].scale(range.inverse);
 #pragma unroll 1
-    for (int i = 0; i < p.slots_per_x; i++) {
-      Image::store(packed, position_of(first_slot + i), span, spans, quad, item, span < spans);
+      for (int slot = first_slot; slot < first_slot + p.slots_per_x; slot++)
+        Image::store(packed, position_of(slot), span, p.spans, quad, items[i], span < end);
     }
   }
   for (int slot = first_slot + threadIdx.x; slot < first_slot + p.slots_per_x; slot += blockDim.x) {
     const bool known = !p.experts || u32(p.experts[slot]) < u32(p.matrices);
-    packed.infos[position_of(slot)] = {known ? range.unit : as_float(0x7fffffff), slot};
+    packed.units[blockIdx.y * packed.positions + position_of(slot)] = known ? range.unit : as_float(0x7fffffff);
+    if (p.experts) packed.slot_at_position[position_of(slot)] = slot;
   }
 }
 

@@ -101,7 +101,7 @@ __global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, Feed::kBloc
   math.collect(sums);
   if (!sum_over_warps(sums[0][0], layout.rings, warp)) return;
   if (geometry.paired && !Pair::sum(sums[0][0], layout)) return;
-  if (2 * lane_quarter() >= tokens || tile >= p.tiles) return;
+  if (tile >= p.tiles) return;
   if (geometry.mailboxes && !sum_over_blocks(sums[0][0], geometry, first_slot * p.tiles + tile)) return;
   write_few(sums, p, expert, tile, gains.of_sums, first_slot, tokens);
 }

@@ -32,8 +32,8 @@ KILN_INLINE bool sum_over_blocks(float (&sums)[4], const StreamGeometry& geometr
     send_mail(boxes + (blockIdx.x - (blockIdx.x > owner)) * kWarpSize, sums);
     return false;
   }
-  receive_mail<StreamGeometry::kMostSplits - 1>([&](int i) { return i < senders ? boxes + i * kWarpSize : nullptr; },
-                                                [&](int, float4 v) { add_to(sums, v); });
+  receive_mail<StreamGeometry::kMostSplits - 1, 1>(
+      senders, [&](int i) { return boxes + i * kWarpSize; }, [&](int, float4 v) { add_to(sums, v); });
   return true;
 }
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "kiln/pdl.cuh"
+#include "matmul/finish.cuh"
 #include "matmul/math.cuh"
-#include "matmul/schedule.cuh"
 
 namespace kiln::gpu {
 
@@ -62,7 +62,9 @@ __global__ void __launch_bounds__(kWarpSize* Config::kShape.warps, Config::kBloc
 
     float sums[kTiles][Math::kColumns][4];
     math.collect(sums);
-    finish_work<Config>(sums, p, packed, schedule, work, warp, gains.of_sums);
+    const float* units = units_of(work, packed);
+    apply_units(sums, gains.of_sums, [&](int n, int token) { return units[min(8 * n + token, work.batch.count - 1)]; });
+    Finish<Config>::write(sums, p, packed, schedule, work, warp);
   }
 }
 

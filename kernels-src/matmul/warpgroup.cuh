@@ -1,12 +1,12 @@
 // The product for many tokens on Hopper. Only wgmma's operand A may come from registers, so the weights are A, decoded
-// there, and x is B. Two producer warps keep a ring of each full; the other warps multiply.
+// there, and x is B. One warp deals out the jobs and fetches their weights, one fetches x, and the others multiply.
 #pragma once
 
 #include "arch/warp.cuh"
 #include "arch/wgmma.cuh"
 #include "kiln/pdl.cuh"
+#include "matmul/finish.cuh"
 #include "matmul/panel.cuh"
-#include "matmul/schedule.cuh"
 
 namespace kiln::gpu {
 
@@ -37,10 +37,20 @@ struct WarpgroupMatmul {
   static constexpr int kGroupSteps = Config::kGroupSteps;  // decoded while the group before is multiplied
   // Where registers are short, a piece is loaded twice, and the compiler keeps of each load the half that is used.
   static constexpr int kLoadSteps = kSteps / kTiles;
+  static constexpr bool kLoadAhead = kTiles == 1;  // a span is loaded while the last of the one before is multiplied
   static_assert(kLayout.bytes() == KILN_SHARED_BYTES);
 
   using Reader = PanelReader<Format, kWarps * kTiles>;
   using Sums = float[kTiles][kTokens / 8][4];
+
+  // In shared memory, which spares the consumers' registers.
+  struct Job {
+    Work work;  // no spans: there is no more
+    Gains<WarpgroupMatmul> gains;
+
+    alignas(16) float units[kTokens];  // these come with the first stage of x
+  };
+  static_assert(sizeof(Job) == kLayout.job_bytes());
 
   const Product& p;
   const Packed& packed;
@@ -48,11 +58,17 @@ struct WarpgroupMatmul {
   Ring<kLayout.shape.x_stages, kLayout.x_stage_bytes()> x;
   Ring<kLayout.shape.w_stages, kLayout.w_stage_bytes()> w;
 
+  Ring<WarpgroupLayout::kJobStages, sizeof(Job)> jobs;
+
   // Weights are constant, so they stream while x is still being packed.
   KILN_INLINE void produce_weights() {
     if (p.experts) wait_for_previous_kernel();
     Walk<Config> walk(p, packed, schedule);
     for (Work work; walk.next(work, p, packed, schedule);) {
+      const Gains<WarpgroupMatmul> gains(p, work.batch.matrix);
+      Job& job = empty_job();
+      job.work = work, job.gains = gains;
+      publish_job();
 #pragma unroll 1
       for (int span = work.first_span; span < work.end_span; span++, w.advance()) {
         const PanelCopy<Format, kWarps * kTiles> copy(p, work.batch.matrix, work.first_tile, span);
@@ -60,68 +76,112 @@ struct WarpgroupMatmul {
         copy.start(p, w.data(), w.full());
       }
     }
+    empty_job().work.end_span = 0;
+    publish_job();
   }
 
   KILN_INLINE void produce_activations() {
     constexpr int kRowBytes = WarpgroupLayout::kChunkRowBytes;
-    if (p.experts) wait_for_previous_kernel();
-    Walk<Config> walk(p, packed, schedule);
-    for (Work work; walk.next(work, p, packed, schedule);) {
+    for (; full_job().work.end_span > 0; jobs.advance()) {
+      const Job& job = in_shared<Job>(jobs.data());
+      const Work work = job.work;
       const int bytes = work.batch.count * kRowBytes;
       const u8* from =
           packed.image + (i64{work.first_span} * (kSteps / 4) * packed.positions + work.batch.first) * kRowBytes;
+      const float* units = units_of(work, packed);
+      int unit_bytes = round_up(4 * work.batch.count, 16);
       wait_for_previous_kernel();
 #pragma unroll 1
       for (int left = (work.end_span - work.first_span) * (kSteps / kStageSteps); left > 0; left--, x.advance()) {
         x.wait_until_empty();
-        x.full().arrive_and_expect(kStageChunks * bytes);
+        x.full().arrive_and_expect(kStageChunks * bytes + unit_bytes);
         KILN_UNROLL
         for (int i = 0; i < kStageChunks; i++, from += packed.positions * kRowBytes) {
           bulk_copy(x.data() + i * kChunkBytes, from, bytes, x.full());
         }
+        if (unit_bytes > 0) bulk_copy(shared_address(job.units), units, unit_bytes, x.full());
+        unit_bytes = 0;
       }
     }
   }
 
   // The consumers touch nothing but constants until x has arrived, which is after its producer's wait.
   KILN_INLINE void consume(int warp) {
-    if (p.experts) wait_for_previous_kernel();
-    Walk<Config> walk(p, packed, schedule);
-    for (Work work; walk.next(work, p, packed, schedule);) {
-      const Gains<WarpgroupMatmul> gains(p, work.batch.matrix);
+    const Reader reader(p, warp * kTiles);
+    for (; __any_sync(kAllLanes, full_job().work.end_span > 0); jobs.advance()) {
+      const Job& job = in_shared<Job>(jobs.data());
       Sums sums = {};
-      multiply(sums, work, gains.of_scales, warp);
+      multiply(sums, reader, job);
       wait_for_previous_kernel();
-      finish_work<Config>(sums, p, packed, schedule, work, warp, gains.of_sums);
+      if (job.work.last && schedule.trigger_spans >= 0) allow_next_kernel();
+      const Gains<WarpgroupMatmul> gains = job.gains;
+      apply_units(sums, gains.of_sums, [&](int n, int token) { return job.units[8 * n + token]; });
+      Work work = job.work;
+      work.batch.count = uniform(work.batch.count), work.first_tile = uniform(work.first_tile);
+      work.first_block = uniform(work.first_block), work.last_block = uniform(work.last_block);
+      Finish<Config>::write(sums, p, packed, schedule, work, warp);
+      __syncwarp();
+      release(jobs.empty());
     }
   }
 
-  KILN_INLINE void multiply(Sums& sums, const Work& work, const float (&gains)[2], int warp) {
-    const auto release = [](Barrier empty) {
-      if (lane_index() == 0) empty.arrive();
-    };
-    const Reader reader(p, warp * kTiles);
+ private:
+  struct Decoder {
+    Piece<Format> pieces[kTiles][2];
+    HalfTile<Format> tiles[kTiles];
+  };
+
+  // Unlike a shuffle, this gives a uniform register whatever the compiler knows of the control flow before it.
+  static KILN_INLINE int uniform(int value) { return __reduce_max_sync(kAllLanes, value); }
+
+  static KILN_INLINE void release(Barrier empty) {
+    if (lane_index() == 0) empty.arrive();
+  }
+  KILN_INLINE Job& empty_job() const {
+    jobs.wait_until_empty();
+    return in_shared<Job>(jobs.data());
+  }
+  KILN_INLINE void publish_job() {
+    jobs.full().arrive();
+    jobs.advance();
+  }
+  KILN_INLINE const Job& full_job() const {
+    jobs.wait_until_full();
+    return in_shared<Job>(jobs.data());
+  }
+
+  // What the decoder needs from `step` of a span on.
+  KILN_INLINE void load(Decoder& decoder, const Reader& reader, const float (&gains)[2], int span, int step) {
+    if (step == 0) w.wait_until_full();
+    // f16 weights are multiplied in the registers that they are loaded into, which a running wgmma may still read.
+    if (Format::kCoding == Coding::f16) wgmma_wait<0>();
+    reader.load(decoder.pieces, p, w.data(), span);
+    KILN_UNROLL
+    for (int r = 0; r < kTiles; r++) decoder.tiles[r].prepare(decoder.pieces[r], gains);
+    if (step + kLoadSteps < kSteps) return;
+    __syncwarp();
+    release(w.empty());
+    w.advance();
+  }
+
+  KILN_INLINE void multiply(Sums& sums, const Reader& reader, const Job& job) {
+    const int first_span = uniform(job.work.first_span), end_span = uniform(job.work.end_span);
+    const float gains[2] = {job.gains.of_scales[0], job.gains.of_scales[1]};
+
+    Decoder decoder;
+    if (kLoadAhead) load(decoder, reader, gains, first_span, 0);
     Barrier previous{}, current{};
 #pragma unroll 1
-    for (int span = work.first_span; span < work.end_span; span++) {
-      Piece<Format> pieces[kTiles][2];
-      HalfTile<Format> tiles[kTiles];
-      w.wait_until_full();
+    for (int span = first_span;;) {
       u64 operand;
       KILN_UNROLL
       for (int step = 0; step < kSteps; step += kGroupSteps) {
-        if (step % kLoadSteps == 0) {
-          // f16 weights are multiplied in the registers that they are loaded into, which a running wgmma may still
-          // read.
-          if (Format::kCoding == Coding::f16) wgmma_wait<0>();
-          reader.load(pieces, p, w.data(), span);
-          KILN_UNROLL
-          for (int r = 0; r < kTiles; r++) tiles[r].prepare(pieces[r], gains);
-        }
+        if (!kLoadAhead && step % kLoadSteps == 0) load(decoder, reader, gains, span, step);
         u32 a[kGroupSteps * kTiles][4];
         KILN_UNROLL
         for (int i = 0; i < kGroupSteps * kTiles; i++) {
-          tiles[i % kTiles].fragment(pieces[i % kTiles], step + i / kTiles, a[i]);
+          decoder.tiles[i % kTiles].fragment(decoder.pieces[i % kTiles],
+                                             WarpgroupLayout::quad_at(step + i / kTiles, Format::kPiece), a[i]);
           KILN_UNROLL
           for (u32& word : a[i]) pin(word);
         }
@@ -139,12 +199,13 @@ struct WarpgroupMatmul {
           wgmma_f16(sums[i % kTiles], a[i], operand + (k / 4 * kChunkBytes + k % 4 * 32) / 16);
         }
         wgmma_commit();
+        if (kLoadAhead && step + kGroupSteps == kSteps && span + 1 < end_span)
+          load(decoder, reader, gains, span + 1, 0);
         wgmma_wait<1>();
         // Only the group just issued still runs, so the stage before is free.
-        if (new_stage && (step > 0 || span > work.first_span)) release(previous);
+        if (new_stage && (step > 0 || span > first_span)) release(previous);
       }
-      release(w.empty());
-      w.advance();
+      if (++span == end_span) break;
     }
     wgmma_wait<0>();
     release(current);
@@ -154,7 +215,7 @@ struct WarpgroupMatmul {
 };
 
 template <class Config>
-__global__ void __launch_bounds__(WarpgroupMatmul<Config>::kLayout.threads(), 1)
+__global__ void __launch_bounds__(WarpgroupMatmul<Config>::kLayout.register_shares(), 1)
     warpgroup_matmul(const __grid_constant__ Product p, const __grid_constant__ Packed packed,
                      const __grid_constant__ Schedule schedule) {
   using Matmul = WarpgroupMatmul<Config>;
@@ -162,18 +223,19 @@ __global__ void __launch_bounds__(WarpgroupMatmul<Config>::kLayout.threads(), 1)
   // Without the shuffle, the compiler derives the base anew from a slow special register inside the loop.
   const u32 base = warp_uniform(shared_address(dynamic_shared())), barriers = base + kLayout.barriers_at();
   const int warp = warp_uniform(threadIdx.x / kWarpSize);
+  const auto barriers_after = [&](int stages) { return barriers + 2 * Barrier::kBytes * stages; };
   Matmul matmul{p,
                 packed,
                 schedule,
                 {base, barriers},
-                {base + kLayout.w_at(), barriers + 2 * Barrier::kBytes * kLayout.shape.x_stages}};
+                {base + kLayout.w_at(), barriers_after(kLayout.shape.x_stages)},
+                {base + kLayout.jobs_at(), barriers_after(kLayout.shape.x_stages + kLayout.shape.w_stages)}};
 
-  if (threadIdx.x < 2 * (kLayout.shape.x_stages + kLayout.shape.w_stages)) {
+  if (threadIdx.x < kLayout.barriers()) {
     Barrier{barriers + threadIdx.x * Barrier::kBytes}.init(threadIdx.x % 2 == 0 ? 1 : Matmul::kWarps);
     fence_barrier_init();
   }
   __syncthreads();
-  
 
   if (warp >= Matmul::kWarps) {
     if constexpr (kLayout.moves_registers()) release_registers<40>();

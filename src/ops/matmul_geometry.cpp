@@ -53,7 +53,7 @@ gpu::StreamLayout fit_stream(const Method& method, const FormatInfo& format, int
 }
 
 StreamPlan divide_stream(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile,
-                       const StreamDivision& division) {
+                         const StreamDivision& division) {
   const auto [splits, tiles, warps_k] = division;
   const int tokens = extent.matrices > 0 ? 1 : static_cast<int>(extent.slots);
   const int split_spans = ceil_div(extent.spans, splits);
@@ -93,7 +93,8 @@ Extent extent_of(const MatmulProblem& problem, const FormatInfo& format) {
           .matrices = problem.experts_used > 0 ? static_cast<int>(shape.matrices) : 0};
 }
 
-std::vector<StreamPlan> stream_plans(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile) {
+std::vector<StreamPlan> stream_plans(const Method& method, const FormatInfo& format, const Extent& extent,
+                                     const Profile& profile) {
   std::vector<StreamPlan> plans;
   for (int splits = 1; splits <= StreamGeometry::kMostSplits; ++splits) {
     for (int warps_k = 1; warps_k <= StreamGeometry::kWarps; warps_k *= 2) {
@@ -139,8 +140,7 @@ VectorPlan plan_vector(const Method& method, const FormatInfo& format, const Ext
 TilePlan plan_tiles(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile,
                     int share) {
   const gpu::TileShape& shape = method.shape;
-  const auto room = static_cast<int>(shape.by_mail() ? Scratch::mailbox_bytes / shape.partial_bytes()
-                                                     : Scratch::flag_count / shape.warps);
+  const auto room = static_cast<int>(Scratch::mailbox_bytes / shape.partial_bytes());
   const int resident = std::min(multiprocessors(profile) * method.blocks_per_sm, room);
   const int64_t batches =
       extent.matrices > 0 ? most_batches(extent, shape.tokens) : ceil_div<int64_t>(extent.slots, shape.tokens);
@@ -165,14 +165,12 @@ TilePlan plan_tiles(const Method& method, const FormatInfo& format, const Extent
                 .splits = rest > 0 && share < extent.spans,
                 .microseconds = static_cast<double>(waves) * (extent.spans * span + tile_traffic)};
   if (rest > 0) plan.microseconds += share * span + tile_traffic;
-  plan.take_turns =
-      plan.splits && extent.spans % share == 0 && extent.spans / share <= shape.warps && may_take_turns(profile);
+  plan.take_turns = plan.splits && extent.spans % share == 0 && may_take_turns(profile);
   if (plan.splits)
     plan.microseconds +=
-        tuning::flagged_exchange + (plan.take_turns ? 1 : ceil_div(extent.spans, share) + 1) * tile_traffic;
-  const int items = extent.spans * format.strip.piece / 4;
-  const int most_threads = extent.slots > multiprocessors(profile) ? tuning::pack_threads_of_many : 1024;
-  plan.pack_threads = gpu::round_up(ceil_div(items, ceil_div(items, most_threads)), gpu::kWarpSize);
+        tuning::mail_exchange + (plan.take_turns ? 1 : ceil_div(extent.spans, share) + 1) * tile_traffic;
+  plan.segment_spans = waves == 0 && extent.spans % share == 0 ? share : extent.spans;
+  plan.pack_threads = pack_threads(format, plan.segment_spans);
   return plan;
 }
 
@@ -186,9 +184,16 @@ TilePlan plan_tiles(const Method& method, const FormatInfo& format, const Extent
   return best;
 }
 
+int pack_threads(const FormatInfo& format, int spans) {
+  const int lanes = ceil_div(spans, gpu::kPackItems) * format.strip.piece / 4;
+  return gpu::round_up(ceil_div(lanes, ceil_div(lanes, gpu::kMostPackThreads)), gpu::kWarpSize);
+}
+
 int64_t most_batches(const Extent& extent, int batch_tokens) {
   return extent.slots / batch_tokens + active_matrices(extent);
 }
-int64_t most_positions(const Extent& extent) { return extent.slots + 7 * active_matrices(extent); }
+int64_t most_positions(const Extent& extent) {
+  return gpu::round_up<int64_t>(extent.slots + 7 * active_matrices(extent), 8);
+}
 
 }  // namespace kiln::ops

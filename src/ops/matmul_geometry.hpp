@@ -29,7 +29,8 @@ struct StreamPlan {
 };
 
 /// Every division that fits, and the one with the lowest estimate.
-std::vector<StreamPlan> stream_plans(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile);
+std::vector<StreamPlan> stream_plans(const Method& method, const FormatInfo& format, const Extent& extent,
+                                     const Profile& profile);
 StreamPlan plan_stream(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile);
 
 struct VectorDivision {
@@ -55,7 +56,9 @@ struct TilePlan {
   int share = 1;
   bool splits = false;
   bool take_turns = false;
+  int segment_spans = 1;
   int pack_threads = 0;
+  int trigger_spans = 0;
   double microseconds = 0;  ///< an estimate, to choose by
 };
 
@@ -63,6 +66,9 @@ struct TilePlan {
 TilePlan plan_tiles(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile,
                     int share);
 TilePlan plan_tiles(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile);
+
+/// Of a block that packs this many spans of x.
+int pack_threads(const FormatInfo& format, int spans);
 
 /// With experts: the most batches, and the most packed positions, that any routing gives.
 std::int64_t most_batches(const Extent& extent, int batch_tokens);

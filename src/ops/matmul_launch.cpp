@@ -143,26 +143,26 @@ void MatmulKernels::launch(const gpu::Product& product, const TilePlan& plan, St
   const Extent extent = extent_of(product);
   const bool experts = product.experts != nullptr;
   const int64_t positions = most_positions(extent);
-  const bool by_mail = plan.splits && method_.shape.by_mail();
+  const int segments = product.spans / plan.segment_spans;
   ScratchLayout layout;
   const std::size_t image = layout.add(positions * product.spans * method_.token_bytes(format_));
-  const std::size_t infos = layout.add(positions * sizeof(gpu::SlotInfo));
-  const std::size_t partials =
-      layout.add(plan.splits && !by_mail ? int64_t{plan.blocks} * method_.shape.partial_bytes() : 0);
+  const std::size_t units = layout.add(segments * positions * sizeof(float));
   const std::size_t places = layout.add(experts ? (product.slots + 1) * sizeof(int) : 0);
+  const std::size_t slots = layout.add(experts ? positions * sizeof(int) : 0);
   const std::size_t batches = layout.add(experts ? most_batches(extent, method_.shape.tokens) * sizeof(gpu::Batch) : 0);
 
   Scratch scratch(engine_, stream);
   std::byte* base = scratch.bytes(layout.bytes());
   const gpu::Packed packed{.image = reinterpret_cast<gpu::u8*>(base + image),
-                           .infos = reinterpret_cast<gpu::SlotInfo*>(base + infos),
+                           .units = reinterpret_cast<float*>(base + units),
                            .positions = static_cast<int>(positions),
+                           .segment_spans = plan.segment_spans,
                            .position_of_slot = reinterpret_cast<int*>(base + places) + 1,
+                           .slot_at_position = reinterpret_cast<int*>(base + slots),
                            .batches = reinterpret_cast<gpu::Batch*>(base + batches),
                            .batch_count = reinterpret_cast<int*>(base + places)};
   const gpu::Schedule schedule{plan.whole_tiles, plan.share, plan.take_turns,
-                               by_mail ? scratch.mailboxes() : base + partials,
-                               plan.splits ? scratch.flags() : nullptr};
+                               plan.splits ? scratch.mailboxes() : nullptr, plan.trigger_spans};
   if (experts) kernels_[2].launch({.block = most_threads, .stream = stream}, product, packed, method_.shape.tokens);
   pack(product, packed, plan.pack_threads, stream);
   kernels_[0].launch({.grid = Dim3(plan.blocks), .block = Dim3(method_.threads(format_)), .stream = stream}, product,
@@ -170,7 +170,9 @@ void MatmulKernels::launch(const gpu::Product& product, const TilePlan& plan, St
 }
 
 void MatmulKernels::pack(const gpu::Product& product, const gpu::Packed& packed, int threads, Stream stream) const {
-  kernels_[1].launch({.grid = Dim3(product.slots / product.slots_per_x), .block = Dim3(threads), .stream = stream},
+  kernels_[1].launch({.grid = Dim3(product.slots / product.slots_per_x, product.spans / packed.segment_spans),
+                      .block = Dim3(threads),
+                      .stream = stream},
                      product, packed);
 }
 

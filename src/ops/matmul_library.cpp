@@ -21,7 +21,7 @@ void MatmulKernels::launch_library(const gpu::Product& product, Stream stream) c
 
   ScratchLayout layout;
   const std::size_t image = layout.add(product.slots * row_bytes);
-  const std::size_t infos = layout.add(product.slots * sizeof(gpu::SlotInfo));
+  const std::size_t units = layout.add(product.slots * sizeof(float));
   const std::size_t weights = layout.add(slice_rows * row_bytes);
   const std::size_t sums = layout.add(slice_rows * sum_bytes);
   const std::size_t gate_sums = product.gated ? layout.add(slice_rows * sum_bytes) : sums;
@@ -30,8 +30,9 @@ void MatmulKernels::launch_library(const gpu::Product& product, Stream stream) c
 
   gpu::Packed packed{};
   packed.image = reinterpret_cast<gpu::u8*>(base + image);
-  packed.infos = reinterpret_cast<gpu::SlotInfo*>(base + infos);
-  pack(product, packed, std::min(gpu::round_up(product.spans * format_.strip.piece / 4, gpu::kWarpSize), 256), stream);
+  packed.units = reinterpret_cast<float*>(base + units);
+  packed.segment_spans = product.spans;
+  pack(product, packed, pack_threads(format_, product.spans), stream);
   const Dim3 block(gpu::kWarpSize, warps);
   for (int first = 0; first < product.rows; first += slice_rows) {
     const gpu::Slice slice{.weights = base + weights,

@@ -70,7 +70,7 @@ std::vector<Feature> needs_of(const Method& method) {
 
 std::string shape_text(const gpu::TileShape& s) {
   return cat("  static constexpr TileShape kShape{", s.tokens, ", ", s.warps, ", ", s.row_tiles, ", ", s.x_stages, ", ",
-             s.w_stages, "};\n");
+             s.w_stages, ", ", s.x_chunks, "};\n");
 }
 
 Candidate product_kernel(const Method& method, const FormatInfo& format) {
@@ -96,8 +96,7 @@ Candidate product_kernel(const Method& method, const FormatInfo& format) {
     case Family::warpgroup:
       return builtin_kernel(name, {format.header, "matmul/warpgroup.cuh"}, "warpgroup_matmul<Config>",
                             cat("struct Config {\n  using Format = ", format.type, ";\n", shape_text(method.shape),
-                                "  static constexpr int kGroupSteps = ", method.group_steps,
-                                ";\n};\n"));
+                                "  static constexpr int kGroupSteps = ", method.group_steps, ";\n};\n"));
     case Family::tiled:
       return builtin_kernel(
           name, {format.header, math.header, "matmul/tiled.cuh"}, "tiled_matmul<Config>",

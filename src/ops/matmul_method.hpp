@@ -23,7 +23,6 @@ struct Method {
   int blocks_per_sm = 1;
   int stream_bytes = 0;  ///< the shared memory that a stream kernel may divide up
   int group_steps = 0;
-  
 
   [[nodiscard]] bool streams() const { return family <= Family::stream; }
   [[nodiscard]] bool in_halves() const { return math == Math::f16 || math == Math::f16_turing; }

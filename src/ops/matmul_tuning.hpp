@@ -15,22 +15,21 @@ inline constexpr int direct_stream_bytes = 96 << 10;
 inline constexpr int stream_trigger_steps = 4;
 inline constexpr int vector_trigger_steps = 2;
 inline constexpr int vector_tiles = 16;
-inline constexpr int pack_threads_of_many = 256;
 
 inline constexpr double slots_per_expert_to_sort = 0.75;
 
 struct WarpgroupTile {
-  gpu::TileShape shape;  ///< tokens, warps, row tiles, x stages, weight stages
+  gpu::TileShape shape;  ///< tokens, warps, row tiles, x stages, weight stages, chunks of an x stage
   int group_steps;
 };
 
 /// For Bucket::Size::tile16 and on.
 inline constexpr std::array<WarpgroupTile, 5> warpgroup_tiles{{
-    {{16, 8, 1, 4, 5}, 4},
-    {{32, 8, 1, 4, 4}, 4},
-    {{64, 8, 1, 5, 3}, 4},
-    {{128, 8, 1, 6, 3}, 2},
-    {{128, 8, 2, 6, 3}, 2},
+    {{16, 8, 1, 4, 5, 4}, 4},
+    {{32, 8, 1, 4, 4, 4}, 4},
+    {{64, 8, 1, 5, 3, 2}, 4},
+    {{128, 8, 1, 6, 3, 1}, 2},
+    {{128, 8, 2, 6, 3, 1}, 2},
 }};
 
 struct TiledTile {
@@ -63,6 +62,5 @@ inline constexpr double staging = 0.8;
 inline constexpr double staging_per_byte = 1 / 55e3;
 inline constexpr double pair_exchange = 0.4;
 inline constexpr double mail_exchange = 1.2;
-inline constexpr double flagged_exchange = 2;
 
 }  // namespace kiln::ops::tuning

@@ -18,7 +18,7 @@ namespace kiln::ops {
 class Scratch {
  public:
   static constexpr std::size_t flag_count = 16384;
-  static constexpr std::size_t mailbox_bytes = 4 << 20;
+  static constexpr std::size_t mailbox_bytes = 18 << 20;
 
   Scratch(jit::Engine& engine, Stream stream);
 

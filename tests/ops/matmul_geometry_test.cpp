@@ -65,17 +65,16 @@ struct Launching {
     EXPECT_EQ(plan.whole_tiles % plan.blocks, 0);
     EXPECT_LE(plan.whole_tiles, tiles);
     EXPECT_GE(int64_t{plan.blocks} * plan.share, (tiles - plan.whole_tiles) * extent.spans) << "spans are left over";
-    EXPECT_TRUE(plan.pack_threads >= gpu::kWarpSize && plan.pack_threads <= 1024) << plan.pack_threads;
+    EXPECT_TRUE(plan.pack_threads >= gpu::kWarpSize && plan.pack_threads <= gpu::kMostPackThreads) << plan.pack_threads;
+    EXPECT_EQ(extent.spans % plan.segment_spans, 0);
+    EXPECT_TRUE(plan.segment_spans == extent.spans || (plan.whole_tiles == 0 && plan.segment_spans == plan.share))
+        << "a block's spans differ in their unit";
     if (!plan.splits) return;
     EXPECT_EQ(extent.matrices, 0) << "an expert's tile is split";
     if (profile.multiprocessors > 0) {
       EXPECT_LE(plan.blocks, profile.multiprocessors * method.blocks_per_sm) << "blocks that wait must all be resident";
     }
-    if (shape.by_mail()) {
-      EXPECT_LE(int64_t{plan.blocks} * shape.partial_bytes(), Scratch::mailbox_bytes);
-    } else {
-      EXPECT_LE(plan.blocks * shape.warps, Scratch::flag_count);
-    }
+    EXPECT_LE(int64_t{plan.blocks} * shape.partial_bytes(), Scratch::mailbox_bytes);
   }
 };
 
