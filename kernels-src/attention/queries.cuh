@@ -12,7 +12,7 @@ namespace kiln::gpu::attention {
 template <class K, int Size, int Rows, int Threads>
 KILN_INLINE void stage_queries(const Operands& o, const KvHead& kv, int first_row, int thread, u8* tile, float* units) {
   constexpr int kRowLanes = Size / 8, kRowsAtOnce = lesser(Threads / kRowLanes, Rows);
-  constexpr int kBatch = lesser(Rows / kRowsAtOnce, 8);
+  constexpr int kBatch = lesser(Rows / kRowsAtOnce, Threads > kWarpSize ? 8 : 4);
   if (thread >= kRowsAtOnce * kRowLanes) return;
   const int unit = thread % kRowLanes;
 

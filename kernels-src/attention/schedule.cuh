@@ -7,7 +7,7 @@
 namespace kiln::gpu::attention {
 
 // In key tiles: what loading an item's queries and storing its results costs, and the least that is worth cutting off.
-constexpr int kItemCost = 2, kLeastPiece = 2, kLeastShare = 6;
+constexpr int kItemCost = 3, kLeastPiece = 2, kLeastShare = 6;
 
 KILN_INLINE Sight<u64>* sight_of(const PassArguments& a, u32 item) {
   const u32 head = a.first_head + item / a.row_tiles;
@@ -52,7 +52,7 @@ KILN_INLINE void cut_shares(const PassArguments& a) {
 
   const int length = greater(ceil_div(total, a.shares), kLeastShare);
   // A cut item is loaded twice and its sums travel, so a block for each is better unless that is far from even.
-  const bool uncut = items <= a.shares && longest <= length + 2 * kItemCost;
+  const bool uncut = items <= a.shares && longest <= length + kItemCost + 1;
   for (int share = (uncut ? 0 : ceil_div(total, length)) + threadIdx.x; share <= a.shares; share += kPrepareThreads) {
     a.starts[share] = (uncut ? lesser(share, items) : items) * kMaxPassTiles;
   }

@@ -60,6 +60,7 @@ class Handover {
     s.stats[0] = top.stats, s.stats[1] = low.stats;
     KILN_UNROLL
     for (int i = 0; i < kTiles; i++) {
+      if (i == 16) __syncwarp();  // loading all of the largest head at once would spill registers
       const float4 other = __ldcg(own_ + i * kWarpSize);
       float(&sum)[4] = s.sums[i];
       sum[0] = sum[0] * top.first + other.x * top.second, sum[1] = sum[1] * top.first + other.y * top.second;
@@ -91,16 +92,20 @@ KILN_INLINE void store_results(const PassArguments& a, u32 item, int warp, Softm
     const int columns = place.first_row + in_tile < o.rows ? o.value_size : 0;
     const float factor = all.first * all.normaliser(), old_factor = before.total * all.second * all.normaliser();
     float2* y = reinterpret_cast<float2*>(row.in(o.y, place.kv) + column);
-    float2 old[C::kSize / 8] = {};
+    constexpr int kBatch = lesser(C::kSize / 8, 16);
     KILN_UNROLL
-    for (int i = 0; i < C::kSize / 8; i++) {
-      if (resumes && 8 * i < columns) old[i] = y[4 * i];
-    }
-    KILN_UNROLL
-    for (int i = 0; i < C::kSize / 8; i++) {
-      const float2 result{s.sums[i][2 * r] * factor + old[i].x * old_factor,
-                          s.sums[i][2 * r + 1] * factor + old[i].y * old_factor};
-      if (8 * i < columns) y[4 * i] = result;
+    for (int first = 0; first < C::kSize / 8; first += kBatch) {
+      float2 old[kBatch] = {};
+      KILN_UNROLL
+      for (int i = first; i < first + kBatch; i++) {
+        if (resumes && 8 * i < columns) old[i - first] = y[4 * i];
+      }
+      KILN_UNROLL
+      for (int i = first; i < first + kBatch; i++) {
+        const float2 result{s.sums[i][2 * r] * factor + old[i - first].x * old_factor,
+                            s.sums[i][2 * r + 1] * factor + old[i - first].y * old_factor};
+        if (8 * i < columns) y[4 * i] = result;
+      }
     }
   }
 }

@@ -14,6 +14,7 @@ using gpu::attention::Operands;
 using gpu::attention::View;
 
 constexpr int largest_head = 256;
+constexpr int largest_softcap = 1024;  // a score's error grows with it
 constexpr std::int64_t most_keys = std::int64_t{1} << 30;
 constexpr std::int64_t most_group_rows = (1 << 24) - 1;  // the kernels divide these by a multiplication
 constexpr std::int64_t most_rows = std::int64_t{1} << 30;
@@ -79,7 +80,10 @@ void set_mask(Operands& o, const AttentionMask& mask, const AttentionShape& shap
 void set_scores(Operands& o, const Attention& operation, const AttentionShape& shape) {
   const float scale = operation.scale.value_or(1 / std::sqrt(static_cast<float>(shape.head_size)));
   const float bias = operation.alibi_max_bias;
-  if (!std::isfinite(scale) || !std::isfinite(operation.softcap)) refuse("the scale and the softcap must be finite");
+  if (!std::isfinite(scale)) refuse("the scale must be finite");
+  if (!(operation.softcap >= 0 && operation.softcap <= largest_softcap)) {
+    refuse("the softcap must be from 0, which means none, to ", largest_softcap);
+  }
   if (!std::isfinite(bias) || bias < 0) refuse("ALiBi's greatest bias must be finite and not negative");
   if (bias > 0 && !operation.causal && operation.mask.values == nullptr) {
     refuse("ALiBi needs the keys' distances: give them in a mask, or set causal");

@@ -1,6 +1,7 @@
 // Which kernels an attention gets. Pure functions.
 #pragma once
 
+#include <tuple>
 #include <variant>
 #include <vector>
 
@@ -17,7 +18,10 @@ struct AttentionKind {
   int size = 0;  ///< the padded head size
   bool few_rows = false;
 
-  auto operator<=>(const AttentionKind&) const = default;
+  bool operator<(const AttentionKind& other) const {
+    return std::tie(key_format, value_format, size, few_rows) <
+           std::tie(other.key_format, other.value_format, other.size, other.few_rows);
+  }
 };
 
 /// Of a checked shape.

@@ -6,7 +6,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
-#include <optional>
+#include <map>
 
 #include "measure/attention_case.hpp"
 #include "measure/random.hpp"
@@ -52,14 +52,19 @@ inline void fill_halves(std::span<std::byte> row, float value) {
 class AttentionTest : public testing::TestWithParam<StandIn> {
  protected:
   void SetUp() override {
+    // Kept for all tests, since a context and the driver's compilation of PTX take seconds.
+    static const Runtime plain;
+    static std::map<std::string, measure::Gpu> gpus;
     const StandIn& stand_in = GetParam();
-    const Runtime plain;
     if (plain.device_count() == 0) GTEST_SKIP() << "needs a GPU";
     if (plain.device(0).profile().capability < stand_in.capability) GTEST_SKIP() << "needs a newer GPU";
-    Options options{.log_level = LogLevel::error};
-    if (stand_in.target != nullptr) options.target = stand_in.target;
-    if (stand_in.smpbo != 0) options.smpbo = stand_in.smpbo;
-    gpu_ = std::make_unique<measure::Gpu>(Runtime(options).device(0));
+    if (!gpus.contains(stand_in.name)) {
+      Options options{.log_level = LogLevel::error};
+      if (stand_in.target != nullptr) options.target = stand_in.target;
+      if (stand_in.smpbo != 0) options.smpbo = stand_in.smpbo;
+      gpus.try_emplace(stand_in.name, Runtime(options).device(0));
+    }
+    gpu_ = &gpus.at(stand_in.name);
   }
 
   [[nodiscard]] const measure::Gpu& gpu() const { return *gpu_; }
@@ -98,7 +103,7 @@ class AttentionTest : public testing::TestWithParam<StandIn> {
     return "";
   }
 
-  std::unique_ptr<measure::Gpu> gpu_;
+  const measure::Gpu* gpu_ = nullptr;
 };
 
 }  // namespace kiln::test

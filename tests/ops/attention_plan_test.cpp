@@ -171,6 +171,7 @@ TEST_F(AttentionGrid, RefusesWhatTheKernelsCannotTakeAndNamesIt) {
   EXPECT_THAT(refusal([](Attention& a) { a.k_strides = {2056, 256, 0}; }), HasSubstr("of k must be multiples of 16"));
   EXPECT_THAT(refusal([](Attention& a) { a.mask = {a.k, 0}; }), HasSubstr("mask's heads"));
   EXPECT_THAT(refusal([](Attention& a) { a.scale = NAN; }), HasSubstr("finite"));
+  EXPECT_THAT(refusal([](Attention& a) { a.softcap = 1e30F; }), HasSubstr("0, which means none"));
   EXPECT_THAT(refusal([](Attention& a) { a.alibi_max_bias = 8; }), HasSubstr("set causal"));
 }
 

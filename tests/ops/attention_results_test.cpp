@@ -122,10 +122,8 @@ TEST_P(AttentionOnGpu, TakesAnyFiniteScale) {
 }
 
 TEST_P(AttentionOnGpu, LongCachesWithHolesTakeSeveralPassesAndRounds) {
-  for (const auto& [queries, sequences] : {std::pair{1, 1}, {40, 1}}) {
-    AttentionShape shape = small_shape(queries, 20'000);
-    shape.sequences = sequences;
-    AttentionCase input(shape, 5);
+  for (const int queries : {1, 40}) {
+    AttentionCase input(small_shape(queries, 20'000), 5);
     set_patchy_mask(input);
     input.sinks = {9, 0, 7, 8};
     expect_right(input, queries > 1 ? 13 : 1);
