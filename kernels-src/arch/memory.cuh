@@ -47,6 +47,24 @@ KILN_INLINE void wait_for_copies() {
 #endif
 }
 
+// An address in global memory that the compiler works out here and once, and from which it counts constant offsets.
+template <class T>
+KILN_INLINE T* opaque(T* address) {
+  asm volatile("" : "+l"(address));
+  return address;
+}
+
+constexpr int kCacheLine = 128;  // bytes
+
+KILN_INLINE void prefetch_line(const void* from) { asm volatile("prefetch.global.L2 [%0];" ::"l"(from)); }
+
+// 16 bytes that no other thread of the block will read.
+KILN_INLINE void load_once(u32 (&words)[4], const void* from) {
+  asm volatile("ld.global.L1::no_allocate.v4.b32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "l"(from));
+}
+
 // These go past the multiprocessor's own cache, to where a running block of the same grid sees them.
 KILN_INLINE void store_coherent(float4* to, float4 v) {
   asm volatile("st.volatile.global.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w)

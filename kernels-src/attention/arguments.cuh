@@ -51,6 +51,7 @@ struct SplitArguments {
   u8* mailboxes;  // [sequence][KV head][row][split], with all bits set between launches
   Divisor by_splits;
   int splits;
+  int early_steps;  // of each warp, which are brought into the L2 cache before the wait for the previous kernel
 };
 
 constexpr int kMaxSplits = kWarpSize;

@@ -4,6 +4,7 @@
 
 #include "arch/memory.cuh"
 #include "arch/warp.cuh"
+#include "attention/kv.cuh"
 #include "attention/rows.cuh"
 
 namespace kiln::gpu::attention {
@@ -22,6 +23,22 @@ struct SplitPlace {
 
   [[nodiscard]] KILN_INLINE int first_step(const SplitArguments& a, int warp) const { return warp * a.splits + split; }
 };
+
+// Asks the L2 cache for a warp's first steps of 16 keys. That cache is coherent, so this may come before the wait.
+template <class K, class V>
+KILN_INLINE void prefetch_steps(const Operands& o, const KvHead& kv, int first_key, int step_keys, int steps) {
+#if KILN_PDL
+  const bool of_values = lane_index() >= 16;
+  const u8* start = of_values ? kv.start(o.v) : kv.start(o.k);
+  const i64 stride = of_values ? o.v.token : o.k.token;
+  const int bytes = of_values ? bytes_of<V>(o.value_size) : bytes_of<K>(o.key_size);
+#pragma unroll 1
+  for (int key = first_key + lane_index() % 16; steps > 0 && key < o.keys; steps--, key += step_keys) {
+#pragma unroll 1
+    for (int at = 0; at < bytes; at += kCacheLine) prefetch_line(start + key * stride + at);
+  }
+#endif
+}
 
 // Where a warp leaves a row's sum, in floats. The twist spreads a fragment's rows over the banks.
 template <int Size>
@@ -58,43 +75,44 @@ class Mailbox {
   static_assert(kUnits * kUnit == partial_bytes(Columns));
 
  public:
-  KILN_INLINE Mailbox(const SplitArguments& a, u32 index)
-      : units_(reinterpret_cast<float4*>(a.mailboxes) + index * a.splits * kUnits), splits_(a.splits) {}
-
-  KILN_INLINE void post(int split, const Merger& part) const {
-    if (lane_index() < Columns / 4) store_coherent(units_ + split * kUnits + 1 + lane_index(), part.sum);
-    if (lane_index() == 0) store_coherent(units_ + split * kUnits, {part.stats.maximum, part.stats.total, 0, 0});
+  KILN_INLINE Mailbox(const SplitArguments& a, u32 index) : splits_(a.splits) {
+    float4* const units = reinterpret_cast<float4*>(a.mailboxes) + index * a.splits * kUnits;
+    stats_ = opaque(units + lane_index() * kUnits);
+    sums_ = opaque(units + 1 + lane_index() % (Columns / 4));
   }
 
-  // Waits for all splits, and empties the box.
+  KILN_INLINE void post(int split, const Merger& part) const {
+    if (lane_index() < Columns / 4) store_coherent(sums_ + split * kUnits, part.sum);
+    if (lane_index() == split) store_coherent(stats_, {part.stats.maximum, part.stats.total, 0, 0});
+  }
+
+  // Waits for all splits.
   [[nodiscard]] KILN_INLINE Merger collect(const Scaling& scaling) const {
-    float4* const stats = units_ + lane_index() * kUnits;
-    float4* const sums = units_ + 1 + lane_index() % (Columns / 4);
     Merger all;
+    float4 own{minus_infinity(), 0, 0, 0};
+    const float4* sums = sums_;
 #pragma unroll 1
-    for (int first = 0; first < splits_; first += kBatch) {
-      float4 own{minus_infinity(), 0, 0, 0}, parts[kBatch] = {};
+    for (int first = 0; first < splits_; first += kBatch, sums += kBatch * kUnits) {
+      const int count = splits_ - first;
+      float4 parts[kBatch];
       for (bool missing = true; missing;) {
-        if (first == 0 && lane_index() < splits_) own = load_coherent(stats);
-        KILN_UNROLL
-        for (int i = 0; i < kBatch; i++) {
-          if (first + i < splits_) parts[i] = load_coherent(sums + (first + i) * kUnits);
-        }
-        u32 top = top_word(own);
-        KILN_UNROLL
-        for (const float4& part : parts) top = greater(top, top_word(part));
-        missing = __any_sync(kAllLanes, top == kEmpty);
+        if (first == 0 && lane_index() < splits_) own = load_coherent(stats_);
+        u32 top = 0;
+        each_part(count, [&](int i) { parts[i] = i < count ? load_coherent(sums + i * kUnits) : float4{}; });
+        each_part(count, [&](int i) { top = greater(top, top_word(parts[i])); });
+        missing = __any_sync(kAllLanes, greater(top, top_word(own)) == kEmpty);
       }
       if (first == 0) all = Merger::of<kMaxSplits>({own.x, own.y}, scaling);
-      KILN_UNROLL
-      for (int i = 0; i < kBatch; i++) all.add(first + i, parts[i]);
-    }
-    __syncwarp();
-#pragma unroll 4
-    for (int i = lane_index(); i < splits_ * kUnits; i += kWarpSize) {
-      reinterpret_cast<uint4*>(units_)[i] = {kEmpty, kEmpty, kEmpty, kEmpty};
+      each_part(count, [&](int i) { all.add(first + i, parts[i]); });
     }
     return all;
+  }
+
+  KILN_INLINE void clear() const {
+    const float4 empty{as_float(kEmpty), as_float(kEmpty), as_float(kEmpty), as_float(kEmpty)};
+    if (lane_index() < splits_) store_coherent(stats_, empty);
+#pragma unroll 4
+    for (int i = 0; i < splits_; i++) store_coherent(sums_ + i * kUnits, empty);
   }
 
  private:
@@ -102,7 +120,18 @@ class Mailbox {
     return greater(greater(as_bits(v.x), as_bits(v.y)), greater(as_bits(v.z), as_bits(v.w)));
   }
 
-  float4* units_;
+  // Four at a time, so that few splits take few instructions.
+  template <class Visit>
+  static KILN_INLINE void each_part(int count, Visit visit) {
+    KILN_UNROLL
+    for (int i = 0; i < kBatch; i++) {
+      if (i % 4 == 0 && i > 0 && i >= count) return;
+      visit(i);
+    }
+  }
+
+  float4* stats_;  // of the split with this lane's number
+  float4* sums_;   // this lane's columns of the first split
   int splits_;
 };
 
@@ -132,14 +161,16 @@ KILN_INLINE void combine(const SplitArguments& a, const u8* sums, const Stats* s
     if (place.split != a.splits - 1) continue;
     const Row where(o, place.kv, place.first_row + row);
     const Stats sink = sink_of(o, where, scaling);
+    float* const y = opaque(where.in(o.y, place.kv) + column);
     if (a.splits > 1) all = mailbox.collect(scaling);
 
     const Union whole(all.stats, sink, scaling);
     const float factor = whole.first * whole.normaliser();
     if (lane_index() * 4 < kColumns && column < o.value_size) {
-      *reinterpret_cast<float4*>(where.in(o.y, place.kv) + column) = {all.sum.x * factor, all.sum.y * factor,
+      *reinterpret_cast<float4*>(y) = {all.sum.x * factor, all.sum.y * factor,
                                                                       all.sum.z * factor, all.sum.w * factor};
     }
+    if (a.splits > 1) mailbox.clear();
   }
 }
 

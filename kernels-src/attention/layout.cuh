@@ -56,6 +56,22 @@ struct SplitLayout {
   [[nodiscard]] constexpr int bytes() const { return units_at() + kRows * 4; }
 };
 
+// Shared memory only takes each warp's sums, at the end.
+struct DirectLayout {
+  int size;
+  int warps;
+
+  static constexpr int kRows = 8;
+  static constexpr int kStepKeys = 16;
+  static constexpr int kLargestSize = 128;  // whose fragments fit in the registers
+
+  [[nodiscard]] constexpr int threads() const { return warps * kWarpSize; }
+  [[nodiscard]] constexpr int warp_bytes() const { return kRows * size * 4; }
+  [[nodiscard]] constexpr int stats_at() const { return warps * warp_bytes(); }
+  [[nodiscard]] constexpr int units_at() const { return stats_at() + warps * kRows * 8; }
+  [[nodiscard]] constexpr int bytes() const { return units_at() + kRows * 4; }
+};
+
 struct PortableLayout {
   int size;
 

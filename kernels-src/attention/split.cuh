@@ -103,6 +103,7 @@ __global__ void __launch_bounds__(C::kThreads, C::kBlocks) split(const SplitArgu
     ring.fill(live & ~1U);
     return {live | 1, __ballot_sync(kAllLanes, sight.mixed)};
   };
+  prefetch_steps<typename C::K, typename C::V>(o, place.kv, first_key, step_keys, a.early_steps);
   wait_for_previous_kernel();
   allow_next_kernel();
 

@@ -29,6 +29,8 @@ struct SplitLaunch {
 };
 
 SplitLaunch split_launch(const gpu::attention::Operands& operands, int sequences,
+                         const gpu::attention::DirectLayout& layout, const AttentionRoom& room);
+SplitLaunch split_launch(const gpu::attention::Operands& operands, int sequences,
                          const gpu::attention::SplitLayout& layout, const AttentionRoom& room);
 SplitLaunch split_launch(const gpu::attention::Operands& operands, int sequences,
                          const gpu::attention::PortableLayout& layout, const AttentionRoom& room);

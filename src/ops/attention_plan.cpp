@@ -10,7 +10,9 @@
 
 namespace kiln::ops {
 namespace {
+inline int knob(const char* n, int d) { const char* v = std::getenv(n); return v ? std::atoi(v) : d; }  // KNOB
 
+using gpu::attention::DirectLayout;
 using gpu::attention::PortableLayout;
 using gpu::attention::SplitLayout;
 using gpu::attention::TileLayout;
@@ -22,6 +24,12 @@ constexpr std::array padded_sizes{64, 128, 256};
 constexpr int most_split_rows = 64;
 
 int padded(int size) { return *std::ranges::lower_bound(padded_sizes, size); }
+
+bool is_float(Format format) { return format == Format::f16 || format == Format::bf16; }
+
+bool has_direct_kernel(const AttentionKind& kind) {
+  return is_float(kind.key_format) && is_float(kind.value_format) && kind.size <= DirectLayout::kLargestSize;
+}
 
 /// A tile kernel reads packed tiles, so all formats that become f16 share it.
 Format packed(Format format) { return format == Format::bf16 ? format : Format::f16; }
@@ -62,6 +70,14 @@ class LadderBuilder {
 
   void add_mma(int keys) { add_tiles(cat("mma_64x", keys), "tiles_mma", {kind_.size, 64, keys, 0}, mma_needs_); }
 
+  void add_direct(int warps) {
+    const DirectLayout layout{kind_.size, warps};
+    add({.name = "direct",
+         .kernels = {kernel("direct", "DirectConfig", kind_, cat(", ", warps), mma_needs_, layout.threads(),
+                            layout.bytes())}},
+        layout);
+  }
+
   void add_split(int warps, bool deep) {
     const SplitLayout layout{kind_.size, warps, deep, static_cast<int>(row_bytes(kind_.key_format, kind_.size)),
                              static_cast<int>(row_bytes(kind_.value_format, kind_.size))};
@@ -86,8 +102,9 @@ class LadderBuilder {
   }
 
   AttentionLadder take() {
+    constexpr std::array queries{"one token's", "few", "many"};
     result_.ladder.subject = cat("attention on ", formats_of(kind_), " with heads of up to ", kind_.size, " and ",
-                                 kind_.few_rows ? "few" : "many", " queries");
+                                 queries[static_cast<int>(kind_.rows)], " queries");
     result_.ladder.problem = attention_problem(kind_.key_format, kind_.value_format, kind_.size);
     return std::move(result_);
   }
@@ -107,7 +124,7 @@ class LadderBuilder {
          .kernels = {kernel("prepare", "TileConfig", kind_, parameters, mma_needs_, gpu::attention::kPrepareThreads, 0),
                      kernel(function, "TileConfig", operands, parameters, std::move(needs), layout.threads(),
                             layout.bytes())},
-         .unfit = kind_.few_rows ? cat("is for more than ", most_split_rows, " queries times heads of a group") : ""},
+         .unfit = kind_.rows != AttentionRows::many ? cat("is for more than ", most_split_rows, " queries times heads of a group") : ""},
         layout);
   }
 
@@ -120,10 +137,11 @@ class LadderBuilder {
 }  // namespace
 
 AttentionKind kind_of(const AttentionShape& shape) {
-  return {.key_format = shape.key_format,
-          .value_format = value_format(shape),
-          .size = padded(std::max(shape.head_size, shape.value_size)),
-          .few_rows = shape.queries * (shape.heads / shape.kv_heads) <= most_split_rows};
+  AttentionKind kind{shape.key_format, value_format(shape), padded(std::max(shape.head_size, shape.value_size))};
+  const std::int64_t rows = shape.queries * (shape.heads / shape.kv_heads);
+  if (rows <= most_split_rows) kind.rows = AttentionRows::few;
+  if (rows <= DirectLayout::kRows && has_direct_kernel(kind) && knob("DIRECT", 1)) kind.rows = AttentionRows::of_one_token;
+  return kind;
 }
 
 AttentionLadder attention_ladder(const Profile& profile, const AttentionKind& kind) {
@@ -131,6 +149,7 @@ AttentionLadder attention_ladder(const Profile& profile, const AttentionKind& ki
   LadderBuilder ladder(profile, kind);
   ladder.add_wgmma(wide ? 64 : 128, 2);
   ladder.add_mma(wide ? 32 : 64);
+  if (kind.rows == AttentionRows::of_one_token) ladder.add_direct(knob("WARPS", 4));
   ladder.add_split(8, true);
   ladder.add_split(8, false);
   ladder.add_split(4, false);
@@ -145,8 +164,9 @@ std::vector<jit::Ladder> attention_ladders(const Profile& profile, Format key_fo
   for (const int size : padded_sizes) {
     if (head_size > size || (head_size != 0 && padded(head_size) != size)) continue;
     AttentionKind kind = kind_of(checked({.head_size = size, .key_format = key_format, .value_format = value_format}));
-    for (const bool few_rows : {true, false}) {
-      kind.few_rows = few_rows;
+    for (const AttentionRows rows : {AttentionRows::of_one_token, AttentionRows::few, AttentionRows::many}) {
+      if (rows == AttentionRows::of_one_token && !has_direct_kernel(kind)) continue;
+      kind.rows = rows;
       ladders.push_back(attention_ladder(profile, kind).ladder);
     }
   }

@@ -11,16 +11,19 @@
 
 namespace kiln::ops {
 
+/// Queries times the heads of a group, in the classes that have kernels of their own.
+enum class AttentionRows { of_one_token, few, many };
+
 /// All that the choice of kernels depends on. The number of keys is not part of it.
 struct AttentionKind {
   Format key_format = Format::f16;
   Format value_format = Format::f16;
   int size = 0;  ///< the padded head size
-  bool few_rows = false;
+  AttentionRows rows = AttentionRows::many;
 
   bool operator<(const AttentionKind& other) const {
-    return std::tie(key_format, value_format, size, few_rows) <
-           std::tie(other.key_format, other.value_format, other.size, other.few_rows);
+    return std::tie(key_format, value_format, size, rows) <
+           std::tie(other.key_format, other.value_format, other.size, other.rows);
   }
 };
 
@@ -28,7 +31,7 @@ struct AttentionKind {
 AttentionKind kind_of(const AttentionShape& shape);
 
 using AttentionLayout =
-    std::variant<gpu::attention::TileLayout, gpu::attention::SplitLayout, gpu::attention::PortableLayout>;
+    std::variant<gpu::attention::TileLayout, gpu::attention::DirectLayout, gpu::attention::SplitLayout, gpu::attention::PortableLayout>;
 
 struct AttentionLadder {
   jit::Ladder ladder;

@@ -33,8 +33,8 @@ inline auto stand_ins() {
 
 inline std::string name_of(const testing::TestParamInfo<StandIn>& info) { return info.param.name; }
 
-/// With two heads to a group, these fall on either side of the line between few and many rows.
-inline constexpr std::array few_and_many{3, 75};
+/// With two heads to a group, these give the rows of one token, a few and many.
+inline constexpr std::array few_and_many{3, 7, 75};
 
 inline AttentionShape small_shape(std::int64_t queries, std::int64_t keys, Format format = Format::f16) {
   return {.queries = queries, .keys = keys, .heads = 4, .kv_heads = 2, .head_size = 128, .key_format = format};
