@@ -1,6 +1,7 @@
 #include "platform/exit.hpp"
 
 #include <cxxabi.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <list>
@@ -27,7 +28,7 @@ struct ExitHook {
 
 void before_exit(const std::weak_ptr<const ExitAction>& action) {
   // exit() destroys its own thread's objects first, and then the static ones, newest first.
-  if (::gettid() == ::getpid()) {
+  if (::syscall(SYS_gettid) == ::getpid()) {
     thread_local std::list<ExitHook> hooks;
     hooks.remove_if([](const ExitHook& hook) { return hook.action.expired(); });
     hooks.emplace_back(action);
