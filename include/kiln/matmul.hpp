@@ -33,6 +33,7 @@ class KILN_API Weights {
 
  private:
   friend struct State;
+  explicit Weights(std::shared_ptr<State> state) : state_(std::move(state)) {}
   std::shared_ptr<State> state_;
 };
 

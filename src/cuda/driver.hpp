@@ -80,6 +80,7 @@ class Driver {
   KILN_CALL(copy_to_device_async, cuMemcpyHtoDAsync_v2);
   KILN_CALL(copy_to_host_async, cuMemcpyDtoHAsync_v2);
   KILN_CALL(copy_on_device_async, cuMemcpyDtoDAsync_v2);
+  KILN_CALL(copy_between_gpus_async, cuMemcpyPeerAsync);
   KILN_CALL(copy_2d_async, cuMemcpy2DAsync_v2);
   KILN_CALL(memset8, cuMemsetD8_v2);
   KILN_CALL(memset32, cuMemsetD32_v2);

@@ -23,47 +23,47 @@ struct RepackKernels {
   LazyMap<Format, Kernel> by_format;
 };
 
-std::int64_t file_bytes(const WeightsShape& shape) {
-  return static_cast<std::int64_t>(row_bytes(shape.format, shape.columns)) * shape.rows;
-}
-
 void check_size(const WeightsShape& shape, std::size_t given) {
-  if (const std::size_t needed = file_bytes(shape) * shape.matrices; given != needed) {
+  if (const std::size_t needed = file_bytes(shape); given != needed) {
     throw Error(ErrorCode::invalid_argument,
                 text::cat(name(shape.format), " weights of ", shape.matrices, " x ", shape.rows, " x ", shape.columns,
                           " take ", needed, " bytes, but ", given, " were given"));
   }
 }
 
-/// Returns the peaks, as [matrix][span].
-std::vector<float> upload_and_repack(const Weights::State& state, std::span<const std::byte> bytes, Stream stream) {
-  jit::Engine& engine = *state.engine;
-  const WeightsShape& shape = state.shape;
-  const Kernel& repack = engine.extension<RepackKernels>().by_format.get(
-      shape.format, [&] { return engine.select(repack_ladder(shape)).kernels.front(); });
-  const auto rows = static_cast<int>(shape.rows);
-  const auto columns = static_cast<int>(shape.columns);
-  const int spans = gpu::ceil_div(columns, info_of(shape.format).strip.span());
-  const std::int64_t each = file_bytes(shape);
-  const std::int64_t batch = std::clamp<std::int64_t>(staging_bytes / each, 1, shape.matrices);
+void grow(cuda::Memory& memory, const cuda::GpuPtr& gpu, std::size_t bytes) {
+  if (memory.size() >= bytes) return;
+  memory = {};
+  memory = cuda::Memory(gpu, bytes);
+}
 
-  std::vector<float> peaks(shape.matrices * spans);
-  const cuda::Memory device_peaks(engine.gpu(), peaks.size() * sizeof(float));
-  const cuda::Memory staging(engine.gpu(), batch * each);
-  const cuda::Driver& driver = engine.driver();
-  driver.memset8_async(device_peaks.address(), 0, device_peaks.size(), stream);
-  for (std::int64_t first = 0; first < shape.matrices; first += batch) {
-    const std::int64_t count = std::min(batch, shape.matrices - first);
-    driver.copy_to_device_async(staging.address(), &bytes[first * each], count * each, stream);
-    const Dim3 grid(gpu::ceil_div(rows, gpu::kStripRows * repack_warps), spans, count);
-    repack.launch({.grid = grid, .block = {gpu::kWarpSize, repack_warps}, .stream = stream},
-                  gpu::RepackArguments{
-                      staging.data<gpu::u8>(), state.memory.data<gpu::u8>() + first * state.matrix_bytes,
-                      device_peaks.data<gpu::u32>() + first * spans, each / rows, state.matrix_bytes, rows, columns});
+/// From the peaks, which are [matrix][span].
+void set_gains(Weights::State& state, std::span<const float> peaks, Stream stream) {
+  const WeightsShape& shape = state.shape;
+  const FormatInfo& format = info_of(shape.format);
+  std::vector<float> gains(shape.matrices);
+  const std::size_t spans = peaks.size() / gains.size();
+  for (std::size_t matrix = 0; matrix < gains.size(); ++matrix) {
+    const Gain gain = gain_for(format, peaks.subspan(matrix * spans, spans));
+    gains[matrix] = gain.value;
+    state.too_wide_for_f16 |= gain.too_wide;
   }
-  driver.copy_to_host_async(peaks.data(), device_peaks.address(), device_peaks.size(), stream);
+  const cuda::Driver& driver = state.engine->driver();
+  driver.copy_to_device_async(state.gain_memory.address(), gains.data(), state.gain_memory.size(), stream);
   driver.stream_synchronize(stream);
-  return peaks;
+  if (state.too_wide_for_f16) {
+    state.engine->log(
+        LogLevel::warn,
+        text::cat("these ", format.name, " weights of ", shape.rows, " x ", shape.columns,
+                  " differ too much in size for f16, so their products take slower kernels that scale in f32"));
+  }
+}
+
+Weights uploaded(const Device& device, const WeightsShape& shape, std::span<const std::byte> bytes) {
+  check_shape(shape);
+  check_size(shape, bytes.size());
+  const cuda::OwnedStream stream(jit::Engine::of(device)->gpu());
+  return Repacker(device, stream.get()).upload(shape, bytes);
 }
 
 }  // namespace
@@ -79,6 +79,12 @@ void check_shape(const WeightsShape& shape) {
   row_bytes(shape.format, shape.columns);
 }
 
+bool is_valid(const WeightsShape& shape) {
+  return std::min({shape.rows, shape.columns, shape.matrices}) >= 1 && shape.rows <= most_rows &&
+         shape.columns <= most_columns && shape.matrices <= most_matrices &&
+         shape.columns % block_length(shape.format) == 0;
+}
+
 jit::Ladder repack_ladder(const WeightsShape& shape) {
   const FormatInfo& format = info_of(shape.format);
   Candidate kernel = builtin_kernel(text::cat("repack.", format.name), {format.header, "matmul/repack.cuh"},
@@ -88,6 +94,79 @@ jit::Ladder repack_ladder(const WeightsShape& shape) {
   return {.subject = text::cat("repacking ", format.name),
           .rungs = {{.name = kernel.name, .kernels = {kernel}}},
           .problem = recorded_problem(shape)};
+}
+
+std::size_t file_bytes(const WeightsShape& shape) {
+  return row_bytes(shape.format, shape.columns) * shape.rows * shape.matrices;
+}
+
+std::size_t repacked_bytes(const WeightsShape& shape) {
+  return info_of(shape.format).strip.matrix_bytes(static_cast<int>(shape.rows), static_cast<int>(shape.columns)) *
+         shape.matrices;
+}
+
+Weights Repacker::upload(const WeightsShape& shape, std::span<const std::byte> bytes) {
+  return repack(shape, nullptr, [&](std::size_t offset, std::size_t count) {
+    engine_->driver().copy_to_device_async(cuda::address(staging(count)), &bytes[offset], count, stream_);
+    return staging_.data();
+  });
+}
+
+Weights Repacker::copy_of(const WeightsShape& shape, const void* on_device) {
+  return repack(shape, nullptr, [&](std::size_t offset, std::size_t /*count*/) {
+    return static_cast<const std::byte*>(on_device) + offset;
+  });
+}
+
+Weights Repacker::in_place(const WeightsShape& shape, std::byte* on_device) {
+  return repack(shape, on_device, [&](std::size_t offset, std::size_t count) {
+    engine_->driver().copy_on_device_async(cuda::address(staging(count)), cuda::address(on_device + offset), count,
+                                           stream_);
+    return staging_.data();
+  });
+}
+
+std::byte* Repacker::staging(std::size_t bytes) {
+  grow(staging_, engine_->gpu(), bytes);
+  return staging_.data();
+}
+
+Weights Repacker::repack(const WeightsShape& shape, std::byte* destination, const Source& source) {
+  const auto scope = engine_->enter();
+  const cuda::Driver& driver = engine_->driver();
+  const cuda::RelaxedCapture relaxed(driver);
+  const Kernel& kernel = engine_->extension<RepackKernels>().by_format.get(
+      shape.format, [&] { return engine_->select(repack_ladder(shape)).kernels.front(); });
+
+  Weights::State state{engine_, shape, static_cast<std::int64_t>(repacked_bytes(shape)) / shape.matrices};
+  if (destination == nullptr) state.memory = cuda::Memory(engine_->gpu(), repacked_bytes(shape));
+  state.data = destination != nullptr ? destination : state.memory.data();
+  state.gain_memory = cuda::Memory(engine_->gpu(), shape.matrices * sizeof(float));
+
+  const auto rows = static_cast<int>(shape.rows);
+  const auto columns = static_cast<int>(shape.columns);
+  const int spans = gpu::ceil_div(columns, info_of(shape.format).strip.span());
+  std::vector<float> peaks(shape.matrices * spans);
+  const std::size_t peak_bytes = peaks.size() * sizeof(float);
+  grow(peaks_, engine_->gpu(), peak_bytes);
+  driver.memset8_async(peaks_.address(), 0, peak_bytes, stream_);
+
+  // The last matrices go first: with padding, each covers the start of those that followed it.
+  const auto each = static_cast<std::int64_t>(file_bytes(shape)) / shape.matrices;
+  const std::int64_t batch = std::max<std::int64_t>(staging_bytes / each, 1);
+  for (std::int64_t end = shape.matrices; end > 0; end -= batch) {
+    const std::int64_t first = std::max<std::int64_t>(end - batch, 0);
+    const Dim3 grid(gpu::ceil_div(rows, gpu::kStripRows * repack_warps), spans, end - first);
+    kernel.launch(
+        {.grid = grid, .block = {gpu::kWarpSize, repack_warps}, .stream = stream_},
+        gpu::RepackArguments{reinterpret_cast<const gpu::u8*>(source(first * each, (end - first) * each)),
+                             reinterpret_cast<gpu::u8*>(state.data) + first * state.matrix_bytes,
+                             peaks_.data<gpu::u32>() + first * spans, each / rows, state.matrix_bytes, rows, columns});
+  }
+  driver.copy_to_host_async(peaks.data(), peaks_.address(), peak_bytes, stream_);
+  driver.stream_synchronize(stream_);
+  set_gains(state, peaks, stream_);
+  return Weights::State::share(std::move(state));
 }
 
 Gain gain_for(const FormatInfo& format, std::span<const float> peaks) {
@@ -108,38 +187,7 @@ Gain gain_for(const FormatInfo& format, std::span<const float> peaks) {
 }  // namespace ops
 
 Weights::Weights(const Device& device, const WeightsShape& shape, std::span<const std::byte> bytes)
-    : state_(std::make_shared<State>()) {
-  ops::check_shape(shape);
-  ops::check_size(shape, bytes.size());
-  const ops::FormatInfo& format = ops::info_of(shape.format);
-  State& state = *state_;
-  state.engine = jit::Engine::of(device);
-  state.shape = shape;
-  state.matrix_bytes = format.strip.matrix_bytes(static_cast<int>(shape.rows), static_cast<int>(shape.columns));
-
-  jit::Engine& engine = *state.engine;
-  const auto scope = engine.enter();
-  const cuda::RelaxedCapture relaxed(engine.driver());
-  const cuda::OwnedStream stream(engine.gpu());
-  state.memory = cuda::Memory(engine.gpu(), shape.matrices * (state.matrix_bytes + sizeof(float)));
-  const std::vector<float> peaks = ops::upload_and_repack(state, bytes, stream.get());
-
-  std::vector<float> gains(shape.matrices);
-  const std::size_t spans = peaks.size() / gains.size();
-  for (std::size_t matrix = 0; matrix < gains.size(); ++matrix) {
-    const ops::Gain gain = ops::gain_for(format, std::span(peaks).subspan(matrix * spans, spans));
-    gains[matrix] = gain.value;
-    state.too_wide_for_f16 |= gain.too_wide;
-  }
-  engine.driver().copy_to_device_async(cuda::address(state.gains()), gains.data(), gains.size() * sizeof(float),
-                                       stream.get());
-  stream.synchronize();
-  if (state.too_wide_for_f16) {
-    engine.log(LogLevel::warn,
-               text::cat("these ", format.name, " weights of ", shape.rows, " x ", shape.columns,
-                         " differ too much in size for f16, so their products take slower kernels that scale in f32"));
-  }
-}
+    : Weights(ops::uploaded(device, shape, bytes)) {}
 
 const WeightsShape& Weights::shape() const { return state_->shape; }
 
@@ -151,8 +199,10 @@ void Weights::download(std::span<std::byte> bytes) const {
   const std::size_t row_size = row_bytes(size.format, size.columns);
   std::vector<std::byte> strips(state_->matrix_bytes);
   std::byte* to = bytes.data();
+  const auto scope = state_->engine->enter();
   for (std::int64_t matrix = 0; matrix < size.matrices; ++matrix) {
-    state_->memory.download(strips, matrix * strips.size());
+    state_->engine->driver().copy_to_host(strips.data(), cuda::address(state_->data + matrix * strips.size()),
+                                          strips.size());
     for (int row = 0; row < size.rows; ++row, to += row_size) {
       format.restore_row(strips.data(), static_cast<int>(size.rows), static_cast<int>(size.columns), row, to);
     }

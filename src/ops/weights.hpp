@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -11,25 +12,55 @@ namespace kiln {
 
 struct Weights::State {
   static const State& of(const Weights& weights) { return *weights.state_; }
+  static Weights share(State state) { return Weights(std::make_shared<State>(std::move(state))); }
 
   std::shared_ptr<jit::Engine> engine;
   WeightsShape shape;
   std::int64_t matrix_bytes = 0;
-  cuda::Memory memory;  ///< the repacked matrices (quant/strips.cuh), then their gains
+  std::byte* data = nullptr;  ///< the repacked matrices (quant/strips.cuh)
+  cuda::Memory memory{};      ///< what `data` points to, unless that is the caller's
+  cuda::Memory gain_memory{};
   bool too_wide_for_f16 = false;
 
-  [[nodiscard]] const gpu::u8* strips() const { return memory.data<gpu::u8>(); }
-  [[nodiscard]] const float* gains() const {
-    return reinterpret_cast<const float*>(strips() + shape.matrices * matrix_bytes);
-  }
+  [[nodiscard]] const gpu::u8* strips() const { return reinterpret_cast<const gpu::u8*>(data); }
+  [[nodiscard]] const float* gains() const { return gain_memory.data<float>(); }
 };
 
 namespace ops {
 
 /// Throws unless kiln takes weights of this shape.
 void check_shape(const WeightsShape& shape);
+bool is_valid(const WeightsShape& shape);
 
 jit::Ladder repack_ladder(const WeightsShape& shape);
+
+/// As in a file, and repacked. The second is more only if rows or columns are padded.
+std::size_t file_bytes(const WeightsShape& shape);
+std::size_t repacked_bytes(const WeightsShape& shape);
+
+/// Makes Weights on a stream, and returns when that is done. It keeps its staging memory from one call to the next.
+class Repacker {
+ public:
+  Repacker(const Device& device, Stream stream) : engine_(jit::Engine::of(device)), stream_(stream) {}
+
+  [[nodiscard]] Weights upload(const WeightsShape& shape, std::span<const std::byte> bytes);
+  [[nodiscard]] Weights copy_of(const WeightsShape& shape, const void* on_device);
+
+  /// The memory has room for repacked_bytes(), is aligned to 16, and outlives the result. If this throws for want of
+  /// memory or of a kernel, the bytes are as they were.
+  [[nodiscard]] Weights in_place(const WeightsShape& shape, std::byte* on_device);
+
+ private:
+  /// Brings a range of the file's bytes to where the kernel may read them.
+  using Source = std::function<const std::byte*(std::size_t offset, std::size_t bytes)>;
+
+  Weights repack(const WeightsShape& shape, std::byte* destination, const Source& source);
+  std::byte* staging(std::size_t bytes);
+
+  std::shared_ptr<jit::Engine> engine_;
+  Stream stream_;
+  cuda::Memory staging_, peaks_;
+};
 
 /// The power of two that a matrix's scales are multiplied by when its weights become f16.
 struct Gain {

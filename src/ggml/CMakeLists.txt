@@ -1,0 +1,15 @@
+kiln_module(ggml USES kiln_api)
+target_compile_options(kiln_ggml PRIVATE ${KILN_COLD_CODE})
+
+# llama.cpp looks for this name. It unloads a backend after asking for its score, which would end kiln's threads.
+add_library(kiln_ggml_plugin MODULE entry/loaded.cpp)
+target_link_libraries(kiln_ggml_plugin PRIVATE kiln_ggml)
+target_link_options(kiln_ggml_plugin PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/entry/exports.map
+                    LINKER:--no-undefined LINKER:-z,nodelete)
+set_target_properties(kiln_ggml_plugin PROPERTIES OUTPUT_NAME ggml-cuda-kiln
+                                                  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/entry/exports.map)
+
+add_library(kiln_ggml_static STATIC entry/linked.cpp)
+add_library(kiln::ggml ALIAS kiln_ggml_static)
+target_include_directories(kiln_ggml_static PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(kiln_ggml_static PRIVATE kiln_ggml)

@@ -1,0 +1,58 @@
+#include "ggml/card.hpp"
+
+#include <array>
+
+#include "platform/text.hpp"
+
+namespace kiln::ggml {
+
+Transfers& Card::Access::transfers() const {
+  return card_.transfers_ ? *card_.transfers_ : card_.transfers_.emplace(card_.engine->gpu());
+}
+
+Card::Card(const Host& ggml, const Switches& debug, const Device& gpu, std::string called)
+    : host(ggml),
+      switches(debug),
+      device(gpu),
+      engine(jit::Engine::of(gpu)),
+      name(std::move(called)),
+      warmer(gpu, ggml.log),
+      repacked_(gpu) {
+  std::array<char, 32> id{};
+  engine->driver().device_pci_bus_id.unchecked(id.data(), id.size() - 1, engine->gpu()->device());
+  if (!switches.twice) bus_id = text::lower(id.data());  // of two devices with one id, llama.cpp uses the first
+}
+
+bool Card::holds(const abi::Tensor& tensor) const {
+  const abi::Buffer* buffer = owner_of(tensor).buffer;
+  return buffer != nullptr && host.fields(buffer).type == &buffer_type.table;
+}
+
+bool Card::is_lasting(const abi::Tensor& owner) const {
+  return owner.operation == abi::Tensor::leaf && holds(owner) && host.fields(owner.buffer).usage != abi::Usage::compute;
+}
+
+bool Card::may_repack(const abi::Tensor& owner) const {
+  const auto shape = weights_shape_of(owner);
+  return shape && (owner.flags & abi::Tensor::input_flag) == 0 && repacked_.may_repack(owner.data, *shape);
+}
+
+void Card::log_once(abi::Level level, const std::string& text) {
+  const std::scoped_lock lock(log_mutex_);
+  if (logged_.insert(text).second) host.log(level, text);
+}
+
+abi::Status Card::report(const std::exception& error) noexcept {
+  host.log(abi::Level::error, error.what());
+  const auto* own = dynamic_cast<const Error*>(&error);
+  return own != nullptr && own->code() == ErrorCode::out_of_memory ? abi::Status::out_of_memory : abi::Status::failed;
+}
+
+std::optional<WeightsShape> weights_shape_of(const abi::Tensor& tensor) {
+  const auto type = type_of(tensor);
+  if (!type || !std::holds_alternative<Format>(*type) || tensor.sizes[3] != 1) return std::nullopt;
+  const WeightsShape shape{std::get<Format>(*type), tensor.sizes[1], tensor.sizes[0], tensor.sizes[2]};
+  return ops::is_valid(shape) ? std::optional(shape) : std::nullopt;
+}
+
+}  // namespace kiln::ggml

@@ -1,0 +1,65 @@
+#include "ggml/repacked.hpp"
+
+#include <vector>
+
+namespace kiln::ggml {
+
+// Floats get no padding, or every mask and input would.
+std::size_t RepackedTensors::room_for(const WeightsShape& shape) {
+  return block_length(shape.format) > 1 ? ops::repacked_bytes(shape) : ops::file_bytes(shape);
+}
+
+bool RepackedTensors::may_repack(std::byte* data, const WeightsShape& shape) const {
+  return fits(shape) && cuda::address(data) % 16 == 0 && !plain_.contains(data);
+}
+
+const Weights* RepackedTensors::find(std::byte* data, const WeightsShape& shape) const {
+  const auto found = tensors_.find(data);
+  if (found == tensors_.end()) return nullptr;
+  const auto fields = [](const WeightsShape& s) { return std::tie(s.format, s.rows, s.columns, s.matrices); };
+  return fields(found->second.shape()) == fields(shape) ? &found->second : nullptr;
+}
+
+const Weights& RepackedTensors::repack(std::byte* data, const WeightsShape& shape, ops::Repacker& repacker) {
+  restore({data, room_for(shape)});
+  ++epoch_;
+  return tensors_.emplace(data, repacker.in_place(shape, data)).first->second;
+}
+
+void RepackedTensors::restore(Range range) { release(range, false); }
+
+void RepackedTensors::prepare_to_write(Range range) { release(range, true); }
+
+void RepackedTensors::keep_plain(Range tensor) {
+  restore(tensor);
+  plain_.insert(tensor.data());
+}
+
+void RepackedTensors::forget(Range range) {
+  std::byte* const end = range.data() + range.size();
+  tensors_.erase(tensors_.lower_bound(range.data()), tensors_.lower_bound(end));
+  plain_.erase(plain_.lower_bound(range.data()), plain_.lower_bound(end));
+  ++epoch_;
+}
+
+void RepackedTensors::release(Range range, bool overwritten) {
+  std::byte* const end = range.data() + range.size();
+  for (auto next = tensors_.lower_bound(end); next != tensors_.begin();) {
+    const auto& [data, weights] = *std::prev(next);
+    if (data + ops::repacked_bytes(weights.shape()) <= range.data()) break;
+    const auto scope = engine_->enter();
+    const cuda::Driver& driver = engine_->driver();
+    driver.context_synchronize();
+    const std::size_t size = ops::file_bytes(weights.shape());
+    if (!overwritten || data < range.data() || data + size > end) {
+      std::vector<std::byte> bytes(size);
+      weights.download(bytes);
+      driver.copy_to_device(cuda::address(data), bytes.data(), size);
+      driver.context_synchronize();
+    }
+    next = tensors_.erase(std::prev(next));
+    ++epoch_;
+  }
+}
+
+}  // namespace kiln::ggml

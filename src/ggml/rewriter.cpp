@@ -1,0 +1,111 @@
+#include "ggml/rewriter.hpp"
+
+#include <algorithm>
+
+namespace kiln::ggml {
+namespace {
+
+bool has(const std::vector<int>& places, int place) { return std::ranges::binary_search(places, place); }
+
+/// Whether a step can do all of this at once.
+bool is_consistent(const std::vector<Use>& uses) {
+  for (auto a = uses.begin(); a != uses.end(); ++a) {
+    for (auto b = uses.begin(); b != a; ++b) {
+      if (a->value() != b->value() || (!a->writes() && !b->writes())) continue;
+      if (!may_coincide(*a, *b) || a->operand->offset != b->operand->offset) return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+Rewriter::Rewriter(Program program)
+    : values_(std::move(program.values)),
+      steps_(program.steps.size()),
+      readers_(values_.size()),
+      writers_(values_.size()) {
+  for (int place = 0; place < std::ssize(steps_); ++place) put(place, std::move(program.steps[place]));
+}
+
+std::vector<Use> Rewriter::uses_at(int place) const {
+  const std::optional<Step>& step = steps_[place];
+  return step ? uses_of(*step) : std::vector<Use>{};
+}
+
+void Rewriter::put(int place, Step step) {
+  steps_[place] = std::move(step);
+  for (const Use& use : uses_at(place)) {
+    std::vector<int>& places = (use.writes() ? writers_ : readers_)[use.value()];
+    if (!has(places, place)) places.insert(std::ranges::lower_bound(places, place), place);
+  }
+}
+
+void Rewriter::remove(int place) {
+  for (const Use& use : uses_at(place)) std::erase((use.writes() ? writers_ : readers_)[use.value()], place);
+  steps_[place].reset();
+}
+
+bool Rewriter::is_only_view(const Operand& operand) const {
+  return kind_of(operand) == Value::Kind::local && std::ranges::all_of(readers(operand), [&](int place) {
+           return std::ranges::all_of(uses_at(place), [&](const Use& use) {
+             return use.value() != operand.value || alike(*use.operand, operand);
+           });
+         });
+}
+
+/// The merged step must not need what passed between the old ones, and nobody may miss what it no longer writes.
+bool Rewriter::keeps_values(const std::vector<int>& places, const std::vector<Use>& merged) const {
+  const auto is_member = [&](int place) { return has(places, place); };
+  for (const int place : places) {
+    for (const Use& old : uses_at(place)) {
+      if (!old.writes()) continue;
+      const auto in_merged = [&](bool writes) {
+        return std::ranges::any_of(
+            merged, [&](const Use& use) { return use.value() == old.value() && use.writes() == writes; });
+      };
+      if (place != places.back() && in_merged(false)) return false;
+      const bool unseen =
+          kind_of(*old.operand) == Value::Kind::local && std::ranges::all_of(readers_[old.value()], is_member);
+      if (!in_merged(true) && !unseen) return false;
+    }
+  }
+  return true;
+}
+
+/// No step may pass another that writes what it touches, or that reads what it writes.
+bool Rewriter::can_gather(const std::vector<int>& places, int target) const {
+  for (const int place : places) {
+    const auto is_passed = [&](int other) {
+      return other > std::min(place, target) && other < std::max(place, target) && !has(places, other);
+    };
+    for (const Use& use : uses_at(place)) {
+      if (std::ranges::any_of(writers_[use.value()], is_passed)) return false;
+      if (use.writes() && std::ranges::any_of(readers_[use.value()], is_passed)) return false;
+    }
+  }
+  return true;
+}
+
+std::optional<int> Rewriter::merge(std::vector<int> places, Step merged) {
+  std::ranges::sort(places);
+  const std::vector<Use> uses = uses_of(merged);
+  if (std::ranges::adjacent_find(places) != places.end() || !is_consistent(uses) || !keeps_values(places, uses)) {
+    return std::nullopt;
+  }
+  const auto target = std::ranges::find_if(places, [&](int place) { return can_gather(places, place); });
+  if (target == places.end()) return std::nullopt;
+  for (const int place : places) remove(place);
+  put(*target, std::move(merged));
+  return *target;
+}
+
+Program Rewriter::finish() && {
+  Program program{std::move(values_), {}};
+  for (std::optional<Step>& step : steps_) {
+    if (step) program.steps.push_back(std::move(*step));
+  }
+  return program;
+}
+
+}  // namespace kiln::ggml

@@ -1,0 +1,22 @@
+// From ggml's nodes to kiln's steps. Pure functions.
+#pragma once
+
+#include <string>
+
+#include "ggml/host.hpp"
+#include "ggml/values.hpp"
+
+namespace kiln::ggml {
+
+/// A step for each node that computes something. Throws for a node that kiln declines.
+[[nodiscard]] Program translate(const Host& host, const Residence& residence, const abi::Graph& graph);
+
+/// Of a node by itself, which needs no memory yet.
+struct Verdict {
+  std::vector<Step> steps{};
+  std::string objection{};  ///< such as "ROPE in several sections"; empty if kiln computes it
+};
+
+[[nodiscard]] Verdict judge(const Host& host, const Residence& residence, const abi::Tensor& node);
+
+}  // namespace kiln::ggml

@@ -1,0 +1,98 @@
+// The nodes that multiply matrices.
+#include <limits>
+
+#include "ggml/launch.hpp"
+#include "ggml/node.hpp"
+#include "ops/attention_operands.hpp"
+#include "ops/strided_tensor.hpp"
+#include "ops/weights.hpp"
+
+namespace kiln::ggml {
+namespace {
+
+constexpr std::int64_t most_slots = 1 << 24;
+constexpr std::int64_t most_experts_used = 256;
+
+template <class Check>
+bool passes(const Check& check) {
+  try {
+    check();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// The weights and x.
+std::pair<Operand, Operand> factors_of(const Node& node) {
+  // From this rank on, x may be rounded to 8 bits. The precision of the sums needs no check: they are always f32.
+  constexpr int eight_bits = 30;
+  require(node.integer(3) == 0 || node.integer(3) >= eight_bits, "with activations that may not be rounded");
+  const Operand a = node.source(0);
+  const Operand x = node.source(1);
+  require(std::holds_alternative<Format>(a.type) && x.is(Format::f32), "by other than f32");
+  require(!a.is_quantized() || a.has_dense_rows(), "with gaps between quantised blocks");
+  return {a, x};
+}
+
+bool suits_weights(const Operand& a, const Operand& x, std::int64_t slots) {
+  const auto stride = x.row_stride();
+  return a.is_dense() && a.sizes[3] == 1 && stride && *stride <= std::numeric_limits<int>::max() &&
+         slots <= most_slots && ops::is_valid(shape_of_weights(a));
+}
+
+}  // namespace
+
+void translate_product(const Node& node) {
+  const auto [a, x] = factors_of(node);
+  const Operand y = node.result();
+  require(y.is(Format::f32), "into other than f32");
+  if (a.sizes[2] == 1 && y.is_dense() && suits_weights(a, x, y.rows()) && node.may_repack_source(0)) {
+    node.emit(step::Product{.parts = {{y, a}}, .x = x});
+  } else {
+    node.emit(step::ViewProduct{y, a, x});
+  }
+}
+
+void translate_experts_product(const Node& node) {
+  const auto [a, x] = factors_of(node);
+  const Operand experts = node.dense_source(2);
+  const Operand y = node.result();
+  require(y.is(Format::f32) && y.is_dense() && suits_weights(a, x, y.rows()) && experts.sizes[0] <= most_experts_used &&
+              (x.sizes[1] == 1 || x.sizes[1] == experts.sizes[0]),
+          "in this layout");
+  node.emit(step::Product{.parts = {{y, a}}, .x = x, .experts = experts, .lasting = node.may_repack_source(0)});
+}
+
+void translate_attention(const Node& node) {
+  step::Attend step{.q = node.source(0),
+                    .k = node.source(1),
+                    .v = node.source(2),
+                    .mask = node.source(3),
+                    .sinks = node.source(4),
+                    .scale = node.real(0),
+                    .max_bias = node.real(1),
+                    .softcap = node.real(2)};
+  step.y = node.result();
+  const auto& [y, q, k, v, mask, sinks, scale, max_bias, softcap] = step;
+  require(y.is(Format::f32) && q.is(Format::f32) && std::holds_alternative<Format>(k.type) &&
+              std::holds_alternative<Format>(v.type) && (!mask || mask.is(Format::f16)) &&
+              (!sinks || sinks.is(Format::f32)),
+          "on these types");
+  require(q.has_dense_rows() && k.has_dense_rows() && v.has_dense_rows() && y.has_dense_rows() &&
+              k.sizes[1] == v.sizes[1] && k.sizes[2] == v.sizes[2] && k.sizes[3] == q.sizes[3] &&
+              v.sizes[3] == q.sizes[3] && (!sinks || sinks.is_dense()) &&
+              (!mask || (mask.has_dense_rows() && mask.sizes[0] >= k.sizes[1] && mask.sizes[1] >= q.sizes[1])),
+          "in this layout");
+  if (y.elements() == 0) return;
+
+  // The operation's own checks decide the rest. They need addresses only as aligned as the real ones, and distinct.
+  const Attention operation = attention_of(step, [](const Operand& operand) {
+    return reinterpret_cast<std::byte*>((std::uintptr_t{1} + operand.value) << 20U) + operand.offset;
+  });
+  require(passes([&] { (void)ops::checked(operation.shape); }), "with these heads or this type of cache");
+  require(passes([&] { (void)ops::operands_of(operation, ops::checked(operation.shape)); }), "in this layout");
+  node.emit(step);
+}
+
+}  // namespace kiln::ggml
