@@ -45,27 +45,23 @@ class Sweep {
     const MatmulKernels kernels = load_best(Method::Family::vector);
     const auto time = [&](const VectorPlan& plan, const char* mark = "") {
       const auto& geometry = plan.geometry;
-      return report(
-          cat(mark, "blocks ", plan.grid.x, " warps ", plan.block.y, "x", plan.block.z, " tiles ", geometry.tiles,
-              " stages ", geometry.stages, " l2 ", geometry.l2_steps, " trigger ", geometry.trigger_steps),
-          kernels, plan);
+      return report(cat(mark, "blocks ", plan.grid.x, " warps ", plan.block.y, "x", plan.block.z, " tiles ",
+                        geometry.most_tiles, " stages ", geometry.stages, " trigger ", geometry.trigger_steps),
+                    kernels, plan);
     };
-    const VectorPlan chosen = plan_vector(kernels.method(), format_, extent_, profile_);
+    const VectorPlan chosen = plan_vector(kernels.method(), format_, {&extent_, 1}, profile_);
     time(chosen, "* ");
-    const int sms = profile_.multiprocessors;
-    for (const int groups : {sms, gpu::ceil_div(extent_.tiles, gpu::ceil_div(extent_.tiles, sms)), 2 * sms}) {
-      for (const int warps_k : {16, 14, 8, 4}) {
-        const VectorPlan plan = plan_vector(kernels.method(), format_, extent_, {groups, warps_k, 16 / warps_k});
-        if (plan.shared_bytes > 0) time(plan);
-      }
+    const int tiles = chosen.geometry.most_tiles;
+    for (const VectorDivision division :
+         {VectorDivision{tiles, 16, 1}, {tiles, 8, 2}, {tiles, 8, 1}, {tiles + 1, 16, 1}, {(tiles + 1) / 2, 16, 1}}) {
+      const VectorPlan plan = plan_vector(kernels.method(), format_, {&extent_, 1}, division);
+      if (plan.shared_bytes > 0) time(plan);
     }
-    for (const int l2 : {0, 2, 8})
-      for (const int trigger_steps : {0, 1, 2, 3, 4, 1000}) {
-        VectorPlan plan = chosen;
-        plan.geometry.l2_steps = l2;
-        plan.geometry.trigger_steps = trigger_steps;
-        time(plan);
-      }
+    for (const int trigger_steps : {0, 1, 2, 4, 1000}) {
+      VectorPlan plan = chosen;
+      plan.geometry.trigger_steps = trigger_steps;
+      time(plan);
+    }
   }
 
   void stream() {
@@ -109,7 +105,7 @@ class Sweep {
         const gpu::TileShape& shape = method.shape;
         report(cat(mark, method.name(), " warps ", shape.warps, " stages ", shape.x_stages, "x", shape.x_chunks, "+",
                    shape.w_stages, " group ", method.group_steps, " share ", plan.share, " blocks ", plan.blocks,
-                   " pack ", plan.segment_spans, "/", plan.pack_threads, " trigger ", plan.trigger_spans, " estimate ",
+                   " pack ", plan.segment_spans, "/", plan.pack_threads, " estimate ",
                    static_cast<int>(plan.microseconds * 1000), " ns"),
                kernels, plan);
       };
@@ -122,9 +118,7 @@ class Sweep {
       }
       if (!planned) continue;
       TilePlan plan = chosen;
-      plan.trigger_spans = -1;
-      time(plan);
-      plan = chosen;
+
       plan.pack_threads = gpu::round_up(plan.pack_threads / 2, 32);
       time(plan);
     }

@@ -55,10 +55,22 @@ struct StreamGeometry {
   bool take_turns;  // each block finishes some tiles; else the last finishes all, and none waits for a later one
 };
 
+// The one-token kernel runs several products of one x, whose weights are of one format.
+struct VectorProducts {
+  static constexpr int kMost = 3;
+
+  Product parts[kMost];
+  const float* norm_weight;  // if set, x is first divided by its root mean square and multiplied by this
+  float norm_epsilon;
+};
+
 struct VectorGeometry {
-  int tiles;  // of a block, or one more
+  struct Share {
+    int first_block, blocks;
+    int tiles;  // of a block, or one more
+  } shares[VectorProducts::kMost];
+  int most_tiles;
   int stages;
-  int l2_steps;  // beyond the ring, fetched into L2 while the previous kernel runs
   int trigger_steps;
 };
 
@@ -87,7 +99,6 @@ struct Schedule {
   int share;        // spans of the rest that each block takes
   bool take_turns;  // no block has parts of two tiles, and each finishes a part of its tile
   void* mailboxes;  // [block][warp]
-  int trigger_spans;
 };
 
 // The library's product, on a slice of the rows.

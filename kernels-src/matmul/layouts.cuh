@@ -36,7 +36,7 @@ struct StreamLayout {
   [[nodiscard]] KILN_INLINE constexpr int bytes() const { return x_at() + staged_spans * tokens * token_bytes; }
 };
 
-// The rings, some zeros, each warp's span of x, each tile's sums.
+// The rings, some zeros, each warp's span of x, each tile's sums, each warp's sum of squares.
 struct VectorLayout {
   RingLayout rings;
   int piece, warps_k, tiles;
@@ -50,7 +50,8 @@ struct VectorLayout {
   [[nodiscard]] KILN_INLINE constexpr int sums_at(int tile) const {
     return x_at(rings.warps) + tile * 16 * 4 * sums_stride();
   }
-  [[nodiscard]] KILN_INLINE constexpr int bytes() const { return sums_at(tiles); }
+  [[nodiscard]] KILN_INLINE constexpr int squares_at() const { return sums_at(tiles); }
+  [[nodiscard]] KILN_INLINE constexpr int bytes() const { return squares_at() + 4 * rings.warps; }
 };
 
 // A block's share of a many-token product.

@@ -23,6 +23,7 @@ struct Int8Math : FragmentSums<F, Tiles, Tokens> {
       const int row = i / kGroups;
       own[row][i % kGroups] = F::scale(pieces[row / 2][row % 2].header, lane_quarter(), i % kGroups);
     }
+    if constexpr (kOffsetsByMma) add_offsets(own, x);
 #pragma unroll 1
     for (int quarter = 0; quarter < 4; quarter++) {
       u32 levels[2 * Tiles][kLayers];
@@ -35,7 +36,7 @@ struct Int8Math : FragmentSums<F, Tiles, Tokens> {
         KILN_UNROLL
         for (int group = 0; group < kGroups; group++) {
           scales[row][group] = {from_quad_lane(own[row][group].scale, quarter),
-                                F::kHasOffset ? from_quad_lane(own[row][group].offset, quarter) : 0};
+                                kOffsetsByFma ? from_quad_lane(own[row][group].offset, quarter) : 0};
         }
       }
       KILN_UNROLL
@@ -50,6 +51,34 @@ struct Int8Math : FragmentSums<F, Tiles, Tokens> {
   struct alignas(4 * kLayers) BlockScales {
     float2 of_block[kLayers / 2];
   };
+
+// A span's offsets by its blocks' sums of x are a small product of their own, and a lane has just its part of each.
+#if KILN_HAS_MMA_K16
+  static constexpr bool kOffsetsByMma = F::kHasOffset && F::kGroup == 32;
+#else
+  static constexpr bool kOffsetsByMma = false;
+#endif
+  static constexpr bool kOffsetsByFma = F::kHasOffset && !kOffsetsByMma;
+
+  KILN_INLINE void add_offsets(const Scale (&own)[2 * Tiles][kGroups], const u8* x) {
+#if KILN_HAS_MMA_K16
+    u32 a[Tiles][4] = {};
+    KILN_UNROLL
+    for (int i = 0; i < 2 * Tiles * kGroups; i++) {
+      const int row = i / kGroups, group = i % kGroups;
+      a[row / 2][2 * group + row % 2] = to_tf32(own[row][group].offset);
+    }
+    KILN_UNROLL
+    for (int n = 0; n < kColumns; n++) {
+      const auto of_x = Activations::template at<BlockScales>(x + (8 * n + lane_row()) * Activations::kTokenBytes,
+                                                              Activations::scales_quarter(lane_quarter(), lane_row()),
+                                                              Activations::kScalesAt);
+      const u32 b0 = to_tf32(of_x.of_block[0].y), b1 = kGroups > 1 ? to_tf32(of_x.of_block[kGroups - 1].y) : 0;
+      KILN_UNROLL
+      for (int r = 0; r < Tiles; r++) mma_tf32(this->sums[r][n], a[r], b0, b1);
+    }
+#endif
+  }
 
   KILN_INLINE void add_piece(int n, const u32 (&levels)[2 * Tiles][kLayers], const Scale (&scales)[2 * Tiles][kGroups],
                              const u8* x, int quarter) {
@@ -87,7 +116,7 @@ struct Int8Math : FragmentSums<F, Tiles, Tokens> {
           const Scale of_w = scales[2 * r + i / 2][group];
           float& sum = this->sums[r][n][i];
           sum = fmaf(scaled(dot[i], of_x[i % 2].x), of_w.scale, sum);
-          if constexpr (F::kHasOffset) sum = fmaf(of_x[i % 2].y, of_w.offset, sum);
+          if constexpr (kOffsetsByFma) sum = fmaf(of_x[i % 2].y, of_w.offset, sum);
         }
       }
     }

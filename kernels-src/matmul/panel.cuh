@@ -35,10 +35,6 @@ class PanelCopy {
     bulk_copy_streaming(to, p.weights[0] + offset_, bytes_, full);
     if (p.gated) bulk_copy_streaming(to + kPanelBytes<F, Tiles> / 2, p.weights[1] + offset_, bytes_, full);
   }
-  KILN_INLINE void prefetch(const Product& p) const {
-    prefetch_to_l2(p.weights[0] + offset_, bytes_);
-    if (p.gated) prefetch_to_l2(p.weights[1] + offset_, bytes_);
-  }
 
  private:
   i64 offset_;

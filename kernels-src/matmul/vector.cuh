@@ -22,30 +22,69 @@ struct AcrossTiles {
   }
 };
 
-// The grid is (groups of tiles, slots), and a block is (32, warps along k, warps along the tiles).
+// An RMS norm of x. Its weight goes on x, and its division on the sums, so no warp waits for the whole row.
+template <class Math>
+struct FoldedNorm {
+  using Values = typename Math::Values;
+  const VectorProducts& products;
+  u32 squares;  // [warp]
+
+  KILN_INLINE Values weights(int span) const {
+    return products.norm_weight ? Math::load(products.parts[0], products.norm_weight, span) : Values{};
+  }
+
+  KILN_INLINE void apply(Values& values, const Values& weights, int warp, bool first) const {
+    if (!products.norm_weight) return;
+    float sum = 0;
+    KILN_UNROLL
+    for (int i = 0; i < Math::kQuadsPerLane; i++) {
+      const float4 v = values.quads[i], w = weights.quads[i];
+      sum += v.x * v.x + v.y * v.y + v.z * v.z + v.w * v.w;
+      values.quads[i] = make_float4(v.x * w.x, v.y * w.y, v.z * w.z, v.w * w.w);
+    }
+    sum = lane_sum<kWarpSize>(sum);
+    float& total = in_shared<float>(squares + 4 * warp);
+    if (lane_index() == 0) total = first ? sum : total + sum;
+  }
+
+  // The first `warps` warps have seen each column once.
+  KILN_INLINE float factor(int warps) const {
+    if (!products.norm_weight) return 1;
+    const int warp = lane_index() % StreamGeometry::kWarps;
+    const float sum = lane_sum<StreamGeometry::kWarps>(warp < warps ? in_shared<float>(squares + 4 * warp) : 0);
+    return rsqrtf(__fdividef(sum, products.parts[0].columns) + products.norm_epsilon);
+  }
+};
+
+// The grid is (groups of tiles of each product, slots), and a block is (32, warps along k, warps along the tiles).
 template <class F>
 __global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, WarpRing<F>::kBlocksPerSm)
-    vector_matmul(const Product p, const VectorGeometry geometry) {
+    vector_matmul(const __grid_constant__ VectorProducts products, const __grid_constant__ VectorGeometry geometry) {
   using Math = FixedMath<F>;
-  const int warps_k = blockDim.y, warps_n = blockDim.z, slot = blockIdx.y;
+  const int part = (blockIdx.x >= geometry.shares[1].first_block) + (blockIdx.x >= geometry.shares[2].first_block);
+  const Product &p = products.parts[part], &common = products.parts[0];
+  const VectorGeometry::Share& share = geometry.shares[part];
+  const int block = blockIdx.x - share.first_block, warps_k = blockDim.y, warps_n = blockDim.z, slot = blockIdx.y;
   const int warp_k = warp_uniform(threadIdx.y), warp_n = warp_uniform(threadIdx.z), warp = warp_n * warps_k + warp_k;
-  const VectorLayout layout{{Strip<F>::kBytes, warps_k * warps_n, geometry.stages}, F::kPiece, warps_k, geometry.tiles};
+  const VectorLayout layout{
+      {Strip<F>::kBytes, warps_k * warps_n, geometry.stages}, F::kPiece, warps_k, geometry.most_tiles};
   const u32 shared = shared_address(dynamic_shared());
 
-  const Expert expert(p, slot);
-  const int tiles = geometry.tiles - (blockIdx.x + (geometry.tiles - 1) * gridDim.x >= p.tiles);
+  const Expert expert(common, slot);
+  const int tiles = share.tiles - (block + (share.tiles - 1) * share.blocks >= p.tiles);
   const int passes = small_quotient(tiles - warp_n + warps_n - 1, warps_n);
   const AcrossTiles course{expert.matrix,
-                           int(blockIdx.x + warp_n * gridDim.x),
-                           int(warps_n * gridDim.x),
+                           block + warp_n * share.blocks,
+                           warps_n * share.blocks,
                            passes,
                            warp_k,
                            warps_k,
-                           passes * small_quotient(p.spans - warp_k + warps_k - 1, warps_k)};
+                           passes * small_quotient(common.spans - warp_k + warps_k - 1, warps_k)};
   WarpRing<F> ring(p, course, layout.rings, warp);
-  ring.prefetch(p, course, geometry.l2_steps);
   Math math(shared + layout.x_at(warp), shared + layout.zeros_at());
   if (warp == 0) in_shared<uint2>(shared + layout.zeros_at() + 8 * lane_index()) = make_uint2(0, 0);
+  const FoldedNorm<Math> norm{products, shared + layout.squares_at()};
+  typename Math::Values norm_weights = norm.weights(warp_k);
   __syncthreads();
 
   // A tile's sums are [row][warp along k]. The first two lanes of a quad keep its two rows.
@@ -53,15 +92,18 @@ __global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, WarpRing<F>
                            ((2 * lane_row() + lane_quarter() % 2) * layout.sums_stride() + warp_k) * 4);
   const int sums_step = layout.sums_at(warps_n) - layout.sums_at(0),
             trigger_step = course.steps - geometry.trigger_steps;
-  const float* x = x_of_slot(p, slot);
   wait_for_previous_kernel();
   if (trigger_step < 0) allow_next_kernel();
 
-  typename Math::Values values = Math::load(p, x, warp_k);
+  typename Math::Values values = Math::load(common, x_of_slot(common, slot), warp_k);
+  norm.apply(values, norm_weights, warp, true);
 #pragma unroll 1
   for (int step = 0, span = warp_k; step < course.steps; span += warps_k) {
     math.put(values);
-    if (span + warps_k < p.spans) values = Math::load(p, x, span + warps_k);
+    if (span + warps_k < common.spans) {
+      values = Math::load(common, x_of_slot(common, slot), span + warps_k);
+      norm.apply(values, norm.weights(span + warps_k), warp, false);
+    }
 #pragma unroll 1
     for (int pass = 0; pass < passes; pass++, step++) {
       if (step == trigger_step) allow_next_kernel();
@@ -90,7 +132,8 @@ __global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, WarpRing<F>
         sums[0][0][2 * h] += k < warps_k ? in_shared<float>(row + 4 * k) : 0;
       sums[0][0][2 * h] = lane_sum<4>(sums[0][0][2 * h]);
     }
-    write_few(sums, p, expert, blockIdx.x + i * gridDim.x, {1, 1}, slot, 1);
+    const float factor = norm.factor(warps_k);
+    write_few(sums, p, expert, block + i * share.blocks, {factor, factor}, slot, 1);
   }
 }
 

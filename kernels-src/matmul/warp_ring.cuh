@@ -30,11 +30,6 @@ class WarpRing {
   }
 
   template <class Course>
-  KILN_INLINE void prefetch(const Product& p, const Course& course, int steps) const {
-    if (lane_index() >= stages_ && lane_index() < min(stages_ + steps, course.steps)) copy_.prefetch(p);
-  }
-
-  template <class Course>
   KILN_INLINE void next(Piece<F> (&pieces)[1][2], const Product& p, const Course& course, int step, int span) {
     const u32 refill = step + stages_;
     if (refill % kWarpSize == 0) copy_ = plan(p, course, refill + lane_index());

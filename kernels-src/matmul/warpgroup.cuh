@@ -113,7 +113,7 @@ struct WarpgroupMatmul {
       Sums sums = {};
       multiply(sums, reader, job);
       wait_for_previous_kernel();
-      if (job.work.last && schedule.trigger_spans >= 0) allow_next_kernel();
+      if (job.work.last) allow_next_kernel();
       const Gains<WarpgroupMatmul> gains = job.gains;
       apply_units(sums, gains.of_sums, [&](int n, int token) { return job.units[8 * n + token]; });
       Work work = job.work;
@@ -158,10 +158,6 @@ struct WarpgroupMatmul {
     reader.load(decoder.pieces, p, w.data(), span);
     KILN_UNROLL
     for (int r = 0; r < kTiles; r++) decoder.tiles[r].prepare(decoder.pieces[r], gains);
-    if (step + kLoadSteps < kSteps) return;
-    __syncwarp();
-    release(w.empty());
-    w.advance();
   }
 
   KILN_INLINE void multiply(Sums& sums, const Reader& reader, const Job& job) {
@@ -199,8 +195,13 @@ struct WarpgroupMatmul {
           wgmma_f16(sums[i % kTiles], a[i], operand + (k / 4 * kChunkBytes + k % 4 * 32) / 16);
         }
         wgmma_commit();
-        if (kLoadAhead && step + kGroupSteps == kSteps && span + 1 < end_span)
-          load(decoder, reader, gains, span + 1, 0);
+        if (step + kGroupSteps == kSteps) {
+          // Not before every loaded word has been used: a refill can overtake a load that is only issued.
+          __syncwarp();
+          release(w.empty());
+          w.advance();
+          if (kLoadAhead && span + 1 < end_span) load(decoder, reader, gains, span + 1, 0);
+        }
         wgmma_wait<1>();
         // Only the group just issued still runs, so the stage before is free.
         if (new_stage && (step > 0 || span > first_span)) release(previous);

@@ -1,4 +1,6 @@
-// What a product does to its results: bias, gate and residual, in that order.
+// What a product does to its results: bias, gate and residual, in that order. Then the norm before it.
+#include <algorithm>
+
 #include "ggml/fuse.hpp"
 
 namespace kiln::ggml {
@@ -86,12 +88,41 @@ void fuse_residuals(Rewriter& rewriter) {
   });
 }
 
+/// For one token: a norm that only products read goes into them, and they become one step.
+void fuse_input_norms(Rewriter& rewriter) {
+  rewriter.for_each<step::Normalize>([&](const auto& norm) {
+    if (norm->centered || norm->bias || norm->x.rows() != 1 || !is_dense_f32(norm->x) || !norm->weight ||
+        !is_dense_f32(norm->weight) || norm->weight.sizes != norm->x.sizes || !rewriter.is_constant(norm->weight) ||
+        !rewriter.is_only_view(norm->y)) {
+      return;
+    }
+    std::vector<int> places = rewriter.readers(norm->y);
+    std::optional<Product> merged;
+    for (const int place : places) {
+      const auto product = rewriter.at<Product>(place);
+      if (!product || !product->lasting || product->experts || !alike(product->x, norm->y)) return;
+      if (places.size() > 1 && (product->gate || product->residual)) return;
+      if (merged) {
+        merged->parts.push_back(product->parts[0]);
+      } else {
+        merged = *product;
+      }
+    }
+    if (!merged) return;
+    std::ranges::stable_sort(merged->parts, {}, [](const Product::Part& part) { return part.weights.type; });
+    merged->norm = *norm;
+    places.push_back(norm.place);
+    rewriter.merge(places, *merged);
+  });
+}
+
 }  // namespace
 
 void fuse_products(Rewriter& rewriter) {
   fuse_biases(rewriter);
   fuse_gates(rewriter);
   fuse_residuals(rewriter);
+  fuse_input_norms(rewriter);
 }
 
 }  // namespace kiln::ggml

@@ -1,5 +1,6 @@
 #include "ggml/launch.hpp"
 
+#include "ops/matmul_group.hpp"
 #include "ops/weights.hpp"
 
 namespace kiln::ggml {
@@ -123,8 +124,21 @@ struct Launcher {
     jit::Engine::of(device)->driver().stream_synchronize(stream);
   }
 
+  [[nodiscard]] bool multiply_normed(const step::Product& s, const step::Normalize& norm) const {
+    std::vector<ops::GroupPart> parts;
+    for (const auto& part : s.parts) {
+      parts.push_back({repacked(part.weights), matmul_of(s, part, repacked(s.gate))});
+      parts.back().product.x = data(norm.x);
+    }
+    return ops::matmul_group(parts, {data(norm.weight), norm.epsilon});
+  }
+
   void operator()(const step::Product& s) const {
     if (!s.lasting) return multiply_copies(s);
+    if (s.norm) {
+      if (multiply_normed(s, *s.norm)) return;
+      (*this)(*s.norm);
+    }
     for (const auto& part : s.parts) matmul(*repacked(part.weights), matmul_of(s, part, repacked(s.gate)));
   }
 };

@@ -53,7 +53,9 @@ class Uses {
       read({&part.bias});
     }
     add(s.gate, weights);
-    read({&s.x, &s.gate_bias, &s.experts});
+    add(s.x, s.norm ? Role::write : Role::read);
+    if (s.norm) read({&s.norm->x, &s.norm->weight});
+    read({&s.gate_bias, &s.experts});
   }
   void operator()(const step::Attend& s) { apart(s.y, {&s.q, &s.k, &s.v, &s.mask, &s.sinks}); }
 
@@ -103,7 +105,7 @@ struct Names {
     parts.reserve(s.parts.size());
     for (const auto& part : s.parts)
       parts.push_back(text::cat(s.experts ? "experts" : "product", tag(part.bias, "+bias")));
-    return text::cat(text::join(parts, "|"), tag(s.gate, "+gate"), tag(s.residual, "+residual"));
+    return text::cat(s.norm ? "norm+" : "", text::join(parts, "|"), tag(s.gate, "+gate"), tag(s.residual, "+residual"));
   }
   std::string operator()(const step::Attend& /*s*/) const { return "attention"; }
 };

@@ -100,7 +100,7 @@ struct ViewProduct {
   Operand y{}, a{}, x{};
 };
 
-/// Products of repacked weights with one x. Only a single part may have what follows `x`.
+/// Products of repacked weights with one x. Only a single part may have a gate, a residual or experts.
 struct Product {
   struct Part {
     Operand y{}, weights{}, bias{};
@@ -110,8 +110,9 @@ struct Product {
   Operand gate{}, gate_bias{};
   Activation activation = Activation::silu;
   Operand residual{};
-  Operand experts{};    ///< dense
-  bool lasting = true;  ///< the weights are repacked where they lie; otherwise a copy is, at each run
+  std::optional<Normalize> norm{};  ///< gives x, which then need not be written
+  Operand experts{};                ///< dense
+  bool lasting = true;              ///< the weights are repacked where they lie; otherwise a copy is, at each run
 };
 
 struct Attend {

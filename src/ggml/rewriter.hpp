@@ -52,6 +52,10 @@ class Rewriter {
   [[nodiscard]] bool is_only_view(const Operand& operand) const;
   [[nodiscard]] Value::Kind kind_of(const Operand& operand) const { return values_[operand.value].kind; }
 
+  [[nodiscard]] bool is_constant(const Operand& operand) const {
+    return kind_of(operand) == Value::Kind::lasting && writers_[operand.value].empty();
+  }
+
   /// Puts one step in the place of these, if no other step, and nobody after the program, could tell. Returns its
   /// place.
   std::optional<int> merge(std::vector<int> places, Step merged);

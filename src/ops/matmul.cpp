@@ -87,12 +87,11 @@ void check(const Weights::State& weights, const Matmul& product) {
   if (x.begin < y.end && y.begin < x.end && !take_turns) refuse("y overlaps x; give y memory of its own");
 }
 
-}  // namespace
-
-void matmul(const Weights& weights, const Matmul& product) {
+/// Null if the product is empty.
+const ops::MatmulKernels* checked_kernels(const Weights& weights, const Matmul& product) {
   const MatmulProblem problem = ops::problem_of(weights, product);
   check(problem);
-  if (product.tokens == 0) return;
+  if (product.tokens == 0) return nullptr;
   const auto& state = Weights::State::of(weights);
   check(state, product);
 
@@ -105,7 +104,27 @@ void matmul(const Weights& weights, const Matmul& product) {
     return ops::MatmulKernels(engine, ops::methods_for(bucket, engine.profile()).at(choice.plan.index),
                               ops::info_of(bucket.format), std::move(choice.kernels));
   };
-  engine.extension<LoadedMatmuls>().by_bucket.get(bucket, load).run(weights, product);
+  return &engine.extension<LoadedMatmuls>().by_bucket.get(bucket, load);
+}
+
+}  // namespace
+
+void matmul(const Weights& weights, const Matmul& product) {
+  if (const auto* kernels = checked_kernels(weights, product)) kernels->run(weights, product);
+}
+
+bool ops::matmul_group(std::span<const GroupPart> parts, const InputNorm& norm) {
+  std::vector<const MatmulKernels*> kernels;
+  for (const auto& [weights, product] : parts) {
+    if (product.tokens != 1 || product.experts != nullptr) return false;
+    kernels.push_back(checked_kernels(*weights, product));
+    if (kernels.back()->method().family != Method::Family::vector) return false;
+  }
+  for (std::size_t first = 0, end = 1; first < parts.size(); first = end++) {
+    while (end < parts.size() && end - first < gpu::VectorProducts::kMost && kernels[end] == kernels[first]) ++end;
+    kernels[first]->run(parts.subspan(first, end - first), norm);
+  }
+  return true;
 }
 
 Plan explain(const Device& device, const MatmulProblem& problem) {

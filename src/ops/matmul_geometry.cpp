@@ -112,29 +112,38 @@ StreamPlan plan_stream(const Method& method, const FormatInfo& format, const Ext
   return plans.empty() ? StreamPlan{} : std::ranges::min(plans, {}, &StreamPlan::microseconds);
 }
 
-VectorPlan plan_vector(const Method& method, const FormatInfo& format, const Extent& extent,
+VectorPlan plan_vector(const Method& method, const FormatInfo& format, std::span<const Extent> parts,
                        const VectorDivision& division) {
-  const auto [groups, warps_k, warps_n] = division;
-  const int tiles = ceil_div(extent.tiles, groups);
-  const int steps = ceil_div(tiles, warps_n) * ceil_div(extent.spans, warps_k);
+  const auto [tiles, warps_k, warps_n] = division;
+  const int steps = ceil_div(tiles, warps_n) * ceil_div(parts[0].spans, warps_k);
   const gpu::VectorLayout least{{format.strip.bytes(), warps_k * warps_n, 1}, format.strip.piece, warps_k, tiles};
-  if (least.bytes() > method.stream_bytes || warps_k > extent.spans || groups > extent.tiles) return {};
+  if (least.bytes() > method.stream_bytes || warps_k > parts[0].spans) return {};
   const gpu::VectorLayout layout = with_deepest_rings(least, steps, method.stream_bytes);
-  return {.grid = Dim3(groups, extent.slots),
+  gpu::VectorGeometry geometry{{}, tiles, layout.rings.stages, tuning::vector_trigger_steps};
+  int blocks = 0;
+  for (std::size_t i = 0; i < std::size(geometry.shares); ++i) {
+    const int groups = i < parts.size() ? ceil_div(parts[i].tiles, tiles) : 0;
+    geometry.shares[i] = {blocks, groups, groups > 0 ? ceil_div(parts[i].tiles, groups) : 0};
+    blocks += groups;
+  }
+  return {.grid = Dim3(blocks, parts[0].slots),
           .block = Dim3(gpu::kWarpSize, warps_k, warps_n),
-          .geometry = {tiles, layout.rings.stages, 0, tuning::vector_trigger_steps},
+          .geometry = geometry,
           .shared_bytes = std::max(layout.bytes(), tuning::ring_stream_least_bytes)};
 }
 
-VectorPlan plan_vector(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile) {
-  // Whole waves of blocks, with as many tiles each as their sums have room for.
-  const int64_t wave = multiprocessors(profile);
-  const int64_t waves = ceil_div<int64_t>(extent.slots * extent.tiles, wave * tuning::vector_tiles);
-  const int groups = static_cast<int>(
-      std::clamp<int64_t>(waves * wave / extent.slots, ceil_div(extent.tiles, tuning::vector_tiles), extent.tiles));
-  const int warps_k = ceil_div(extent.spans, ceil_div(extent.spans, StreamGeometry::kWarps));
-  return plan_vector(method, format, extent,
-                     {groups, warps_k, std::min(StreamGeometry::kWarps / warps_k, ceil_div(extent.tiles, groups))});
+VectorPlan plan_vector(const Method& method, const FormatInfo& format, std::span<const Extent> parts,
+                       const Profile& profile) {
+  const auto waves = [&](int tiles) {
+    int64_t blocks = 0;
+    for (const Extent& part : parts) blocks += part.slots * ceil_div(part.tiles, tiles);
+    return ceil_div<int64_t>(blocks, multiprocessors(profile));
+  };
+  // The fewest waves, of blocks that are all as long: a short one's successor would start early and hinder the others.
+  int tiles = tuning::vector_tiles;
+  while (tiles > 1 && waves(tiles - 1) == waves(tiles)) --tiles;
+  const int warps_k = ceil_div(parts[0].spans, ceil_div(parts[0].spans, StreamGeometry::kWarps));
+  return plan_vector(method, format, parts, {tiles, warps_k, std::min(StreamGeometry::kWarps / warps_k, tiles)});
 }
 
 TilePlan plan_tiles(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile,

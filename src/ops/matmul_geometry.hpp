@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "matmul/arguments.cuh"
@@ -34,7 +35,7 @@ std::vector<StreamPlan> stream_plans(const Method& method, const FormatInfo& for
 StreamPlan plan_stream(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile);
 
 struct VectorDivision {
-  int groups;  ///< of tiles
+  int tiles;  ///< of a block, at most
   int warps_k;
   int warps_n;
 };
@@ -46,9 +47,11 @@ struct VectorPlan {
   int shared_bytes = 0;  ///< 0 if the division does not fit
 };
 
-VectorPlan plan_vector(const Method& method, const FormatInfo& format, const Extent& extent,
+/// For products that differ only in their tiles.
+VectorPlan plan_vector(const Method& method, const FormatInfo& format, std::span<const Extent> parts,
                        const VectorDivision& division);
-VectorPlan plan_vector(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile);
+VectorPlan plan_vector(const Method& method, const FormatInfo& format, std::span<const Extent> parts,
+                       const Profile& profile);
 
 struct TilePlan {
   int blocks = 0;
@@ -58,7 +61,7 @@ struct TilePlan {
   bool take_turns = false;
   int segment_spans = 1;
   int pack_threads = 0;
-  int trigger_spans = 0;
+
   double microseconds = 0;  ///< an estimate, to choose by
 };
 

@@ -107,7 +107,7 @@ void MatmulKernels::run(const Weights& weights, const Matmul& product) const {
         describe(weights, part_of(weights, product, first, std::min(step, product.tokens - first)));
     const Extent extent = extent_of(part);
     if (method_.family == Family::vector) {
-      launch(part, plan_vector(method_, format_, extent, engine_.profile()), product.stream);
+      launch(part, plan_vector(method_, format_, {&extent, 1}, engine_.profile()), product.stream);
     } else if (method_.streams()) {
       launch(part, stream_plans_->get(extent, [&] { return plan_stream(method_, format_, extent, engine_.profile()); }),
              product.stream);
@@ -135,8 +135,25 @@ void MatmulKernels::launch(const gpu::Product& product, const StreamPlan& plan, 
 }
 
 void MatmulKernels::launch(const gpu::Product& product, const VectorPlan& plan, Stream stream) const {
+  launch(gpu::VectorProducts{{product}, nullptr, 0}, plan, stream);
+}
+
+void MatmulKernels::launch(const gpu::VectorProducts& products, const VectorPlan& plan, Stream stream) const {
   kernels_[0].launch({.grid = plan.grid, .block = plan.block, .stream = stream, .shared_bytes = plan.shared_bytes},
-                     product, plan.geometry);
+                     products, plan.geometry);
+}
+
+void MatmulKernels::run(std::span<const GroupPart> parts, const InputNorm& norm) const {
+  gpu::VectorProducts products{{}, norm.weight, norm.epsilon};
+  std::array<Extent, gpu::VectorProducts::kMost> extents{};
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    products.parts[i] = describe(*parts[i].weights, parts[i].product);
+    extents.at(i) = extent_of(products.parts[i]);
+  }
+  if (!aligned(norm.weight, 16)) products.parts[0].whole_spans = 0;
+  const auto scope = engine_.enter();
+  launch(products, plan_vector(method_, format_, std::span(extents).first(parts.size()), engine_.profile()),
+         parts[0].product.stream);
 }
 
 void MatmulKernels::launch(const gpu::Product& product, const TilePlan& plan, Stream stream) const {
@@ -162,7 +179,7 @@ void MatmulKernels::launch(const gpu::Product& product, const TilePlan& plan, St
                            .batches = reinterpret_cast<gpu::Batch*>(base + batches),
                            .batch_count = reinterpret_cast<int*>(base + places)};
   const gpu::Schedule schedule{plan.whole_tiles, plan.share, plan.take_turns,
-                               plan.splits ? scratch.mailboxes() : nullptr, plan.trigger_spans};
+                               plan.splits ? scratch.mailboxes() : nullptr};
   if (experts) kernels_[2].launch({.block = most_threads, .stream = stream}, product, packed, method_.shape.tokens);
   pack(product, packed, plan.pack_threads, stream);
   kernels_[0].launch({.grid = Dim3(plan.blocks), .block = Dim3(method_.threads(format_)), .stream = stream}, product,

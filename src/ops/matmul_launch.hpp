@@ -5,6 +5,7 @@
 #include "jit/engine.hpp"
 #include "ops/lazy.hpp"
 #include "ops/matmul_geometry.hpp"
+#include "ops/matmul_group.hpp"
 
 namespace kiln::ops {
 
@@ -22,6 +23,9 @@ class MatmulKernels {
   /// Any number of tokens. The arguments have been checked.
   void run(const Weights& weights, const Matmul& product) const;
 
+  /// One launch of the vector kernel.
+  void run(std::span<const GroupPart> parts, const InputNorm& norm) const;
+
   /// One launch with a given geometry, for tuning.
   void launch(const gpu::Product& product, const StreamPlan& plan, Stream stream) const;
   void launch(const gpu::Product& product, const VectorPlan& plan, Stream stream) const;
@@ -29,6 +33,7 @@ class MatmulKernels {
 
  private:
   [[nodiscard]] std::int64_t most_tokens(const Weights& weights, const Matmul& product) const;
+  void launch(const gpu::VectorProducts& products, const VectorPlan& plan, Stream stream) const;
   void pack(const gpu::Product& product, const gpu::Packed& packed, int threads, Stream stream) const;
   void launch_library(const gpu::Product& product, Stream stream) const;
 

@@ -13,7 +13,7 @@ inline constexpr int ring_stream_least_bytes = 76 << 10;
 inline constexpr int direct_stream_bytes = 96 << 10;
 
 inline constexpr int stream_trigger_steps = 4;
-inline constexpr int vector_trigger_steps = 2;
+inline constexpr int vector_trigger_steps = 3;
 inline constexpr int vector_tiles = 16;
 
 inline constexpr double slots_per_expert_to_sort = 0.75;

@@ -35,10 +35,10 @@ struct Launching {
   }
 
   void check_vector() const {
-    const ops::VectorPlan plan = ops::plan_vector(method, format, extent, profile);
+    const ops::VectorPlan plan = ops::plan_vector(method, format, {&extent, 1}, profile);
     check_limits(plan);
     EXPECT_EQ(plan.grid.y, extent.slots);
-    EXPECT_GE(int64_t{plan.grid.x} * plan.geometry.tiles, extent.tiles);
+    EXPECT_GE(int64_t{plan.grid.x} * plan.geometry.shares[0].tiles, extent.tiles);
     EXPECT_LE(plan.grid.x, extent.tiles) << "a block has nothing to do";
   }
 
