@@ -87,7 +87,8 @@ KILN_INLINE void write_results(float (&sums)[Tiles][Columns][4], const Product& 
 // write_results() for one fragment, in slots that follow each other. Here every instruction delays the next kernel.
 KILN_INLINE void write_few(float (&sums)[1][1][4], const Product& p, const Expert& expert, int tile,
                            const float (&factors)[2], int first_slot, int tokens) {
-  apply_units(sums, factors, [&](int, int) { return expert.unit; });
+  const float unit = Expert::unit(p, first_slot);
+  apply_units(sums, factors, [&](int, int) { return unit; });
   if (!p.plain)
     return write_results(sums, p, expert.matrix, tile, tokens, [&](int token) { return first_slot + token; });
   const int row = 16 * tile + 2 * lane_row();

@@ -83,7 +83,7 @@ class Finish {
     }
 
     KILN_INLINE void receive(RoundSums& sums, int round) const {
-      constexpr int kAtOnce = 3;  // more would cost registers
+      constexpr int kAtOnce = 2;  // more would cost registers
 #pragma unroll 1
       for (int first = work.first_block; first < work.last_block; first += kAtOnce) {
         receive_mail<kAtOnce, kFragments>(

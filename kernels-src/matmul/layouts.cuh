@@ -36,10 +36,12 @@ struct StreamLayout {
   [[nodiscard]] KILN_INLINE constexpr int bytes() const { return x_at() + staged_spans * tokens * token_bytes; }
 };
 
-// The rings, some zeros, each warp's span of x, each tile's sums, each warp's sum of squares.
+// The rings, some zeros, each warp's span of x, the sums of x's squares, each tile's sums.
 struct VectorLayout {
   RingLayout rings;
   int piece, warps_k, tiles;
+
+  static constexpr int kSquaresBytes = 64;
 
   static KILN_INLINE constexpr int piece_bytes(int piece) { return 2 * piece + 16; }
   [[nodiscard]] KILN_INLINE constexpr int zeros_at() const { return rings.bytes(); }
@@ -48,10 +50,9 @@ struct VectorLayout {
   }
   [[nodiscard]] KILN_INLINE constexpr int sums_stride() const { return warps_k | 1; }
   [[nodiscard]] KILN_INLINE constexpr int sums_at(int tile) const {
-    return x_at(rings.warps) + tile * 16 * 4 * sums_stride();
+    return x_at(rings.warps) + kSquaresBytes + tile * 16 * 4 * sums_stride();
   }
-  [[nodiscard]] KILN_INLINE constexpr int squares_at() const { return sums_at(tiles); }
-  [[nodiscard]] KILN_INLINE constexpr int bytes() const { return squares_at() + 4 * rings.warps; }
+  [[nodiscard]] KILN_INLINE constexpr int bytes() const { return sums_at(tiles); }
 };
 
 // A block's share of a many-token product.

@@ -24,9 +24,7 @@ class FixedMath {
   };
 
   // The lanes that hold none of x read `zeros`, in the banks that their neighbours leave.
-  KILN_INLINE FixedMath(u32 image, u32 zeros)
-      : piece_(kept(image + lane_quarter() * kPieceBytes)),
-        store_(kept(image + lane_index() / P::kQuads * kPieceBytes)) {
+  KILN_INLINE FixedMath(u32 image, u32 zeros) : piece_(kept(image + lane_quarter() * kPieceBytes)), image_(image) {
     const u32 holder = image + lane_row() / 2 * kPieceBytes;
     bytes_ = kept(lane_row() / 2 == lane_quarter() ? piece_ + lane_row() % 2 * F::kPiece
                                                    : zeros + (holder + F::kPiece / 2 - zeros) % 128);
@@ -39,6 +37,7 @@ class FixedMath {
   }
 
   KILN_INLINE void put(const Values& values) {
+    const u32 lane = kept(lane_index());  // or what follows from it would hold registers between the calls
     u32 peak = 0;
     KILN_UNROLL
     for (const float4& v : values.quads) peak = max(peak, peak_of(v));
@@ -46,7 +45,7 @@ class FixedMath {
     unit_ = range.unit;
     KILN_UNROLL
     for (int i = 0; i < kQuadsPerLane; i++)
-      put_quad(store_ + i * (kWarpSize / P::kQuads) * kPieceBytes, lane_index() % P::kQuads, values.quads[i],
+      put_quad(image_ + (lane + i * kWarpSize) / P::kQuads * kPieceBytes, lane % P::kQuads, values.quads[i],
                range.inverse);
     __syncwarp();
   }
@@ -142,7 +141,7 @@ class FixedMath {
     }
   }
 
-  u32 piece_, store_, bytes_;
+  u32 piece_, image_, bytes_;
   float unit_ = 0;
 };
 

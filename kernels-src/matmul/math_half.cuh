@@ -51,7 +51,7 @@ struct StreamHalfMath : FragmentSums<F, 1, 8> {
     float chains[2][4] = {};  // two, to hide the mma's latency
     KILN_UNROLL
     for (int step = 0; step < Piece<F>::kQuads; step++) {
-      uint4& values = b[step / 2 % 2];
+      uint4& values = b[F::kHighBits == 2 ? 0 : step / 2 % 2];
       if (step % 2 == 0 && lane_row() < tokens) values = *reinterpret_cast<const uint4*>(x + own_piece + 8 * step);
       u32 a[4];
       tile.fragment(pieces[0], step, a);

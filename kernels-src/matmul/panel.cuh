@@ -26,19 +26,22 @@ class PanelCopy {
   KILN_INLINE PanelCopy(const Product& p, int matrix, int first_tile, int span) {
     const int strips = ceil_div(u32(p.rows), u32(kStripRows)), first = p.gated ? first_tile : 2 * first_tile;
     const int quarters = quarters_of<F>(p, span);
-    offset_ = matrix * p.matrix_bytes + Strip<F>::offset(strips, span, first, quarters);
-    bytes_ = min(p.gated ? Tiles : 2 * Tiles, strips - first) * Strip<F>::bytes(quarters);
+    const u64 offset = matrix * p.matrix_bytes + Strip<F>::offset(strips, span, first, quarters);
+    const u32 bytes = min(p.gated ? Tiles : 2 * Tiles, strips - first) * Strip<F>::bytes(quarters);
+    packed_ = offset | u64{bytes} << kOffsetBits;
   }
 
   KILN_INLINE void start(const Product& p, u32 to, Barrier full) const {
-    full.arrive_and_expect(p.gated ? 2 * bytes_ : bytes_);
-    bulk_copy_streaming(to, p.weights[0] + offset_, bytes_, full);
-    if (p.gated) bulk_copy_streaming(to + kPanelBytes<F, Tiles> / 2, p.weights[1] + offset_, bytes_, full);
+    const u64 offset = packed_ & (u64{1} << kOffsetBits) - 1;
+    const int bytes = packed_ >> kOffsetBits;
+    full.arrive_and_expect(p.gated ? 2 * bytes : bytes);
+    bulk_copy_streaming(to, p.weights[0] + offset, bytes, full);
+    if (p.gated) bulk_copy_streaming(to + kPanelBytes<F, Tiles> / 2, p.weights[1] + offset, bytes, full);
   }
 
  private:
-  i64 offset_;
-  int bytes_;
+  static constexpr int kOffsetBits = 44;
+  u64 packed_;  // the offset and the size, in two registers
 };
 
 // Loads a lane's pieces of a warp's tiles, the first of which is `tile` of the panel.

@@ -34,13 +34,19 @@ KILN_INLINE const float* x_of_slot(const Product& p, int slot) {
 // A slot's matrix. A routing is the previous kernel's work, so with one this waits for that kernel.
 struct Expert {
   int matrix = 0;
-  float unit = 1;  // NaN for a number out of range
 
   KILN_INLINE Expert(const Product& p, int slot) {
     if (!p.experts) return;
     wait_for_previous_kernel();
-    matrix = p.experts[slot];
-    if (u32(matrix) >= u32(p.matrices)) matrix = 0, unit = as_float(0x7fffffff);
+    if (is_known(p, slot)) matrix = p.experts[slot];
+  }
+
+  // NaN for a number out of range. It looks again, which spares a register in between.
+  static KILN_INLINE float unit(const Product& p, int slot) { return is_known(p, slot) ? 1 : as_float(0x7fffffff); }
+
+ private:
+  static KILN_INLINE bool is_known(const Product& p, int slot) {
+    return !p.experts || u32(p.experts[slot]) < u32(p.matrices);
   }
 };
 

@@ -27,14 +27,17 @@ template <class Math>
 struct FoldedNorm {
   using Values = typename Math::Values;
   const VectorProducts& products;
-  u32 squares;  // [warp]
 
-  KILN_INLINE Values weights(int span) const {
-    return products.norm_weight ? Math::load(products.parts[0], products.norm_weight, span) : Values{};
+  KILN_INLINE void prefetch(int span) const {
+    const int column = span * Strip<typename Math::Format>::kSpan + 32 * lane_index();
+    if (products.norm_weight && lane_index() < 4 * Math::kQuadsPerLane && column < products.parts[0].columns)
+      prefetch_line(products.norm_weight + column);
   }
 
-  KILN_INLINE void apply(Values& values, const Values& weights, int warp, bool first) const {
+  // Adds the span's squares to those at `squares`, in the lanes that `keep` them.
+  KILN_INLINE void apply(Values& values, int span, u32 squares, bool keep, bool first) const {
     if (!products.norm_weight) return;
+    const Values weights = Math::load(products.parts[0], products.norm_weight, span);
     float sum = 0;
     KILN_UNROLL
     for (int i = 0; i < Math::kQuadsPerLane; i++) {
@@ -43,12 +46,11 @@ struct FoldedNorm {
       values.quads[i] = make_float4(v.x * w.x, v.y * w.y, v.z * w.z, v.w * w.w);
     }
     sum = lane_sum<kWarpSize>(sum);
-    float& total = in_shared<float>(squares + 4 * warp);
-    if (lane_index() == 0) total = first ? sum : total + sum;
+    float& total = in_shared<float>(squares);
+    if (keep) total = first ? sum : total + sum;
   }
 
-  // The first `warps` warps have seen each column once.
-  KILN_INLINE float factor(int warps) const {
+  KILN_INLINE float factor(u32 squares, int warps) const {
     if (!products.norm_weight) return 1;
     const int warp = lane_index() % StreamGeometry::kWarps;
     const float sum = lane_sum<StreamGeometry::kWarps>(warp < warps ? in_shared<float>(squares + 4 * warp) : 0);
@@ -83,8 +85,8 @@ __global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, WarpRing<F>
   WarpRing<F> ring(p, course, layout.rings, warp);
   Math math(shared + layout.x_at(warp), shared + layout.zeros_at());
   if (warp == 0) in_shared<uint2>(shared + layout.zeros_at() + 8 * lane_index()) = make_uint2(0, 0);
-  const FoldedNorm<Math> norm{products, shared + layout.squares_at()};
-  typename Math::Values norm_weights = norm.weights(warp_k);
+  const FoldedNorm<Math> norm{products};
+  norm.prefetch(warp_k);
   __syncthreads();
 
   // A tile's sums are [row][warp along k]. The first two lanes of a quad keep its two rows.
@@ -95,15 +97,11 @@ __global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, WarpRing<F>
   wait_for_previous_kernel();
   if (trigger_step < 0) allow_next_kernel();
 
-  typename Math::Values values = Math::load(common, x_of_slot(common, slot), warp_k);
-  norm.apply(values, norm_weights, warp, true);
 #pragma unroll 1
   for (int step = 0, span = warp_k; step < course.steps; span += warps_k) {
+    typename Math::Values values = Math::load(common, x_of_slot(common, slot), span);
+    norm.apply(values, span, own_sum - layout.kSquaresBytes, threadIdx.x + threadIdx.z == 0, step == 0);
     math.put(values);
-    if (span + warps_k < common.spans) {
-      values = Math::load(common, x_of_slot(common, slot), span + warps_k);
-      norm.apply(values, norm.weights(span + warps_k), warp, false);
-    }
 #pragma unroll 1
     for (int pass = 0; pass < passes; pass++, step++) {
       if (step == trigger_step) allow_next_kernel();
@@ -132,7 +130,7 @@ __global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, WarpRing<F>
         sums[0][0][2 * h] += k < warps_k ? in_shared<float>(row + 4 * k) : 0;
       sums[0][0][2 * h] = lane_sum<4>(sums[0][0][2 * h]);
     }
-    const float factor = norm.factor(warps_k);
+    const float factor = norm.factor(shared + layout.sums_at(0) - layout.kSquaresBytes, warps_k);
     write_few(sums, p, expert, block + i * share.blocks, {factor, factor}, slot, 1);
   }
 }

@@ -35,8 +35,8 @@ struct WarpgroupMatmul {
   static constexpr int kSteps = Piece<Format>::kQuads;
   static constexpr int kChunkBytes = kTokens * WarpgroupLayout::kChunkRowBytes;
   static constexpr int kGroupSteps = Config::kGroupSteps;  // decoded while the group before is multiplied
-  // Where registers are short, a piece is loaded twice, and the compiler keeps of each load the half that is used.
-  static constexpr int kLoadSteps = kSteps / kTiles;
+  // Where registers are short, a piece is loaded several times, and the compiler keeps of each load what is used.
+  static constexpr int kLoadSteps = kSteps / (kTiles > 1 && Format::kHighBits > 0 ? 2 * kTiles : kTiles);
   static constexpr bool kLoadAhead = kTiles == 1;  // a span is loaded while the last of the one before is multiplied
   static_assert(kLayout.bytes() == KILN_SHARED_BYTES);
 
@@ -107,11 +107,10 @@ struct WarpgroupMatmul {
 
   // The consumers touch nothing but constants until x has arrived, which is after its producer's wait.
   KILN_INLINE void consume(int warp) {
-    const Reader reader(p, warp * kTiles);
     for (; __any_sync(kAllLanes, full_job().work.end_span > 0); jobs.advance()) {
       const Job& job = in_shared<Job>(jobs.data());
       Sums sums = {};
-      multiply(sums, reader, job);
+      multiply(sums, Reader(p, warp * kTiles), job);  // a reader for each job leaves its registers to the epilogue
       wait_for_previous_kernel();
       if (job.work.last) allow_next_kernel();
       const Gains<WarpgroupMatmul> gains = job.gains;
