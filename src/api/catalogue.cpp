@@ -33,7 +33,7 @@ std::vector<Ladder> ladders_of(const Problem& problem, const Profile& profile) {
   }
   if (problem.operation == "layers") return ops::layer_ladders();
   if (problem.operation == "views") return ops::view_ladders(format("format"));
-  if (problem.operation == "weight_rows") return {ops::weight_rows_ladder(format("format"))};
+  if (problem.operation == "weight_rows") return ops::table_ladders(format("format"));
   throw Error(ErrorCode::bad_file, text::cat("this kiln has no operation '", problem.operation, "'; record again"));
 }
 

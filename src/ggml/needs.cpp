@@ -21,8 +21,9 @@ std::vector<Need> needs_of(const Step& step) {
              std::max(shape.head_size, shape.value_size)}};
   }
   std::vector<Need> needs{{Kind::layers}};
+  const Kind of_blocks = std::holds_alternative<step::GetRows>(step) ? Kind::table : Kind::conversions;
   for (const Use& use : uses_of(step)) {
-    if (use.operand->is_quantized()) needs.push_back({Kind::conversions, std::get<Format>(use.operand->type)});
+    if (use.operand->is_quantized()) needs.push_back({of_blocks, std::get<Format>(use.operand->type)});
   }
   return needs;
 }
@@ -37,6 +38,8 @@ std::vector<jit::Ladder> ladders_of(const Need& need, const Profile& profile) {
       return ops::attention_ladders(profile, need.format, need.value_format, need.head_size);
     case Kind::layers:
       return ops::layer_ladders();
+    case Kind::table:
+      return ops::table_ladders(need.format);
     case Kind::view_products:
     case Kind::conversions:
       break;

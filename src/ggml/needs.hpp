@@ -10,7 +10,7 @@
 namespace kiln::ggml {
 
 struct Need {
-  enum class Kind { weights, experts, attention, layers, view_products, conversions };
+  enum class Kind { weights, experts, attention, layers, view_products, table, conversions };
 
   Kind kind = Kind::layers;
   Format format = Format::f32;

@@ -146,6 +146,12 @@ jit::Ladder weight_rows_ladder(Format format) {
                    {"weight_rows", {{"format", static_cast<int>(format)}}});
 }
 
+std::vector<jit::Ladder> table_ladders(Format format) {
+  std::vector<jit::Ladder> ladders{weight_rows_ladder(format)};
+  if (kiln::block_length(format) > 1) ladders.push_back(ladder_of(format, BlockKernel::decode));
+  return ladders;
+}
+
 const Kernel& layer_kernel(const Device& device, LayerKernel which) {
   Selected& selected = Selected::of(device);
   return selected.layers.get(which, [&] { return selected.engine.select(ladder_of(which)); }).kernels.front();

@@ -51,6 +51,9 @@ enum class BlockKernel { decode, quantize, decode_weights };
 [[nodiscard]] std::vector<jit::Ladder> view_ladders(Format format);
 [[nodiscard]] jit::Ladder weight_rows_ladder(Format format);
 
+/// What takes rows of a table, whether it is repacked or not.
+[[nodiscard]] std::vector<jit::Ladder> table_ladders(Format format);
+
 /// Each is selected at its first use on a device.
 [[nodiscard]] const Kernel& layer_kernel(const Device& device, LayerKernel which);
 [[nodiscard]] const Kernel& block_kernel(const Device& device, Format format, BlockKernel which);
