@@ -18,6 +18,7 @@
 #include "measure/timing.hpp"
 #include "ops/matmul_launch.hpp"
 #include "ops/matmul_plan.hpp"
+#include "ops/matmul_tuning.hpp"
 #include "platform/text.hpp"
 
 namespace {
@@ -174,6 +175,7 @@ class Sweep {
     methods[3].group_steps = base.group_steps == 2 ? 4 : 2;
     methods[4].shape.x_stages = 3;
     if (base.shape.tokens <= 32) methods[4].shape.warps = 16;
+    if (base.shape.tokens >= 128) methods.emplace_back(base).shape = tuning::wide_tile.shape;
     std::erase_if(methods, [&](const Method& method) { return method.shared_bytes(format_) > profile_.smpbo; });
     return methods;
   }

@@ -41,6 +41,7 @@ KILN_INLINE u64 swizzled_operand(u32 address) {
 #define KILN_SUMS_4(i) KILN_SUMS_2(i), KILN_SUMS_2(i + 2)
 #define KILN_SUMS_8(i) KILN_SUMS_4(i), KILN_SUMS_4(i + 4)
 #define KILN_SUMS_16(i) KILN_SUMS_8(i), KILN_SUMS_8(i + 8)
+#define KILN_SUMS_32(i) KILN_SUMS_16(i), KILN_SUMS_16(i + 16)
 #define KILN_NAMES_2 "%0,%1,%2,%3,%4,%5,%6,%7"
 #define KILN_NAMES_4 KILN_NAMES_2 ",%8,%9,%10,%11,%12,%13,%14,%15"
 #define KILN_NAMES_8 KILN_NAMES_4 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
@@ -48,6 +49,12 @@ KILN_INLINE u64 swizzled_operand(u32 address) {
   KILN_NAMES_8                                                       \
   ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
   ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define KILN_NAMES_32                                                            \
+  KILN_NAMES_16                                                                  \
+  ",%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79"             \
+  ",%80,%81,%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95"             \
+  ",%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111" \
+  ",%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
 
 // d += a * b over 16 values of k. Each warp's d[i] and a are the fragments of mma_f16, for columns 8i to 8i + 7.
 #define KILN_WGMMA(tiles, columns, inputs)                                                                           \
@@ -61,6 +68,7 @@ KILN_WGMMA(2, 16, "{%8,%9,%10,%11}, %12")
 KILN_WGMMA(4, 32, "{%16,%17,%18,%19}, %20")
 KILN_WGMMA(8, 64, "{%32,%33,%34,%35}, %36")
 KILN_WGMMA(16, 128, "{%64,%65,%66,%67}, %68")
+KILN_WGMMA(32, 256, "{%128,%129,%130,%131}, %132")
 #undef KILN_WGMMA
 
 }  // namespace kiln::gpu

@@ -32,8 +32,7 @@ struct Fragments {
   const u8* start;
   int columns;
 
-  KILN_INLINE Fragments(const u8* head, int size, int lane) : start(head + lane * kUnit), columns(size - 8 * lane) {
-  }
+  KILN_INLINE Fragments(const u8* head, int size, int lane) : start(head + lane * kUnit), columns(size - 8 * lane) {}
 
   KILN_INLINE void aim(const Operands& o, i64 stride, int first_key, int key_step) {
     KILN_UNROLL
@@ -144,7 +143,8 @@ class DirectWarp {
     KILN_UNROLL
     for (int i = 0; i < 4 * kValueUnits; i++) {
       const auto two_keys = [&](int key, u32 halves) {
-        return permute_bytes(values_.units[key][i / 4].pairs[i % 4], values_.units[key + 1][i / 4].pairs[i % 4], halves);
+        return permute_bytes(values_.units[key][i / 4].pairs[i % 4], values_.units[key + 1][i / 4].pairs[i % 4],
+                             halves);
       };
       multiply<V>(sums_[i], {two_keys(0, 0x5410), two_keys(0, 0x7632), two_keys(2, 0x5410), two_keys(2, 0x7632)}, low,
                   high);
@@ -198,10 +198,10 @@ class DirectWarp {
 };
 
 template <class C>
-__global__ void __launch_bounds__(C::kThreads, 384 / C::kThreads) direct(const SplitArguments a) {
+__global__ void __launch_bounds__(C::kThreads, 1) direct(const SplitArguments a) {
   constexpr DirectLayout kLayout = C::kLayout;
   constexpr int kRows = DirectLayout::kRows, kKeys = DirectLayout::kStepKeys;
-  static_assert(kLayout.bytes() == KILN_SHARED_BYTES);
+  static_assert(kLayout.bytes() == KILN_SHARED_BYTES && (kLayout.warps & (kLayout.warps - 1)) == 0);
   const Operands& o = a.operands;
   const int warp = warp_uniform(threadIdx.x / kWarpSize);
   u8* const shared = dynamic_shared();

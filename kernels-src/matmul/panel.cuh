@@ -60,7 +60,7 @@ class PanelReader {
       for (int i = 0; i < 2 * WarpTiles; i++) {
         const u32 base = panel + i / 2 * (p.gated ? 1 : 2) * Strip<F>::bytes(quarters);
         pieces[i / 2][i % 2].load(static_cast<const u8*>(__cvta_shared_to_generic(base)),
-                                  quarters == 4 ? whole_[i % 2] : place(p, i % 2, quarters));
+                                  quarters == 4 ? whole_[i % 2] : place(p, i % 2, kept(quarters)));
       }
     });
   }

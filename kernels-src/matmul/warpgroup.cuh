@@ -35,8 +35,8 @@ struct WarpgroupMatmul {
   static constexpr int kSteps = Piece<Format>::kQuads;
   static constexpr int kChunkBytes = kTokens * WarpgroupLayout::kChunkRowBytes;
   static constexpr int kGroupSteps = Config::kGroupSteps;  // decoded while the group before is multiplied
-  // Where registers are short, a piece is loaded several times, and the compiler keeps of each load what is used.
-  static constexpr int kLoadSteps = kSteps / (kTiles > 1 && Format::kHighBits > 0 ? 2 * kTiles : kTiles);
+  // Where registers are short, a piece is loaded twice, and the compiler keeps of each load the half that is used.
+  static constexpr int kLoadSteps = kSteps / kTiles;
   static constexpr bool kLoadAhead = kTiles == 1;  // a span is loaded while the last of the one before is multiplied
   static_assert(kLayout.bytes() == KILN_SHARED_BYTES);
 

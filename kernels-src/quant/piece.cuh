@@ -135,6 +135,10 @@ struct Piece {
       to[0] = v.x, to[1] = v.y;
     } else if constexpr (Count == 4) {
       to[0] = *reinterpret_cast<const u32*>(from);
+    } else if constexpr (Count == 2 && F::kLowBits == 8) {
+      // As part of a word, since the assembler would spill the 16-bit register.
+      const u32 odd = reinterpret_cast<u64>(from) & 2;
+      to[0] = *reinterpret_cast<const u32*>(from - odd) >> 8 * odd;
     } else if constexpr (Count > 0) {
       const u16* halves = reinterpret_cast<const u16*>(from);
       KILN_UNROLL

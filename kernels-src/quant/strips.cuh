@@ -25,6 +25,7 @@ struct StripShape {
   int piece;  // weights
   int quarter_bytes;
   int shared_bytes;
+  int high_bits;
 
   [[nodiscard]] KILN_INLINE constexpr int span() const { return 4 * piece; }
   [[nodiscard]] KILN_INLINE constexpr int bytes(int quarters = 4) const {
@@ -51,7 +52,7 @@ struct Strip {
   static_assert(kBytes == kStripRows * kSpan / F::kLength * F::kBytes, "repacking keeps the size");
   static_assert(kQuarterBytes % 16 == 0 && kBytes % 16 == 0, "bulk copies and vector loads need this");
 
-  static constexpr StripShape shape() { return {F::kPiece, kQuarterBytes, kBytes - kSharedAt}; }
+  static constexpr StripShape shape() { return {F::kPiece, kQuarterBytes, kBytes - kSharedAt, F::kHighBits}; }
 
   static KILN_INLINE int quarters(int columns, int span) { return lesser(4, ceil_div(columns, F::kPiece) - 4 * span); }
   static KILN_INLINE int bytes(int quarters) { return kBytes - (4 - quarters) * kQuarterBytes; }

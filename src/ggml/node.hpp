@@ -40,6 +40,7 @@ class Node {
   /// The source if it is dense, or else a copy, which later nodes share.
   [[nodiscard]] Operand dense_source(int index) const;
   [[nodiscard]] bool may_repack_source(int index) const;
+  [[nodiscard]] bool source_is_view(int index) const { return tensor_.sources.at(index)->viewed != nullptr; }
 
   [[nodiscard]] Operand result() const { return translation_.values.overwrite(tensor_); }
   [[nodiscard]] Operand float_result() const;

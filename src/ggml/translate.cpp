@@ -58,7 +58,8 @@ void require_conversion(const Operand& to, const Operand& from) {
   const bool as_is =
       to.type == from.type && to.has_dense_rows() && from.has_dense_rows() && ops::block_bytes(to.type) % 2 == 0;
   const bool decodes = to.is_float() && from.is_quantized();
-  const bool quantizes = from.is_float() && to.is_quantized() && ops::can_quantize(std::get<Format>(to.type));
+  // From 16 bits, many values lie halfway between two levels, where ggml's own quantisers disagree.
+  const bool quantizes = from.is(Format::f32) && to.is_quantized() && ops::can_quantize(std::get<Format>(to.type));
   require(as_is || decodes || quantizes, "between these types");
   require(blocks.has_dense_rows(), "with gaps between quantised blocks");
 }

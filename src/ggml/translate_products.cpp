@@ -47,8 +47,11 @@ void translate_product(const Node& node) {
   const auto [a, x] = factors_of(node);
   const Operand y = node.result();
   require(y.is(Format::f32), "into other than f32");
-  if (a.sizes[2] == 1 && y.is_dense() && suits_weights(a, x, y.rows()) && node.may_repack_source(0)) {
-    node.emit(step::Product{.parts = {{y, a}}, .x = x});
+  const bool lasting = node.may_repack_source(0);
+  // Weights that the host sends for one batch are repacked each time, and so need no kernels of their own.
+  const bool are_weights = lasting || (a.is_quantized() && !node.source_is_view(0));
+  if (are_weights && a.sizes[2] == 1 && y.is_dense() && suits_weights(a, x, y.rows())) {
+    node.emit(step::Product{.parts = {{y, a}}, .x = x, .lasting = lasting});
   } else {
     node.emit(step::ViewProduct{y, a, x});
   }

@@ -63,24 +63,25 @@ LayerChain::LayerChain(const Gpu& gpu, const LayerSizes& sizes, int layers)
 
 void LayerChain::run(int number) const {
   const Layer& layer = layers_[number % layers_.size()];
-  normalize_state();
-  project(layer.query, q_, normed_);
-  project(layer.key, k_, normed_);
-  project(layer.value, v_, normed_);
+  project_normed({{&layer.query, into(q_)}, {&layer.key, into(k_)}, {&layer.value, into(v_)}});
   sizes_.fused ? attend_fused(layer) : attend_in_steps(layer);
   add_to_state(layer.output, attended_);
-  normalize_state();
   feed_forward(layer);
   add_to_state(layer.down, up_);
 }
 
-void LayerChain::normalize_state() const {
-  const Tensor weight = dense(norm_weight_.data(), Format::f32, {width_});
-  normalize(gpu_.device(), {.y = rows(normed_), .x = rows(state_), .weight = weight, .stream = gpu_.stream()});
-}
+Matmul LayerChain::into(const Array<float>& y) const { return {y.data(), state_.data(), sizes_.tokens, gpu_.stream()}; }
 
-void LayerChain::project(const Weights& weights, const Array<float>& y, const Array<float>& x) const {
-  matmul(weights, {y.data(), x.data(), sizes_.tokens, gpu_.stream()});
+void LayerChain::project_normed(std::vector<ops::GroupPart> parts) const {
+  constexpr float epsilon = 1e-5F;
+  if (sizes_.fused && ops::matmul_group(parts, {norm_weight_.data(), epsilon})) return;
+  const Tensor weight = dense(norm_weight_.data(), Format::f32, {width_});
+  normalize(gpu_.device(),
+            {.y = rows(normed_), .x = rows(state_), .weight = weight, .epsilon = epsilon, .stream = gpu_.stream()});
+  for (auto& [weights, product] : parts) {
+    product.x = normed_.data();
+    matmul(*weights, product);
+  }
 }
 
 void LayerChain::add_to_state(const Weights& weights, const Array<float>& x) const {
@@ -91,7 +92,7 @@ void LayerChain::add_to_state(const Weights& weights, const Array<float>& x) con
                      .stream = gpu_.stream(),
                      .residual = state_.data()});
   } else {
-    project(weights, normed_, x);
+    matmul(weights, {normed_.data(), x.data(), sizes_.tokens, gpu_.stream()});
     elementwise(gpu_.device(), rows(state_), rows(state_), {{Op::add, rows(normed_)}}, gpu_.stream());
   }
 }
@@ -131,12 +132,11 @@ void LayerChain::attend_in_steps(const Layer& layer) const {
 
 void LayerChain::feed_forward(const Layer& layer) const {
   if (sizes_.fused) {
-    matmul(
-        layer.up,
-        {.y = up_.data(), .x = normed_.data(), .tokens = sizes_.tokens, .stream = gpu_.stream(), .gate = &layer.gate});
+    Matmul gated = into(up_);
+    gated.gate = &layer.gate;
+    project_normed({{&layer.up, gated}});
   } else {
-    project(layer.gate, gate_, normed_);
-    project(layer.up, up_, normed_);
+    project_normed({{&layer.gate, into(gate_)}, {&layer.up, into(up_)}});
     elementwise(gpu_.device(), rows(up_), rows(gate_), {{Op::silu}, {Op::multiply, rows(up_)}}, gpu_.stream());
   }
 }

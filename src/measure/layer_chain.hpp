@@ -5,6 +5,7 @@
 
 #include "kiln/layers.hpp"
 #include "measure/gpu.hpp"
+#include "ops/matmul_group.hpp"
 
 namespace kiln::measure {
 
@@ -37,8 +38,8 @@ class LayerChain {
     Array<std::uint16_t> keys, values;
   };
 
-  void normalize_state() const;
-  void project(const Weights& weights, const Array<float>& y, const Array<float>& x) const;
+  [[nodiscard]] Matmul into(const Array<float>& y) const;
+  void project_normed(std::vector<ops::GroupPart> parts) const;
   void add_to_state(const Weights& weights, const Array<float>& x) const;
   void attend_fused(const Layer& layer) const;
   void attend_in_steps(const Layer& layer) const;

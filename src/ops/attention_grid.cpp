@@ -6,7 +6,6 @@
 
 namespace kiln::ops {
 namespace {
-inline int knob(const char* n, int d) { const char* v = std::getenv(n); return v ? std::atoi(v) : d; }  // KNOB
 
 using namespace gpu::attention;
 using gpu::ceil_div;
@@ -15,6 +14,8 @@ using gpu::i64;
 /// A second step of every warp takes less time than the partials' way through L2.
 constexpr int steps_without_split = 2;
 constexpr int least_split_keys = 32;
+/// Of each warp, fetched into L2 while the previous kernel runs.
+constexpr int early_steps = 2;
 /// One block adds up the work of all items of a pass.
 constexpr int most_items = 2048;
 constexpr i64 most_packed_bytes = 32 << 20;
@@ -45,11 +46,11 @@ SplitLaunch spread(const Operands& operands, int sequences, const Layout& layout
   if (!one_block_suffices || !few_idle) splits = i64{room.multiprocessors} * room.resident_blocks / items;
   const i64 split_bytes = i64{sequences} * operands.kv_heads * operands.rows * partial_bytes(layout.size);
   splits =
-      std::min<i64>({splits, kMaxSplits, operands.keys / knob("LEAST", least_split_keys), std::ssize(room.mailboxes) / split_bytes});
-  if (splits < 1 || operands.keys <= knob("NOSPLIT", steps_without_split) * block_keys) splits = 1;
+      std::min<i64>({splits, kMaxSplits, operands.keys / least_split_keys, std::ssize(room.mailboxes) / split_bytes});
+  if (splits < 1 || operands.keys <= steps_without_split * block_keys) splits = 1;
 
   const auto count = static_cast<int>(splits);
-  return {{operands, reinterpret_cast<gpu::u8*>(room.mailboxes.data()), Divisor::of(count), count, knob("EARLY", 2)},
+  return {{operands, reinterpret_cast<gpu::u8*>(room.mailboxes.data()), Divisor::of(count), count, early_steps},
           Dim3(row_tiles * count, operands.kv_heads, sequences)};
 }
 
@@ -57,7 +58,7 @@ SplitLaunch spread(const Operands& operands, int sequences, const Layout& layout
 
 SplitLaunch split_launch(const Operands& operands, int sequences, const DirectLayout& layout,
                          const AttentionRoom& room) {
-  return spread(operands, sequences, layout, room, operands.keys <= knob("ONE", 2048));
+  return spread(operands, sequences, layout, room, true);
 }
 
 SplitLaunch split_launch(const Operands& operands, int sequences, const SplitLayout& layout,

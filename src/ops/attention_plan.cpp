@@ -10,7 +10,6 @@
 
 namespace kiln::ops {
 namespace {
-inline int knob(const char* n, int d) { const char* v = std::getenv(n); return v ? std::atoi(v) : d; }  // KNOB
 
 using gpu::attention::DirectLayout;
 using gpu::attention::PortableLayout;
@@ -124,7 +123,9 @@ class LadderBuilder {
          .kernels = {kernel("prepare", "TileConfig", kind_, parameters, mma_needs_, gpu::attention::kPrepareThreads, 0),
                      kernel(function, "TileConfig", operands, parameters, std::move(needs), layout.threads(),
                             layout.bytes())},
-         .unfit = kind_.rows != AttentionRows::many ? cat("is for more than ", most_split_rows, " queries times heads of a group") : ""},
+         .unfit = kind_.rows != AttentionRows::many
+                      ? cat("is for more than ", most_split_rows, " queries times heads of a group")
+                      : ""},
         layout);
   }
 
@@ -140,7 +141,7 @@ AttentionKind kind_of(const AttentionShape& shape) {
   AttentionKind kind{shape.key_format, value_format(shape), padded(std::max(shape.head_size, shape.value_size))};
   const std::int64_t rows = shape.queries * (shape.heads / shape.kv_heads);
   if (rows <= most_split_rows) kind.rows = AttentionRows::few;
-  if (rows <= DirectLayout::kRows && has_direct_kernel(kind) && knob("DIRECT", 1)) kind.rows = AttentionRows::of_one_token;
+  if (rows <= DirectLayout::kRows && has_direct_kernel(kind)) kind.rows = AttentionRows::of_one_token;
   return kind;
 }
 
@@ -149,7 +150,7 @@ AttentionLadder attention_ladder(const Profile& profile, const AttentionKind& ki
   LadderBuilder ladder(profile, kind);
   ladder.add_wgmma(wide ? 64 : 128, 2);
   ladder.add_mma(wide ? 32 : 64);
-  if (kind.rows == AttentionRows::of_one_token) ladder.add_direct(knob("WARPS", 4));
+  if (kind.rows == AttentionRows::of_one_token) ladder.add_direct(8);
   ladder.add_split(8, true);
   ladder.add_split(8, false);
   ladder.add_split(4, false);

@@ -24,6 +24,11 @@ int64_t active_matrices(const Extent& extent) { return std::min<int64_t>(extent.
 /// once.
 bool may_take_turns(const Profile& profile) { return profile.multiprocessors >= 64; }
 
+/// So much that a multiprocessor holds no more blocks than are meant to share it.
+int least_bytes(const Method& method) {
+  return tuning::multiprocessor_bytes / (method.stream_bytes > tuning::shared_ring_bytes ? 2 : 3);
+}
+
 /// As deep as is of use and fits.
 template <class Layout>
 Layout with_deepest_rings(Layout layout, int steps, int room) {
@@ -70,15 +75,17 @@ StreamPlan divide_stream(const Method& method, const FormatInfo& format, const E
   const auto waves = static_cast<double>(ceil_div<int64_t>(products * groups * splits, multiprocessors(profile)));
   const double weight_bytes = 2.0 * format.strip.bytes() * tiles * split_spans;
   const double x_bytes = 4.0 * tokens * split_spans * format.strip.span();
+  const int steps = ceil_div(split_spans, warps_k);
   const double stream =
-      std::max(weight_bytes * tuning::memory_per_byte, ceil_div(split_spans, warps_k) * tuning::warp_step);
+      std::max({weight_bytes * tuning::memory_per_byte, steps * tuning::warp_step,
+                steps * ceil_div(layout.rings.warps, 4) * tuning::scheduler_step * format.strip.span() / 256});
   const double phases = ceil_div(split_spans, layout.staged_spans);
   const double exchange = splits == 1 ? 0 : (layout.paired ? tuning::pair_exchange : tuning::mail_exchange);
   return {.grid = Dim3(splits, groups, products),
           .block = Dim3(gpu::kWarpSize, warps_k, StreamGeometry::kWarps / warps_k),
           .geometry = {nullptr, tiles, split_spans, layout.staged_spans, layout.rings.stages,
                        tuning::stream_trigger_steps, layout.paired, may_take_turns(profile)},
-          .shared_bytes = std::max(layout.bytes(), ring ? tuning::ring_stream_least_bytes : 0),
+          .shared_bytes = std::max(layout.bytes(), ring ? least_bytes(method) : 0),
           .microseconds = waves * (stream + x_bytes * tuning::staging_per_byte + phases * tuning::staging) + exchange +
                           tuning::idle_warp * (StreamGeometry::kWarps - layout.rings.warps)};
 }
@@ -129,7 +136,7 @@ VectorPlan plan_vector(const Method& method, const FormatInfo& format, std::span
   return {.grid = Dim3(blocks, parts[0].slots),
           .block = Dim3(gpu::kWarpSize, warps_k, warps_n),
           .geometry = geometry,
-          .shared_bytes = std::max(layout.bytes(), tuning::ring_stream_least_bytes)};
+          .shared_bytes = std::max(layout.bytes(), least_bytes(method))};
 }
 
 VectorPlan plan_vector(const Method& method, const FormatInfo& format, std::span<const Extent> parts,
@@ -142,6 +149,9 @@ VectorPlan plan_vector(const Method& method, const FormatInfo& format, std::span
   // The fewest waves, of blocks that are all as long: a short one's successor would start early and hinder the others.
   int tiles = tuning::vector_tiles;
   while (tiles > 1 && waves(tiles - 1) == waves(tiles)) --tiles;
+  // Long streams keep the memory busier with two blocks on each multiprocessor.
+  if (waves(tiles) == 1 && tiles > 1 && 2 * tiles * parts[0].spans * format.strip.bytes() > tuning::vector_long_stream)
+    tiles = ceil_div(tiles, 2);
   const int warps_k = ceil_div(parts[0].spans, ceil_div(parts[0].spans, StreamGeometry::kWarps));
   return plan_vector(method, format, parts, {tiles, warps_k, std::min(StreamGeometry::kWarps / warps_k, tiles)});
 }
@@ -161,7 +171,8 @@ TilePlan plan_tiles(const Method& method, const FormatInfo& format, const Extent
               : std::clamp(share, std::max(1, static_cast<int>(ceil_div<int64_t>(rest * extent.spans, resident))),
                            extent.spans);
 
-  const double per_token = tuning::tile_span_per_token * (shape.row_tiles > 1 ? tuning::large_tile_cost : 1);
+  const double per_token =
+      tuning::tile_span_per_token * (shape.row_tiles * shape.tokens > 128 ? tuning::large_tile_cost : 1);
   const double tensor = format.strip.span() / 256.0 *
                         std::max(shape.tokens * per_token, tuning::tile_span_decode + shape.tokens * per_token / 4);
   const double span = shape.panel_tiles() * method.blocks_per_sm *

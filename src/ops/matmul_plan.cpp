@@ -36,16 +36,21 @@ Method stream_method(Family family, Math math, int tokens, const FormatInfo& for
                                 method.shape.tokens,
                                 1,
                                 false};
-  method.stream_bytes = family == Family::stream ? std::clamp(profile.smpbo, least.bytes(), tuning::direct_stream_bytes)
-                                                 : tuning::ring_stream_bytes;
+  const bool shares = family == Family::vector || format.coding == gpu::Coding::e2m1;
+  method.stream_bytes = shares ? tuning::shared_ring_bytes : tuning::sole_ring_bytes;
+  if (family == Family::stream)
+    method.stream_bytes = std::clamp(profile.smpbo, least.bytes(), tuning::direct_stream_bytes);
   return method;
 }
 
 /// With the deepest rings that are of use and fit.
 Method warpgroup_method(Size size, const FormatInfo& format, const Profile& profile) {
   const auto& tuned =
-      tuning::warpgroup_tiles.at(static_cast<std::size_t>(size) - static_cast<std::size_t>(Size::tile16));
+      size == Size::large && format.strip.high_bits > 0
+          ? tuning::wide_tile
+          : tuning::warpgroup_tiles.at(static_cast<std::size_t>(size) - static_cast<std::size_t>(Size::tile16));
   Method method{.family = Family::warpgroup, .math = Math::f16, .shape = tuned.shape, .group_steps = tuned.group_steps};
+  if (format.strip.high_bits == 2) method.group_steps = 2;  // for registers
   gpu::TileShape& shape = method.shape;
   while (method.shared_bytes(format) > profile.smpbo && (shape.w_stages > 2 || shape.x_stages > 3)) {
     --(shape.w_stages > 2 ? shape.w_stages : shape.x_stages);
@@ -93,6 +98,9 @@ Bucket bucket_of(const MatmulProblem& problem, const Profile& profile) {
     const bool few =
         problem.tokens == 1 || slots <= tuning::slots_per_expert_to_sort * static_cast<double>(shape.matrices);
     bucket.size = few ? Size::one : std::max(Size::tile16, size_for(slots * 3 / 2 / shape.matrices));
+  } else if (bucket.size == Size::one && info_of(shape.format).coding == gpu::Coding::e2m1) {
+    // Each block of the one-token kernel converts all of x, for which decoding these formats leaves no time.
+    if (shape.columns >= tuning::long_row && shape.rows < shape.columns) bucket.size = Size::few;
   } else if (bucket.size == Size::tile128) {
     const FormatInfo& format = info_of(shape.format);
     const Extent extent = extent_of(problem, format);

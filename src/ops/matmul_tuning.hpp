@@ -7,14 +7,20 @@
 
 namespace kiln::ops::tuning {
 
-// Two launches share a multiprocessor's 228 KiB, less the 1 KiB that the driver keeps of each. Three must not.
-inline constexpr int ring_stream_bytes = 113 << 10;
-inline constexpr int ring_stream_least_bytes = 76 << 10;
+// Two launches can share a multiprocessor, less the 1 KiB that the driver keeps of each, so that one starts while the
+// other ends. But after a small kernel, two blocks of one launch may then meet, and with several tokens both take twice
+// as long. So the few-token kernel takes a whole multiprocessor, except for the 4-bit floats, whose slow start counts
+// most.
+inline constexpr int multiprocessor_bytes = 228 << 10;
+inline constexpr int shared_ring_bytes = 113 << 10;
+inline constexpr int sole_ring_bytes = 200 << 10;
 inline constexpr int direct_stream_bytes = 96 << 10;
 
 inline constexpr int stream_trigger_steps = 4;
-inline constexpr int vector_trigger_steps = 3;
+inline constexpr int vector_trigger_steps = 2;
+inline constexpr int vector_long_stream = 300 << 10;  ///< bytes of one multiprocessor
 inline constexpr int vector_tiles = 16;
+inline constexpr int long_row = 8192;
 
 inline constexpr double slots_per_expert_to_sort = 0.75;
 
@@ -31,6 +37,9 @@ inline constexpr std::array<WarpgroupTile, 5> warpgroup_tiles{{
     {{128, 8, 1, 6, 3, 1}, 2},
     {{128, 8, 2, 6, 3, 1}, 2},
 }};
+
+/// The large tile of formats that are slow to decode, whose weights each meet twice the tokens.
+inline constexpr WarpgroupTile wide_tile{{256, 8, 1, 4, 3, 1}, 2};
 
 struct TiledTile {
   Method::Math math;
@@ -56,7 +65,8 @@ inline constexpr double l2_per_byte = 1 / 55e3;
 inline constexpr double tile_span_per_token = 0.00125;  ///< 16 rows by 256 columns on the tensor cores
 inline constexpr double large_tile_cost = 0.94;         ///< it moves fewer bytes, which counts at the power limit
 inline constexpr double tile_span_decode = 0.085;
-inline constexpr double warp_step = 0.45;  ///< one tile's span, when a warp has the multiprocessor to itself
+inline constexpr double warp_step = 0.45;       ///< one tile's span, when a warp has the multiprocessor to itself
+inline constexpr double scheduler_step = 0.29;  ///< the same, of each of the warps that share a scheduler
 inline constexpr double idle_warp = 0.01;
 inline constexpr double staging = 0.8;
 inline constexpr double staging_per_byte = 1 / 55e3;
