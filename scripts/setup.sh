@@ -47,6 +47,16 @@ fetch_cuda() {
   mv "$folder.part" "$folder"
 }
 
+# fetch_conda FOLDER PACKAGE... installs packages of conda-forge.
+fetch_conda() {
+  local conda
+  [[ -d $1/bin ]] && return 0
+  conda=$(type -P micromamba mamba conda | head -n 1) || true
+  [[ -n $conda ]] || { echo "Install micromamba, mamba or conda, which fetches ${*:2}." >&2; return 1; }
+  say "Fetching ${*:2} into $1"
+  "$conda" create --yes --quiet --prefix "$PWD/$1" --override-channels --channel conda-forge "${@:2}"
+}
+
 # Prints the folder of a CUDA Toolkit, 12 or later, that has NVRTC.
 installed_toolkit() {
   local root include

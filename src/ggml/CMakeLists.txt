@@ -9,7 +9,12 @@ target_link_options(kiln_ggml_plugin PRIVATE LINKER:--version-script=${CMAKE_CUR
 set_target_properties(kiln_ggml_plugin PROPERTIES OUTPUT_NAME ggml-cuda-kiln
                                                   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/entry/exports.map)
 
-add_library(kiln_ggml_static STATIC entry/linked.cpp)
+# Another project builds these only if it uses them.
+if(NOT PROJECT_IS_TOP_LEVEL)
+  set_target_properties(kiln_ggml kiln_ggml_plugin PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+
+add_library(kiln_ggml_static STATIC EXCLUDE_FROM_ALL entry/linked.cpp)
 add_library(kiln::ggml ALIAS kiln_ggml_static)
 target_include_directories(kiln_ggml_static PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(kiln_ggml_static PRIVATE kiln_ggml)
