@@ -167,8 +167,7 @@ KILN_INLINE void combine(const SplitArguments& a, const u8* sums, const Stats* s
     const Union whole(all.stats, sink, scaling);
     const float factor = whole.first * whole.normaliser();
     if (lane_index() * 4 < kColumns && column < o.value_size) {
-      *reinterpret_cast<float4*>(y) = {all.sum.x * factor, all.sum.y * factor,
-                                                                      all.sum.z * factor, all.sum.w * factor};
+      *reinterpret_cast<float4*>(y) = {all.sum.x * factor, all.sum.y * factor, all.sum.z * factor, all.sum.w * factor};
     }
     if (a.splits > 1) mailbox.clear();
   }

@@ -7,8 +7,8 @@
 
 namespace kiln::gpu::attention {
 
-// Lanes lanes convert a row to the operand type of K. A row that f16 cannot hold is divided by a power of two. Gives the
-// logit of the row's product of 1.
+// Lanes lanes convert a row to the operand type of K. A row that f16 cannot hold is divided by a power of two. Gives
+// the logit of the row's product of 1.
 template <class K, int Lanes, int Units>
 KILN_INLINE float convert_query(const Operands& o, const float4 (&loaded)[Units][2], Unit (&operands)[Units]) {
   constexpr int kBias = 127, kTopExponent = 14;

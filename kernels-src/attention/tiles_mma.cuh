@@ -24,7 +24,7 @@ KILN_INLINE void finish_tile_copy() {
 }
 
 template <class C>
-__global__ void __launch_bounds__(C::kThreads) tiles_mma(const PassArguments a) {
+__global__ void __launch_bounds__(C::kThreads, C::kSize > 64 ? 1 : 3) tiles_mma(const PassArguments a) {
   constexpr TileLayout kLayout = C::kLayout;
   static_assert(kLayout.bytes() == KILN_SHARED_BYTES);
   const Operands& o = a.operands;

@@ -108,9 +108,9 @@ struct WarpgroupLayout {
   [[nodiscard]] KILN_INLINE constexpr int threads() const {
     return kWarpSize * (shape.warps + (moves_registers() ? 4 : 2));
   }
-  // Small tiles leave registers to the pass that packs x, so that their weights arrive while it runs.
+  // A tile that can spare them leaves registers to the pass that packs x, so that its weights arrive while that runs.
   [[nodiscard]] KILN_INLINE constexpr int register_shares() const {
-    return shape.tokens <= 32 ? greater(512, threads()) : threads();
+    return shape.tokens == 32 && strip.piece == 64 ? greater(512, threads()) : threads();
   }
 };
 

@@ -2,6 +2,7 @@
 // tile, or, in a gated product, the same row of the matrix and of its gate. A block's x dimension is whole warps.
 #pragma once
 
+#include "arch/memory.cuh"
 #include "kiln/pdl.cuh"
 #include "matmul/arguments.cuh"
 #include "quant/piece.cuh"
@@ -64,6 +65,20 @@ KILN_INLINE void load_tile(Piece<F> (&pieces)[2], const Product& p, int matrix, 
       pieces[h].load(p.weights[h] + offset,
                      PiecePlace<F>::of(0, position_of(p, h), lesser(lane_quarter(), quarters - 1)));
     }
+  }
+}
+
+// Asks L2 for what load_tile() will read.
+template <class F>
+KILN_INLINE void prefetch_tile(const Product& p, int matrix, int tile, int span) {
+  constexpr int kLine = 128;
+  static_assert(Strip<F>::kBytes <= kLine * kWarpSize);
+  const int strips = ceil_div(p.rows, kStripRows), quarters = quarters_of<F>(p, span);
+  const int at = min(kLine * lane_index(), Strip<F>::bytes(quarters) - 1);
+  KILN_UNROLL
+  for (int h = 0; h < 2; h++) {
+    const int strip = min(p.gated ? tile : 2 * tile + h, strips - 1);
+    prefetch_line(p.weights[h] + (matrix * p.matrix_bytes + Strip<F>::offset(strips, span, strip, quarters) + at));
   }
 }
 

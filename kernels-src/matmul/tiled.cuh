@@ -1,5 +1,5 @@
-// The product for many tokens on any GPU. A warp's weights are its own, so they go straight to its registers, a span
-// ahead. Only x, which all warps share, passes through shared memory.
+// The product for many tokens on any GPU. A warp's weights are its own, so they go from L2 straight to its registers.
+// Only x, which all warps share, passes through shared memory.
 #pragma once
 
 #include "kiln/pdl.cuh"
@@ -34,16 +34,10 @@ __global__ void __launch_bounds__(kWarpSize* Config::kShape.warps, Config::kBloc
       for (int i = threadIdx.x; i < units; i += kThreads) start_copy(stage(span) + 16 * i, from + i);
       commit_copies();
     };
-    Piece<F> ahead[kTiles][2];
-    const auto fetch_weights = [&](int span) {
-      KILN_UNROLL
-      for (int r = 0; r < kTiles; r++) {
-        load_tile<Math::kTransposed>(ahead[r], p, work.batch.matrix, work.first_tile + warp * kTiles + r, span);
-      }
-    };
+    const int first_tile = work.first_tile + warp * kTiles;
 
     __syncthreads();  // the last work's x has been read
-    fetch_weights(work.first_span);
+
     KILN_UNROLL
     for (int i = 0; i < kStages - 1; i++) fetch_x(work.first_span + i);
     const Gains<Math> gains(p, work.batch.matrix);
@@ -52,8 +46,10 @@ __global__ void __launch_bounds__(kWarpSize* Config::kShape.warps, Config::kBloc
     for (int span = work.first_span; span < work.end_span; span++) {
       Piece<F> pieces[kTiles][2];
       KILN_UNROLL
-      for (int i = 0; i < 2 * kTiles; i++) pieces[i / 2][i % 2] = ahead[i / 2][i % 2];
-      if (span + 1 < work.end_span) fetch_weights(span + 1);
+      for (int r = 0; r < kTiles; r++) {
+        load_tile<Math::kTransposed>(pieces[r], p, work.batch.matrix, first_tile + r, span);
+        if (span + 1 < work.end_span) prefetch_tile<F>(p, work.batch.matrix, first_tile + r, span + 1);
+      }
       wait_for_copies<kStages - 2>();
       __syncthreads();
       fetch_x(span + kStages - 1);

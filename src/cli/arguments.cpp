@@ -70,6 +70,7 @@ const Command* parse_arguments(const Command& program, int argc, const char* con
   const auto [command, spelling] = find_named(app, program);
   if (!command->run) {
     std::vector<std::string> names;
+    names.reserve(command->subcommands.size());
     for (const Command& subcommand : command->subcommands) names.push_back(subcommand.name);
     problem += text::cat(problem.empty() ? "" : "; ", "name one of the commands ", text::join(names, ", "));
   }

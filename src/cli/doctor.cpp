@@ -29,6 +29,7 @@ Json report_driver(const Diagnosis& diagnosis, const Console& console) {
 Json report_gpu(const Diagnosis::Gpu& gpu, const Console& console) {
   const Profile& profile = gpu.profile;
   std::vector<std::string_view> features;
+  features.reserve(gpu.features.size());
   for (const Feature feature : gpu.features) features.push_back(name(feature));
 
   row(console, text::cat("GPU ", gpu.index), profile.name, ", capability ", profile.capability / 10, '.',

@@ -30,6 +30,7 @@ struct TargetArguments : DeviceArguments {
 
   enum class Default { first_gpu, every_gpu };
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method)
   void declare(std::vector<Option>& options);
   [[nodiscard]] std::vector<Device> devices(const Runtime& runtime, Default unless_named) const;
 };

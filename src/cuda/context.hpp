@@ -73,6 +73,7 @@ void clean_up(const Gpu& gpu, const Action& action) noexcept {
     const RelaxedCapture relaxed(gpu.driver());
     action(gpu.driver());
   } catch (const std::exception&) {
+    // Ignored: the driver may be gone, and a destructor has nobody to tell.
   }
 }
 

@@ -44,8 +44,8 @@ void Executor::run(const abi::Graph& graph) {
   if (known.replay) return known.replay->launch(stream());
   launch_steps(known.prepared);
   // The capture comes after the launches, so that the GPU works meanwhile.
-  if (known.runs < 2 && ++known.runs == 2 && card_.switches.capture && is_worth_capturing(known.prepared.program))
-    capture(known);
+  known.runs = std::min(known.runs + 1, 3);
+  if (known.runs == 2 && card_.switches.capture && is_worth_capturing(known.prepared.program)) capture(known);
 }
 
 Executor::Known& Executor::recall(const Card::Access& access, const abi::Graph& graph) {

@@ -81,11 +81,11 @@ Table table_of(const abi::BufferTypeCalls& calls, abi::Device* device) {
 HostLog::HostLog(const Lookup& lookup) : write_(reinterpret_cast<decltype(write_)>(lookup("ggml_log_internal"))) {}
 
 void HostLog::operator()(abi::Level level, std::string_view text) const {
-  const auto length = static_cast<int>(text.size());
+  const std::string line = cat("kiln: ", text, '\n');
   if (write_ != nullptr) {
-    write_(level, "kiln: %.*s\n", length, text.data());
+    write_(level, "%s", line.c_str());
   } else {
-    std::fprintf(stderr, "kiln: %.*s\n", length, text.data());
+    std::fputs(line.c_str(), stderr);
   }
 }
 

@@ -110,7 +110,7 @@ struct Launcher {
   }
 
   [[nodiscard]] const Weights* repacked(const Operand& weights) const {
-    return weights ? &bindings.weights[weights.value].value() : nullptr;  // NOLINT(bugprone-unchecked-optional-access)
+    return weights ? &bindings.weights[weights.value].value() : nullptr;
   }
 
   void multiply_copies(const step::Product& s) const {

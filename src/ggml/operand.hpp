@@ -55,6 +55,7 @@ struct Operand {
 [[nodiscard]] std::size_t bytes_of(const abi::Tensor& tensor);
 
 [[nodiscard]] inline const abi::Tensor& owner_of(const abi::Tensor& tensor) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter)
   return tensor.viewed != nullptr ? *tensor.viewed : tensor;
 }
 

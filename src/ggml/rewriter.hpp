@@ -27,7 +27,7 @@ class Rewriter {
   template <class Kind>
   [[nodiscard]] Found<Kind> at(int place) const {
     if (place < 0 || !steps_[place]) return {};
-    return {place, std::get_if<Kind>(&*steps_[place])};  // NOLINT(bugprone-unchecked-optional-access)
+    return {place, std::get_if<Kind>(&*steps_[place])};
   }
 
   /// The only step that writes the operand's value.

@@ -136,7 +136,7 @@ Record read_record(const std::filesystem::path& file) {
     try {
       if (seen.insert(line).second) read_line(line, record);
     } catch (const std::exception& error) {
-      const auto number = std::count(content.data(), line.data(), '\n') + 1;
+      const auto number = std::count(content.data(), &line.front(), '\n') + 1;
       throw Error(ErrorCode::bad_file,
                   cat(file, ", line ", number, ", is not a request as KILN_RECORD writes it (",
                       std::string_view(error.what()).substr(0, 200), "); remove the line or record again"));

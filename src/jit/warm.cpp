@@ -79,7 +79,7 @@ WarmResult warm(const WarmRequest& request, const Catalogue& catalogue, const st
     try {
       while (helpers.size() + 1 < std::min(wanted, plan.jobs.size())) helpers.emplace_back([&] { queue.work(stop); });
     } catch (const std::system_error&) {
-      // The system allows no more threads, so the ones that there are do the work.
+      // Ignored: the system allows no more threads, so the ones that there are do the work.
     }
     queue.work(stop);
   }

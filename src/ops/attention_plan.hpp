@@ -30,8 +30,8 @@ struct AttentionKind {
 /// Of a checked shape.
 AttentionKind kind_of(const AttentionShape& shape);
 
-using AttentionLayout =
-    std::variant<gpu::attention::TileLayout, gpu::attention::DirectLayout, gpu::attention::SplitLayout, gpu::attention::PortableLayout>;
+using AttentionLayout = std::variant<gpu::attention::TileLayout, gpu::attention::DirectLayout,
+                                     gpu::attention::SplitLayout, gpu::attention::PortableLayout>;
 
 struct AttentionLadder {
   jit::Ladder ladder;

@@ -85,13 +85,15 @@ Candidate product_kernel(const Method& method, const FormatInfo& format) {
     case Family::ring_stream:
     case Family::stream: {
       const bool ring = method.family == Family::ring_stream;
+      const char* direct = method.math == Method::Math::f32 ? "Prefetch<" : "ReadAhead<";
+      const char* feed = ring ? "WarpRing<" : direct;
       std::string type = math_type(1);
       if (method.in_halves()) type = cat("StreamHalfMath<", format.type, ">");
 
       return builtin_kernel(
           name,
           {format.header, math.header, ring ? "matmul/warp_ring.cuh" : "matmul/read_ahead.cuh", "matmul/stream.cuh"},
-          cat("stream_matmul<", type, ", ", ring ? "WarpRing<" : "ReadAhead<", format.type, ">>"));
+          cat("stream_matmul<", type, ", ", feed, format.type, ">>"));
     }
     case Family::warpgroup:
       return builtin_kernel(name, {format.header, "matmul/warpgroup.cuh"}, "warpgroup_matmul<Config>",

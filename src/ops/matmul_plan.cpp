@@ -95,8 +95,8 @@ Bucket bucket_of(const MatmulProblem& problem, const Profile& profile) {
   if (bucket.experts) {
     // While few slots share an expert, each streams its own. Later, a tile holds most experts' slots at once.
     const std::int64_t slots = problem.tokens * problem.experts_used;
-    const bool few =
-        problem.tokens == 1 || slots <= tuning::slots_per_expert_to_sort * static_cast<double>(shape.matrices);
+    const bool few = problem.tokens == 1 || static_cast<double>(slots) <=
+                                                tuning::slots_per_expert_to_sort * static_cast<double>(shape.matrices);
     bucket.size = few ? Size::one : std::max(Size::tile16, size_for(slots * 3 / 2 / shape.matrices));
   } else if (bucket.size == Size::one && info_of(shape.format).coding == gpu::Coding::e2m1) {
     // Each block of the one-token kernel converts all of x, for which decoding these formats leaves no time.

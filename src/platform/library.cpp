@@ -51,7 +51,7 @@ std::vector<std::filesystem::path> loader_folders() {
   try {
     add_configured(folders);
   } catch (const Error&) {
-    // A sandbox may hide /etc. The other folders still count.
+    // Ignored: a sandbox may hide /etc. The other folders still count.
   }
   return folders;
 }

@@ -196,6 +196,7 @@ TEST(IncludeScan, FindsEverySpellingAndIgnoresLineComments) {
       "#include<a>\n\t# /* c */ include \\\n \"b\"\n/* c */ #include <c> // #include X\n// #include Y\n"
       "#if defined(__has_include) && __has_include ( <d> )\nconst char* s = \"#include Z\";");
   std::vector<std::string_view> names;
+  names.reserve(scan.includes.size());
   for (const jit::Include& include : scan.includes) names.push_back(include.name);
   EXPECT_THAT(names, ElementsAre("a", "b", "c", "d"));
   EXPECT_EQ(scan.unknown, "");

@@ -10,7 +10,7 @@ target_link_libraries(compile_matrix PRIVATE kiln_matrix -Wl,--whole-archive kil
 kiln_test(matrix USES kiln_matrix)
 
 # It takes every core. Without the compilers, which ./test installs, it is skipped.
-add_test(NAME CompileMatrix.EachFamilyAndFormatAssemblesWithoutSpills
+add_test(NAME CompileMatrix.EachFamilyAndFormatAssemblesWithinItsRegisters
          COMMAND compile_matrix quick --table ${PROJECT_BINARY_DIR}/compile_matrix.tsv)
-set_tests_properties(CompileMatrix.EachFamilyAndFormatAssemblesWithoutSpills
+set_tests_properties(CompileMatrix.EachFamilyAndFormatAssemblesWithinItsRegisters
                      PROPERTIES SKIP_RETURN_CODE 3 RUN_SERIAL ON TIMEOUT 7200)

@@ -118,7 +118,7 @@ TEST_F(MatmulOnGpu, ReachesWeightsAndActivationsPastTwoToTheThirtyFirst) {
   std::size_t free = 0;
   std::size_t total = 0;
   engine.driver().mem_info(&free, &total);
-  if (free < 14e9) GTEST_SKIP() << "needs 14 GB of GPU memory";
+  if (free < 14'000'000'000) GTEST_SKIP() << "needs 14 GB of GPU memory";
 
   // The last expert's weights lie past 2^31 bytes, and the last token's x and y past 2^31 floats.
   const WeightsShape one{Format::f16, 1024, 1024};

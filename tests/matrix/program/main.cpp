@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <cstdio>
 #include <fstream>
 #include <map>
@@ -98,6 +99,17 @@ std::size_t show(const std::vector<Row>& rows, const char* title, const Conditio
   return count;
 }
 
+/// The products that were tuned on Hopper may spill nothing. Elsewhere the assembler fills all the registers that it
+/// may use, and now and then puts aside a few values that outlive the inner loop. Two Jetsons give a block half the
+/// registers.
+int most_spilled_bytes(const Cell& cell) {
+  const int architecture = cell.assignment.target.architecture;
+  if (architecture == 53 || architecture == 62) return INT_MAX;
+  const auto needs = [&](Feature feature) { return std::ranges::count(cell.kernel.needs, feature) > 0; };
+  const bool is_product = cell.name().find(" matmul ") != std::string::npos;
+  return architecture == 90 && is_product && needs(Feature::bulk_copy) ? 0 : 128;
+}
+
 /// Returns whether all is well. Time depends on the machine, so it is only reported.
 bool summarise(std::vector<Row> rows) {
   constexpr double slow_seconds = 3;
@@ -107,7 +119,9 @@ bool summarise(std::vector<Row> rows) {
   std::printf("%.0f CPU-seconds, and %.1f for the slowest\n", seconds, rows.front().seconds());
   show(rows, "over 3 s", [](const Row& row) { return row.seconds() > slow_seconds; });
   std::ranges::stable_sort(rows, std::greater{}, &Row::spilled_bytes);
-  const std::size_t spilled = show(rows, "spilled", [](const Row& row) { return row.spilled_bytes() > 0; });
+  show(rows, "spilled", [](const Row& row) { return row.spilled_bytes() > 0; });
+  const std::size_t spilled = show(rows, "spilled more than is allowed",
+                                   [](const Row& row) { return row.spilled_bytes() > most_spilled_bytes(*row.cell); });
   const std::size_t failed = show(rows, "failed", [](const Row& row) { return !row.usage; });
   return spilled + failed == 0;
 }
