@@ -21,11 +21,11 @@ class WarpRing {
                                warp * layout.stages * Barrier::kBytes)),
         stages_(layout.stages),
         copy_(plan(p, course, lane_index())) {
-    if (lane_index() < min(stages_, course.steps)) {
-      full(lane_index()).init(1);
-      fence_barrier_init();
-      fetch(p, lane_index());
-    }
+    const bool has_stage = lane_index() < min(stages_, course.steps);
+    if (has_stage) full(lane_index()).init(1);
+    fence_barrier_init();
+    __syncwarp();
+    if (has_stage) fetch(p, lane_index());
     __syncwarp();
   }
 

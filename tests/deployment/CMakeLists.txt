@@ -1,6 +1,3 @@
-if(NOT TARGET kiln_cli OR NOT TARGET example_first_run)
-  return()
-endif()
 find_package(nlohmann_json REQUIRED)
 
 kiln_test(deployment USES kiln_platform nlohmann_json::nlohmann_json)

@@ -40,7 +40,8 @@ TEST(AttentionPlan, OnlyHopperGetsWgmmaAndOnlyTensorCoresGetMma) {
   for (const Profile& profile : parse_targets("all")) {
     const char* many = profile.capability == 90 ? "wgmma" : profile.capability >= 75 ? "mma" : "portable";
     EXPECT_THAT(chosen(profile, llama(512)), StartsWith(many)) << profile.name;
-    EXPECT_THAT(chosen(profile, llama(1)), StartsWith(profile.capability >= 75 ? "split" : "portable")) << profile.name;
+    EXPECT_THAT(chosen(profile, llama(4)), StartsWith(profile.capability >= 75 ? "split" : "portable")) << profile.name;
+    EXPECT_EQ(chosen(profile, llama(1)), profile.capability >= 75 ? "direct" : "portable") << profile.name;
   }
 }
 
