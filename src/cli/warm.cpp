@@ -43,19 +43,27 @@ std::vector<int> head_sizes(const gguf::Model& model, std::string_view stack) {
   return sizes;
 }
 
-/// Returns the types that were skipped.
-std::vector<std::string> add_model(WarmRequest& request, const std::string& file) {
+/// What the models need beyond a WarmRequest, and what they lack.
+struct ModelExtras {
+  bool encoder = false;
+  std::vector<std::string> skipped_types;
+};
+
+void add_model(WarmRequest& request, ModelExtras& extras, const std::string& file) {
   const gguf::Model model(file);
   const ModelWeights weights = find_weights(model, file);
   for (const auto& tensor : weights.distinct) request.weights.push_back(tensor.shape);
   for (const char* stack : {"", "vision.", "audio."}) {
-    for (const int size : head_sizes(model, stack)) request.head_sizes.push_back(size);
+    for (const int size : head_sizes(model, stack)) {
+      request.head_sizes.push_back(size);
+      extras.encoder |= *stack != '\0';
+    }
   }
   if (!request.head_sizes.empty() && request.kv_formats.empty()) request.kv_formats.push_back(Format::f16);
-  return weights.skipped_types;
+  extras.skipped_types.insert(extras.skipped_types.end(), weights.skipped_types.begin(), weights.skipped_types.end());
 }
 
-WarmResult run_warmup(WarmRequest request) {
+WarmResult run_warmup(WarmRequest request, bool encoder) {
   const ProgressBar bar;
   request.progress = [&](const WarmProgress& progress) { bar.show(progress.done, progress.total, progress.kernel); };
   // A record says exactly what is wanted. Any other warm-up also serves `kiln bench`.
@@ -63,6 +71,8 @@ WarmResult run_warmup(WarmRequest request) {
   return jit::warm(request, [&, named = api::catalogue_of(request)](const Profile& profile) {
     auto ladders = with_bench ? measure::ladders() : std::vector<jit::Ladder>();
     for (auto& ladder : named(profile)) ladders.push_back(std::move(ladder));
+    // An encoder multiplies activations by each other.
+    if (encoder) std::ranges::move(ops::view_ladders(Format::f32), std::back_inserter(ladders));
     return ladders;
   });
 }
@@ -85,17 +95,14 @@ Outcome warm(const Arguments& arguments, const Console& console) {
                       .jobs = arguments.jobs ? parse_count("--jobs", *arguments.jobs, 0, max_jobs) : 0,
                       .check = arguments.check};
   for (const Format format : parse_formats("--type", arguments.types)) request.weights.push_back({.format = format});
-  std::vector<std::string> skipped_types;
-  for (const auto& file : arguments.models) {
-    const auto types = add_model(request, file);
-    skipped_types.insert(skipped_types.end(), types.begin(), types.end());
-  }
+  ModelExtras extras;
+  for (const auto& file : arguments.models) add_model(request, extras, file);
 
   Options options = arguments.runtime_options();
   if (arguments.shared) options.cache_shared = true;
   const Runtime runtime(options);
   request.devices = arguments.devices(runtime, Arguments::Default::every_gpu);
-  const WarmResult result = run_warmup(request);
+  const WarmResult result = run_warmup(request, extras.encoder);
   const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 
   SkippedTargets skipped(request.devices.size(), arguments.strict);
@@ -107,7 +114,7 @@ Outcome warm(const Arguments& arguments, const Console& console) {
                                      {"bytes", result.bytes},
                                      {"seconds", seconds},
                                      {"lowest_driver", result.lowest_driver},
-                                     {"skipped_types", skipped_types}});
+                                     {"skipped_types", extras.skipped_types}});
   if (!result.missing.empty()) {
     complain(text::cat("the cache lacks ", count_of(result.missing.size(), "kernel"), "; run this without --check"));
     outcome.status = Status::failed;

@@ -100,7 +100,7 @@ Bucket bucket_of(const MatmulProblem& problem, const Profile& profile) {
     bucket.size = few ? Size::one : std::max(Size::tile16, size_for(slots * 3 / 2 / shape.matrices));
   } else if (bucket.size == Size::one && info_of(shape.format).coding == gpu::Coding::e2m1) {
     // Each block of the one-token kernel converts all of x, for which decoding these formats leaves no time.
-    if (shape.columns >= tuning::long_row && shape.rows < shape.columns) bucket.size = Size::few;
+    if (shape.columns >= tuning::long_row && shape.rows <= shape.columns) bucket.size = Size::few;
   } else if (bucket.size == Size::tile128) {
     const FormatInfo& format = info_of(shape.format);
     const Extent extent = extent_of(problem, format);

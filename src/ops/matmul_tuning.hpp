@@ -20,7 +20,7 @@ inline constexpr int stream_trigger_steps = 4;
 inline constexpr int vector_trigger_steps = 2;
 inline constexpr int vector_long_stream = 300 << 10;  ///< bytes of one multiprocessor
 inline constexpr int vector_tiles = 16;
-inline constexpr int long_row = 8192;
+inline constexpr int long_row = 4096;
 
 inline constexpr double slots_per_expert_to_sort = 0.75;
 
