@@ -1,4 +1,5 @@
 #include "jit/warm.hpp"
+#include "ops/layer_kernels.hpp"
 
 #include <chrono>
 #include <memory>
