@@ -25,14 +25,14 @@ foreach(file ${files})
   string(REGEX MATCHALL "#[ \t]*include[ \t]*[<\"][^>\"\n]+" includes "${text}")
   list(TRANSFORM includes REPLACE "^[^<\"]*[<\"]" "")
   list(JOIN includes " " includes)
-  string(APPEND rows "    {\"${name}\", \"${hash}\", \"${includes}\", R\"kiln_source(${text})kiln_source\"},\n")
+  string(APPEND rows "    {\"${name}\", \"${hash}\", \"${includes}\", R\"kiln_source(${text})kiln_source\"sv},\n")
 endforeach()
 
 file(WRITE ${output} "#include \"jit/embedded.hpp\"
 
 namespace kiln::jit {
 
-constexpr EmbeddedFile files[] = {
+using namespace std::string_view_literals;\nconstexpr EmbeddedFile files[] = {
 ${rows}};
 
 std::span<const EmbeddedFile> embedded_files() { return files; }

@@ -1,5 +1,4 @@
 #include "jit/warm.hpp"
-#include "ops/layer_kernels.hpp"
 
 #include <chrono>
 #include <memory>
@@ -11,6 +10,7 @@
 #include "cli/targets.hpp"
 #include "cli/values.hpp"
 #include "measure/kernels.hpp"
+#include "ops/layer_kernels.hpp"
 
 namespace kiln::cli {
 namespace {

@@ -1,6 +1,7 @@
 // ggml's backend: a stream, with its graphs, copies and events.
 #include "ggml/executor.hpp"
 #include "ggml/tables.hpp"
+#include "ops/scratch.hpp"
 
 namespace kiln::ggml {
 namespace {
@@ -90,6 +91,7 @@ abi::Backend* new_backend(Card& card) {
           [](abi::Backend* backend) {
             cuda::clean_up(*executor_of(backend).card().engine->gpu(), [&](const cuda::Driver& driver) {
               driver.stream_synchronize(executor_of(backend).stream());
+              ops::Scratch::release(*executor_of(backend).card().engine, executor_of(backend).stream());
             });
             delete &executor_of(backend);
             delete backend;

@@ -114,14 +114,22 @@ struct Launcher {
   }
 
   void multiply_copies(const step::Product& s) const {
+    const cuda::Driver& driver = jit::Engine::of(device)->driver();
+    // Of the experts that lie on the host, ggml sends only those that are used.
+    std::vector<std::int32_t> used(s.experts ? s.experts.elements() : 0);
+    if (s.experts) {
+      driver.copy_to_host_async(used.data(), cuda::address(data(s.experts)), used.size() * sizeof(std::int32_t),
+                                stream);
+      driver.stream_synchronize(stream);
+    }
     ops::Repacker repacker(device, stream);
     const auto copy_of = [&](const Operand& weights) {
-      return repacker.copy_of(shape_of_weights(weights), data(weights));
+      return repacker.copy_of(shape_of_weights(weights), data(weights), used);
     };
     const Weights weights = copy_of(s.parts[0].weights);
     const std::optional<Weights> gate = s.gate ? std::optional(copy_of(s.gate)) : std::nullopt;
     matmul(weights, matmul_of(s, s.parts[0], gate ? &*gate : nullptr));
-    jit::Engine::of(device)->driver().stream_synchronize(stream);
+    driver.stream_synchronize(stream);
   }
 
   [[nodiscard]] bool multiply_normed(const step::Product& s, const step::Normalize& norm) const {

@@ -59,24 +59,20 @@ class Binder {
           continue;
         }
         if (!repacker) card_.engine->driver().context_synchronize();  // for uploads, and for readers on other streams
-        if (!repack(use.value(), shape, range, repacker ? *repacker : repacker.emplace(card_.device, stream)))
-          return false;
+        weights_[use.value()] = repack(shape, range, repacker ? *repacker : repacker.emplace(card_.device, stream));
       }
     }
     return true;
   }
 
-  bool repack(int value, const WeightsShape& shape, Range range, ops::Repacker& repacker) {
+  Weights repack(const WeightsShape& shape, Range range, ops::Repacker& repacker) {
     try {
-      weights_[value] = repacked_.repack(range.data(), shape, repacker);
-      return true;
+      return repacked_.repack(range.data(), shape, repacker, nullptr);
     } catch (const Error& error) {
       if (error.code() != ErrorCode::out_of_memory) throw;
-      card_.log_once(abi::Level::warn,
-                     cat("there is no room to repack ", name(shape.format), " weights of ", shape.rows, " x ",
-                         shape.columns, ", so their products are slower (", error.what(), ")"));
-      repacked_.keep_plain(range);
-      return false;
+      card_.log_once(abi::Level::info, "the GPU is nearly full, so weights are repacked by way of the host");
+      const PinnedMemory pinned(card_.engine->gpu(), ops::file_bytes(shape));
+      return repacked_.repack(range.data(), shape, repacker, pinned.data());
     }
   }
 

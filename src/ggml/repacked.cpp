@@ -20,10 +20,11 @@ const Weights* RepackedTensors::find(std::byte* data, const WeightsShape& shape)
   return fields(found->second.shape()) == fields(shape) ? &found->second : nullptr;
 }
 
-const Weights& RepackedTensors::repack(std::byte* data, const WeightsShape& shape, ops::Repacker& repacker) {
+const Weights& RepackedTensors::repack(std::byte* data, const WeightsShape& shape, ops::Repacker& repacker,
+                                       std::byte* pinned) {
   restore({data, room_for(shape)});
   ++epoch_;
-  return tensors_.emplace(data, repacker.in_place(shape, data)).first->second;
+  return tensors_.emplace(data, repacker.in_place(shape, data, pinned)).first->second;
 }
 
 void RepackedTensors::restore(Range range) { release(range, false); }

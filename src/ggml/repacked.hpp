@@ -26,7 +26,7 @@ class RepackedTensors {
   [[nodiscard]] const Weights* find(std::byte* data, const WeightsShape& shape) const;
 
   /// Nothing on the GPU may be using the tensor.
-  const Weights& repack(std::byte* data, const WeightsShape& shape, ops::Repacker& repacker);
+  const Weights& repack(std::byte* data, const WeightsShape& shape, ops::Repacker& repacker, std::byte* pinned);
 
   /// Puts the file's bytes back in every tensor that the range touches.
   void restore(Range range);

@@ -14,6 +14,12 @@ Scratch::Set& Scratch::Sets::of(CUcontext context, Stream stream) {
 Scratch::Scratch(jit::Engine& engine, Stream stream)
     : engine_(engine), set_(engine.extension<Sets>().of(engine.enter().context(), stream)), lock_(set_.mutex) {}
 
+void Scratch::release(jit::Engine& engine, Stream stream) {
+  Sets& sets = engine.extension<Sets>();
+  const std::scoped_lock lock(sets.mutex);
+  std::erase_if(sets.all, [&](const auto& entry) { return std::get<Stream>(entry.first) == stream; });
+}
+
 std::byte* Scratch::bytes(std::size_t count) {
   constexpr std::size_t least = 2 << 20;
   if (set_.buffers.empty() || set_.buffers.back().size() < count) {

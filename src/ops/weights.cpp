@@ -112,14 +112,19 @@ Weights Repacker::upload(const WeightsShape& shape, std::span<const std::byte> b
   });
 }
 
-Weights Repacker::copy_of(const WeightsShape& shape, const void* on_device) {
-  return repack(shape, nullptr, [&](std::size_t offset, std::size_t /*count*/) {
-    return static_cast<const std::byte*>(on_device) + offset;
-  });
+Weights Repacker::copy_of(const WeightsShape& shape, const void* on_device, std::span<const std::int32_t> used) {
+  return repack(
+      shape, nullptr,
+      [&](std::size_t offset, std::size_t /*count*/) { return static_cast<const std::byte*>(on_device) + offset; },
+      used);
 }
 
-Weights Repacker::in_place(const WeightsShape& shape, std::byte* on_device) {
+Weights Repacker::in_place(const WeightsShape& shape, std::byte* on_device, std::byte* pinned) {
   return repack(shape, on_device, [&](std::size_t offset, std::size_t count) {
+    if (pinned != nullptr) {
+      engine_->driver().copy_to_host_async(pinned, cuda::address(on_device + offset), count, stream_);
+      return pinned;
+    }
     engine_->driver().copy_on_device_async(cuda::address(staging(count)), cuda::address(on_device + offset), count,
                                            stream_);
     return staging_.data();
@@ -131,7 +136,8 @@ std::byte* Repacker::staging(std::size_t bytes) {
   return staging_.data();
 }
 
-Weights Repacker::repack(const WeightsShape& shape, std::byte* destination, const Source& source) {
+Weights Repacker::repack(const WeightsShape& shape, std::byte* destination, const Source& source,
+                         std::span<const std::int32_t> used) {
   const auto scope = engine_->enter();
   const cuda::Driver& driver = engine_->driver();
   const cuda::RelaxedCapture relaxed(driver);
@@ -165,6 +171,10 @@ Weights Repacker::repack(const WeightsShape& shape, std::byte* destination, cons
   }
   driver.copy_to_host_async(peaks.data(), peaks_.address(), peak_bytes, stream_);
   driver.stream_synchronize(stream_);
+  for (int matrix = 0; matrix < shape.matrices && !used.empty(); ++matrix) {
+    if (std::ranges::find(used, matrix) == used.end())
+      std::fill_n(peaks.begin() + std::ptrdiff_t{matrix} * spans, spans, 0.0F);
+  }
   set_gains(state, peaks, stream_);
   return Weights::State::share(std::move(state));
 }

@@ -44,17 +44,21 @@ class Repacker {
   Repacker(const Device& device, Stream stream) : engine_(jit::Engine::of(device)), stream_(stream) {}
 
   [[nodiscard]] Weights upload(const WeightsShape& shape, std::span<const std::byte> bytes);
-  [[nodiscard]] Weights copy_of(const WeightsShape& shape, const void* on_device);
+  /// If `used` lists matrices, the others may hold any bytes.
+  [[nodiscard]] Weights copy_of(const WeightsShape& shape, const void* on_device,
+                                std::span<const std::int32_t> used = {});
 
   /// The memory has room for repacked_bytes(), is aligned to 16, and outlives the result. If this throws for want of
-  /// memory or of a kernel, the bytes are as they were.
-  [[nodiscard]] Weights in_place(const WeightsShape& shape, std::byte* on_device);
+  /// memory or of a kernel, the bytes are as they were. They pass through the device's memory, or through `pinned`,
+  /// which is host memory for file_bytes().
+  [[nodiscard]] Weights in_place(const WeightsShape& shape, std::byte* on_device, std::byte* pinned = nullptr);
 
  private:
   /// Brings a range of the file's bytes to where the kernel may read them.
   using Source = std::function<const std::byte*(std::size_t offset, std::size_t bytes)>;
 
-  Weights repack(const WeightsShape& shape, std::byte* destination, const Source& source);
+  Weights repack(const WeightsShape& shape, std::byte* destination, const Source& source,
+                 std::span<const std::int32_t> used = {});
   std::byte* staging(std::size_t bytes);
 
   std::shared_ptr<jit::Engine> engine_;

@@ -37,6 +37,7 @@ SETTINGS = [
     "-fa off -b 4",
     "-fa on -b 1 -ctk q8_0 -ctv q8_0",
     "-fa on -b 256 -ngl 2",
+    "-fa on -b 64 -ngl 99 --cpu-moe",
     "-fa on -b 32 -ub 16 -dev Kiln0,Kiln1 -ts 1,1",
 ]
 

@@ -11,6 +11,7 @@
 #include "measure/random.hpp"
 #include "measure/reference.hpp"
 #include "ops/matmul_case.hpp"
+#include "ops/weights.hpp"
 
 namespace kiln::test {
 namespace {
@@ -37,6 +38,35 @@ TEST_F(MatmulOnGpu, GivesBackTheBytesOfEveryFormat) {
     std::vector<std::byte> back(bytes.size());
     Weights(gpu_->device(), shape, bytes).download(back);
     EXPECT_EQ(back, bytes) << name(format);
+  }
+}
+
+TEST_F(MatmulOnGpu, RepacksInPlaceByWayOfTheHost) {
+  const WeightsShape shape{Format::q4_k, 24, 512, 3};
+  const auto bytes = measure::random_weights(shape, 1);
+  const Array<std::byte> memory(*gpu_, bytes);
+  jit::Engine& engine = *jit::Engine::of(gpu_->device());
+  const auto scope = engine.enter();
+  void* pinned = nullptr;
+  engine.driver().mem_alloc_host(&pinned, bytes.size(), 0);
+  std::vector<std::byte> back(bytes.size());
+  ops::Repacker(gpu_->device(), gpu_->stream())
+      .in_place(shape, memory.data(), static_cast<std::byte*>(pinned))
+      .download(back);
+  engine.driver().mem_free_host(pinned);
+  EXPECT_EQ(back, bytes);
+  EXPECT_NE(memory.download(), bytes);
+}
+
+TEST_F(MatmulOnGpu, JudgesTheRangeOfACopyByItsUsedMatricesAlone) {
+  const WeightsShape shape{Format::mxfp4, 8, 256, 2};
+  auto bytes = measure::random_weights(shape, 1);
+  std::fill(bytes.begin() + std::ssize(bytes) / 2, bytes.end(), std::byte{0xf7});
+  const Array<std::byte> memory(*gpu_, bytes);
+  ops::Repacker repacker(gpu_->device(), gpu_->stream());
+  for (const std::int32_t used : {0, 1}) {
+    const Weights copy = repacker.copy_of(shape, memory.data(), {&used, 1});
+    EXPECT_EQ(Weights::State::of(copy).too_wide_for_f16, used == 1);
   }
 }
 
