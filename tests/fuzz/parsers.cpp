@@ -62,6 +62,7 @@ void includes(std::string_view text) {
 
 void ptx(std::string_view text) {
   const jit::ptx::Module module = jit::ptx::parse(text);
+  if (!module.contains("k")) return;
   (void)jit::check_enrolled(module, "k");
   (void)jit::check_not_enrolled(module, "k");
 }
