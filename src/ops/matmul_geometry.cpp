@@ -171,12 +171,16 @@ TilePlan plan_tiles(const Method& method, const FormatInfo& format, const Extent
               : std::clamp(share, std::max(1, static_cast<int>(ceil_div<int64_t>(rest * extent.spans, resident))),
                            extent.spans);
 
-  const double per_token =
-      tuning::tile_span_per_token * (shape.row_tiles * shape.tokens > 128 ? tuning::large_tile_cost : 1);
+  const double large_cost = format.is_float() ? tuning::large_float_tile_cost : tuning::large_tile_cost;
+  const double per_token = tuning::tile_span_per_token * (shape.row_tiles * shape.tokens > 128 ? large_cost : 1);
   const double tensor = format.strip.span() / 256.0 *
                         std::max(shape.tokens * per_token, tuning::tile_span_decode + shape.tokens * per_token / 4);
-  const double span = shape.panel_tiles() * method.blocks_per_sm *
-                      std::max(tensor, batches > 1 ? 0 : 2 * format.strip.bytes() * tuning::memory_per_byte);
+  const auto span_shared_by = [&](int64_t readers) {
+    const double memory = 2 * format.strip.bytes() * tuning::memory_per_byte / static_cast<double>(readers);
+    return shape.panel_tiles() * method.blocks_per_sm * std::max(tensor, memory);
+  };
+  // A panel's batches read it from memory once, if they move in step.
+  const double span = span_shared_by(batches), last_span = span_shared_by(extent.spans % share == 0 ? batches : 1);
   const double tile_traffic = shape.partial_bytes() * tuning::l2_per_byte;
   const int64_t waves = tiles / resident;
   TilePlan plan{.blocks = waves > 0 ? resident : static_cast<int>(ceil_div<int64_t>(rest * extent.spans, share)),
@@ -184,7 +188,7 @@ TilePlan plan_tiles(const Method& method, const FormatInfo& format, const Extent
                 .share = share,
                 .splits = rest > 0 && share < extent.spans,
                 .microseconds = static_cast<double>(waves) * (extent.spans * span + tile_traffic)};
-  if (rest > 0) plan.microseconds += share * span + tile_traffic;
+  if (rest > 0) plan.microseconds += share * last_span + tile_traffic;
   plan.take_turns = plan.splits && extent.spans % share == 0 && may_take_turns(profile);
   if (plan.splits)
     plan.microseconds +=
