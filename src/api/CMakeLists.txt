@@ -1,4 +1,5 @@
 kiln_module(api USES kiln_ops)
+target_compile_options(kiln_api PRIVATE ${KILN_COLD_CODE})
 
 # The same code as the shared library, with its internals in reach: for the program, the tests and the benchmarks.
 add_library(kiln_static INTERFACE)
