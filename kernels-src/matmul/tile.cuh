@@ -71,10 +71,9 @@ KILN_INLINE void load_tile(Piece<F> (&pieces)[2], const Product& p, int matrix, 
 // Asks L2 for what load_tile() will read.
 template <class F>
 KILN_INLINE void prefetch_tile(const Product& p, int matrix, int tile, int span) {
-  constexpr int kLine = 128;
-  static_assert(Strip<F>::kBytes <= kLine * kWarpSize);
+  static_assert(Strip<F>::kBytes <= kCacheLine * kWarpSize);
   const int strips = ceil_div(p.rows, kStripRows), quarters = quarters_of<F>(p, span);
-  const int at = min(kLine * lane_index(), Strip<F>::bytes(quarters) - 1);
+  const int at = min(kCacheLine * lane_index(), Strip<F>::bytes(quarters) - 1);
   KILN_UNROLL
   for (int h = 0; h < 2; h++) {
     const int strip = min(p.gated ? tile : 2 * tile + h, strips - 1);

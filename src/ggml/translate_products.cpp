@@ -4,14 +4,12 @@
 #include "ggml/launch.hpp"
 #include "ggml/node.hpp"
 #include "ops/attention_operands.hpp"
+#include "ops/matmul_plan.hpp"
 #include "ops/strided_tensor.hpp"
 #include "ops/weights.hpp"
 
 namespace kiln::ggml {
 namespace {
-
-constexpr std::int64_t most_slots = 1 << 24;
-constexpr std::int64_t most_experts_used = 256;
 
 template <class Check>
 bool passes(const Check& check) {
@@ -38,7 +36,7 @@ std::pair<Operand, Operand> factors_of(const Node& node) {
 bool suits_weights(const Operand& a, const Operand& x, std::int64_t slots) {
   const auto stride = x.row_stride();
   return a.is_dense() && a.sizes[3] == 1 && stride && *stride <= std::numeric_limits<int>::max() &&
-         slots <= most_slots && ops::is_valid(shape_of_weights(a));
+         slots <= ops::most_product_slots && ops::is_valid(shape_of_weights(a));
 }
 
 }  // namespace
@@ -61,8 +59,8 @@ void translate_experts_product(const Node& node) {
   const auto [a, x] = factors_of(node);
   const Operand experts = node.dense_source(2);
   const Operand y = node.result();
-  require(y.is(Format::f32) && y.is_dense() && suits_weights(a, x, y.rows()) && experts.sizes[0] <= most_experts_used &&
-              (x.sizes[1] == 1 || x.sizes[1] == experts.sizes[0]),
+  require(y.is(Format::f32) && y.is_dense() && suits_weights(a, x, y.rows()) &&
+              experts.sizes[0] <= ops::most_experts_used && (x.sizes[1] == 1 || x.sizes[1] == experts.sizes[0]),
           "in this layout");
   node.emit(step::Product{.parts = {{y, a}}, .x = x, .experts = experts, .lasting = node.may_repack_source(0)});
 }

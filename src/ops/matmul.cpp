@@ -15,9 +15,6 @@ namespace {
 using std::int64_t;
 using text::cat;
 
-constexpr int64_t most_slots = 1 << 24;
-constexpr int most_experts_used = 256;
-
 struct LoadedMatmuls {
   explicit LoadedMatmuls(jit::Engine& /*engine*/) {}
   ops::LazyMap<ops::Bucket, ops::MatmulKernels> by_bucket;
@@ -29,10 +26,10 @@ template <class... Parts>
 }
 
 void check(const MatmulProblem& problem) {
-  if (problem.experts_used < 0 || problem.experts_used > most_experts_used) {
-    refuse("a token may use up to ", most_experts_used, " experts, not ", problem.experts_used);
+  if (problem.experts_used < 0 || problem.experts_used > ops::most_experts_used) {
+    refuse("a token may use up to ", ops::most_experts_used, " experts, not ", problem.experts_used);
   }
-  if (const int64_t most = most_slots / std::max(problem.experts_used, 1);
+  if (const int64_t most = ops::most_product_slots / std::max(problem.experts_used, 1);
       problem.tokens < 0 || problem.tokens > most) {
     refuse("a product may have 0 to ", most, " tokens, not ", problem.tokens);
   }

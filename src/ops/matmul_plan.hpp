@@ -8,6 +8,10 @@
 
 namespace kiln::ops {
 
+/// What matmul() accepts.
+inline constexpr std::int64_t most_product_slots = 1 << 24;
+inline constexpr int most_experts_used = 256;
+
 /// The kinds of product that have a ladder each. There are few, so warming up covers them all.
 struct Bucket {
   /// The tokens that a block takes. The last is as many as the one before, on twice the rows.
