@@ -36,6 +36,9 @@ struct Product {
 
   bool plain;       // y_in_pairs, and no bias or residual
   bool y_in_pairs;  // y may be written as float2
+
+  // False if the slot's expert is a number out of range.
+  [[nodiscard]] KILN_INLINE bool has_matrix(int slot) const { return !experts || u32(experts[slot]) < u32(matrices); }
 };
 
 // How the few-token kernel divides a product. The grid is (splits of k, groups of tiles, slots with experts), and a

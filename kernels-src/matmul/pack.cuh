@@ -94,7 +94,7 @@ __global__ void __launch_bounds__(kMostPackThreads, 2) pack_activations(const Pr
     }
   }
   for (int slot = first_slot + threadIdx.x; slot < first_slot + p.slots_per_x; slot += blockDim.x) {
-    const bool known = !p.experts || u32(p.experts[slot]) < u32(p.matrices);
+    const bool known = p.has_matrix(slot);
     packed.units[blockIdx.y * packed.positions + position_of(slot)] = known ? range.unit : as_float(0x7fffffff);
     if (p.experts) packed.slot_at_position[position_of(slot)] = slot;
   }

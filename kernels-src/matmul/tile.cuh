@@ -39,16 +39,11 @@ struct Expert {
   KILN_INLINE Expert(const Product& p, int slot) {
     if (!p.experts) return;
     wait_for_previous_kernel();
-    if (is_known(p, slot)) matrix = p.experts[slot];
+    if (p.has_matrix(slot)) matrix = p.experts[slot];
   }
 
   // NaN for a number out of range. It looks again, which spares a register in between.
-  static KILN_INLINE float unit(const Product& p, int slot) { return is_known(p, slot) ? 1 : as_float(0x7fffffff); }
-
- private:
-  static KILN_INLINE bool is_known(const Product& p, int slot) {
-    return !p.experts || u32(p.experts[slot]) < u32(p.matrices);
-  }
+  static KILN_INLINE float unit(const Product& p, int slot) { return p.has_matrix(slot) ? 1 : as_float(0x7fffffff); }
 };
 
 // From global memory. A lane past the last row or piece repeats it: its sums are dropped, or its x is zero.
