@@ -1,9 +1,9 @@
 // Times the choices that the matmul planner makes among, beside its own, which is marked with a star.
 //
-//   bench_tune_matmul vector|stream|tiles|rungs FORMAT[,...] ROWSxCOLUMNS[,...] TOKENS[,...]
+//   bench_tune_matmul vector|stream|tiles|rungs|cublas FORMAT[,...] ROWSxCOLUMNS[,...] TOKENS[,...]
 //
 // vector and stream: how the kernels for one token and for a few divide a product. tiles: the many-token kernel's tiles
-// and splits. rungs: every rung that fits.
+// and splits. rungs: every rung that fits. cublas: that rung beside its two unavoidable parts.
 #include <algorithm>
 #include <cstdio>
 #include <future>
@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "jit/gate.hpp"
+#include "measure/cublas_bench.hpp"
 #include "measure/matmul_bench.hpp"
 #include "measure/random.hpp"
 #include "measure/timing.hpp"
@@ -132,6 +133,25 @@ class Sweep {
     }
   }
 
+  void cublas() {
+    const MatmulKernels kernels = load_best(Method::Family::library);
+    const double rung =
+        report(kernels.method().name(), [&](const Weights& weights) { kernels.run(weights, product_); });
+
+    const WeightsShape& shape = problem_.weights;
+    const auto& copies = bench_.copies();
+    const measure::Array<std::byte> decoded(gpu_, shape.rows * extent_.spans * kernels.method().token_bytes(format_));
+    gpu::Slice all{};
+    all.weights = decoded.data();
+    all.rows = static_cast<int>(shape.rows);
+    const double decode = measure::time_chain(gpu_, static_cast<int>(copies.size()), [&](int link) {
+      kernels.decode(describe(copies[link], product_), all, 0, gpu_.stream());
+    });
+    const double bare = measure::time_cublas(gpu_, shape.rows, shape.columns, problem_.tokens).value();
+    std::printf("  %.2f times the sum of decoding, %.2f us, and cuBLAS with f16 in and out, %.2f us\n",
+                rung / (decode + bare), decode, bare);
+  }
+
  private:
   [[nodiscard]] std::vector<Method> runnable(const Bucket& bucket) const {
     std::vector<Method> methods = methods_for(bucket, profile_);
@@ -228,11 +248,15 @@ int number(std::string_view text) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const std::map<std::string_view, void (Sweep::*)()> modes{
-      {"vector", &Sweep::vector}, {"stream", &Sweep::stream}, {"tiles", &Sweep::tiles}, {"rungs", &Sweep::rungs}};
+  const std::map<std::string_view, void (Sweep::*)()> modes{{"vector", &Sweep::vector},
+                                                            {"stream", &Sweep::stream},
+                                                            {"tiles", &Sweep::tiles},
+                                                            {"rungs", &Sweep::rungs},
+                                                            {"cublas", &Sweep::cublas}};
   if (argc != 5 || !modes.contains(argv[1])) {
-    std::fputs("usage: bench_tune_matmul vector|stream|tiles|rungs FORMAT[,...] ROWSxCOLUMNS[,...] TOKENS[,...]\n",
-               stderr);
+    std::fputs(
+        "usage: bench_tune_matmul vector|stream|tiles|rungs|cublas FORMAT[,...] ROWSxCOLUMNS[,...] TOKENS[,...]\n",
+        stderr);
     return 2;
   }
   const Runtime runtime;

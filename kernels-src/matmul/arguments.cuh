@@ -106,12 +106,16 @@ struct Schedule {
 
 // The library's product, on a slice of the rows.
 struct Slice {
-  static constexpr int kWarpSlots = 32;
+  static constexpr int kWarpSlots = kWarpSize;
+
+  // The unit of most tokens, by which the sums have been multiplied.
+  static KILN_INLINE constexpr float usual_unit(bool in_halves) { return in_halves ? 0x1p-6F : 1; }
 
   void* weights;   // [row][padded column]
   float* sums[2];  // [slot][row of the slice]
   int sums_stride;
   int first_row, rows;
+  bool in_place;  // the sums lie in y, and are the results of the usual tokens
 };
 
 }  // namespace kiln::gpu

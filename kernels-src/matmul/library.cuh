@@ -13,6 +13,13 @@ struct PlainImage {
 
   static KILN_INLINE int quad_at(int place) { return place; }
 
+  // Tokens of a usual size share one unit, which cuBLAS can apply. They keep more of their small values than in plain
+  // f16.
+  static KILN_INLINE u32 scaled_for(u32 peak) {
+    const bool usual = peak >= as_bits(0x1p-3F) && peak < as_bits(0x1p9F);
+    return usual ? as_bits(Slice::usual_unit(InHalves) * (1 << kTop)) : peak;
+  }
+
   // In quads, from the start of a row.
   static KILN_INLINE int place(int span, int quarter, int quad) {
     return span * Piece + quad / 2 * 8 + quarter * 2 + quad % 2;
@@ -30,12 +37,6 @@ struct PlainImage {
       }
     }
   }
-};
-
-template <class F, bool InHalves>
-struct LibraryMath {
-  using Format = F;
-  static constexpr bool kInHalves = InHalves;
 };
 
 // One warp a strip of the matrix (0) or its gate (1). The grid is (strips / warps, spans).
@@ -73,7 +74,7 @@ __global__ void expand_weights(const Product p, const Slice slice, int which) {
 }
 
 // One warp for a tile of the slice and 32 slots. The grid is (tiles / warps, slots / 32).
-template <class F, bool InHalves>
+template <bool InHalves>
 __global__ void finish_slice(const Product p, const Packed packed, const Slice slice) {
   constexpr int kColumns = Slice::kWarpSlots / 8;
   const int tile_rows = p.gated ? 8 : 16, tile = blockIdx.x * blockDim.y + threadIdx.y,
@@ -81,6 +82,8 @@ __global__ void finish_slice(const Product p, const Packed packed, const Slice s
   allow_next_kernel();
   wait_for_previous_kernel();
   if (tile * tile_rows >= slice.rows) return;
+  const auto unit_of = [&](int slot) { return packed.units[min(slot, p.slots - 1)] / Slice::usual_unit(InHalves); };
+  if (slice.in_place && __all_sync(kAllLanes, unit_of(first + lane_index()) == 1)) return;
 
   float sums[1][kColumns][4];
   KILN_UNROLL
@@ -89,9 +92,7 @@ __global__ void finish_slice(const Product p, const Packed packed, const Slice s
     sums[0][i / 4][i % 4] =
         slot < p.slots && row < slice.rows ? slice.sums[half][i64{slot} * slice.sums_stride + row] : 0;
   }
-  const Gains<LibraryMath<F, InHalves>> gains(p, 0);
-  apply_units(sums, gains.of_sums,
-              [&](int n, int token) { return packed.units[min(first + 8 * n + token, p.slots - 1)]; });
+  apply_units(sums, {1, 1}, [&](int n, int token) { return unit_of(first + 8 * n + token); });
   write_results(sums, p, 0, slice.first_row / tile_rows + tile, p.slots - first,
                 [&](int token) { return first + token; });
 }

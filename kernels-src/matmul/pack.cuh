@@ -11,6 +11,7 @@ namespace kiln::gpu {
 template <class E>
 struct PieceImage : E {
   static KILN_INLINE int quad_at(int place) { return place; }
+  static KILN_INLINE u32 scaled_for(u32 peak) { return peak; }
   static KILN_INLINE void store(const Packed& packed, int position, int span, int /*spans*/, int quad, const Item& item,
                                 bool valid) {
     E::put({packed.image + E::offset(span, position, packed.positions), valid, position}, quad, item);
@@ -24,6 +25,7 @@ struct SwizzledImage {
   static constexpr int kPiece = Piece, kTop = 14;
 
   static KILN_INLINE int quad_at(int place) { return WarpgroupLayout::quad_at(place, Piece); }
+  static KILN_INLINE u32 scaled_for(u32 peak) { return peak; }
 
   static KILN_INLINE void store(const Packed& packed, int position, int span, int /*spans*/, int quad, const Item& item,
                                 bool valid) {
@@ -77,7 +79,7 @@ __global__ void __launch_bounds__(kMostPackThreads, 2) pack_activations(const Pr
     KILN_UNROLL
     for (const Item& item : items) peak = max(peak, item.peak());
   }
-  const Range<Image::kTop> range(block_max(peak));
+  const Range<Image::kTop> range(Image::scaled_for(block_max(peak)));
 
   const int first_slot = blockIdx.x * p.slots_per_x;
   const auto position_of = [&](int slot) { return p.experts ? packed.position_of_slot[slot] : slot; };

@@ -139,14 +139,13 @@ const Path& Blas::file() const { return state_->file; }
 
 void Blas::gemm(const Gemm& product) const {
   const auto stride = [](std::int64_t given, std::int64_t dense) { return narrow(given != 0 ? given : dense); };
-  const float alpha = 1;
   const int input = type_of(product.input);
   const ContextScope scope(*state_->gpu);
   const std::scoped_lock lock(state_->mutex);
   // cuBLAS counts in columns, so what it computes is the transpose: y' = w x'.
   state_->call<GemmEx>("cublasGemmEx", state_->handle_for(scope.context(), product.stream), kTransposed, kPlain,
-                       narrow(product.rows), narrow(product.tokens), narrow(product.columns), &alpha, product.w, input,
-                       stride(product.w_stride, product.columns), product.x, input,
+                       narrow(product.rows), narrow(product.tokens), narrow(product.columns), &product.alpha, product.w,
+                       input, stride(product.w_stride, product.columns), product.x, input,
                        stride(product.x_stride, product.columns), &product.beta, product.y, type_of(product.output),
                        stride(product.y_stride, product.rows), kComputeF32, kDefaultAlgorithm);
 }

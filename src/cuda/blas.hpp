@@ -9,7 +9,7 @@
 
 namespace kiln::cuda {
 
-/// y[token][row] = x[token] . w[row] + beta * y[token][row], summed in f32. Strides count elements.
+/// y[token][row] = alpha * x[token] . w[row] + beta * y[token][row], summed in f32. Strides count elements.
 struct Gemm {
   enum class Type { f16, f32 };
 
@@ -24,6 +24,7 @@ struct Gemm {
   std::int64_t x_stride = 0;  ///< default: columns
   Type input = Type::f16;     ///< of w and x; Kepler has only f32
   Type output = Type::f32;
+  float alpha = 1;
   float beta = 0;
   CUstream stream = nullptr;
 };

@@ -112,7 +112,7 @@ void MatmulKernels::run(const Weights& weights, const Matmul& product) const {
       launch(part, stream_plans_->get(extent, [&] { return plan_stream(method_, format_, extent, engine_.profile()); }),
              product.stream);
     } else if (method_.family == Family::library) {
-      launch_library(part, product.stream);
+      launch_library(part, weights, product.gate, product.stream);
     } else if (method_.family == Family::plain) {
       const Dim3 grid(ceil_div(extent.tiles, method_.shape.warps), part.slots);
       kernels_[0].launch({.grid = grid, .block = Dim3(gpu::kWarpSize, method_.shape.warps), .stream = product.stream},

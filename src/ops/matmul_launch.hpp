@@ -31,11 +31,14 @@ class MatmulKernels {
   void launch(const gpu::Product& product, const VectorPlan& plan, Stream stream) const;
   void launch(const gpu::Product& product, const TilePlan& plan, Stream stream) const;
 
+  /// The cuBLAS rung's first step, on the matrix (0) or its gate (1).
+  void decode(const gpu::Product& product, const gpu::Slice& slice, int which, Stream stream) const;
+
  private:
   [[nodiscard]] std::int64_t most_tokens(const Weights& weights, const Matmul& product) const;
   void launch(const gpu::VectorProducts& products, const VectorPlan& plan, Stream stream) const;
   void pack(const gpu::Product& product, const gpu::Packed& packed, int threads, Stream stream) const;
-  void launch_library(const gpu::Product& product, Stream stream) const;
+  void launch_library(const gpu::Product& product, const Weights& weights, const Weights* gate, Stream stream) const;
 
   jit::Engine& engine_;
   Method method_;

@@ -179,9 +179,8 @@ jit::Rung rung_of(const Method& method, const FormatInfo& format, bool experts) 
 
   rung.kernels.push_back(pack_kernel(method, format));
   if (library) {
-    rung.kernels.push_back(
-        builtin_kernel(cat("finish.", format.name), {format.header, "matmul/library.cuh"},
-                       cat("finish_slice<", format.type, method.in_halves() ? ", true>" : ", false>")));
+    rung.kernels.push_back(builtin_kernel("finish_slice", {"matmul/library.cuh"},
+                                          cat("finish_slice<", method.in_halves() ? "true>" : "false>")));
   } else if (experts) {
     rung.kernels.push_back(builtin_kernel("route", {"matmul/route.cuh"}, "route_slots"));
     rung.kernels.back().shared_bytes = sizeof(gpu::RouteLayout);

@@ -48,6 +48,7 @@ void set_gains(Weights::State& state, std::span<const float> peaks, Stream strea
     gains[matrix] = gain.value;
     state.too_wide_for_f16 |= gain.too_wide;
   }
+  state.first_gain = gains.front();
   const cuda::Driver& driver = state.engine->driver();
   driver.copy_to_device_async(state.gain_memory.address(), gains.data(), state.gain_memory.size(), stream);
   driver.stream_synchronize(stream);

@@ -20,6 +20,7 @@ struct Weights::State {
   std::byte* data = nullptr;  ///< the repacked matrices (quant/strips.cuh)
   cuda::Memory memory{};      ///< what `data` points to, unless that is the caller's
   cuda::Memory gain_memory{};
+  float first_gain = 1;  ///< of the first matrix, for the host
   bool too_wide_for_f16 = false;
 
   [[nodiscard]] const gpu::u8* strips() const { return reinterpret_cast<const gpu::u8*>(data); }

@@ -64,8 +64,24 @@ TEST_P(MatmulRungs, KeepHugeAndTinyActivationsInRange) {
                                }}});
 }
 
+TEST_P(MatmulRungs, ScaleEachTokenByItself) {
+  const auto each_twice_the_last = [](std::vector<float>& x) {
+    for (std::size_t i = 0; i < x.size(); ++i) x[i] = std::ldexp(x[i], static_cast<int>(i / 512) - 35);
+  };
+  expect_right_on_every_rung({{.shape = shape(64, 512), .tokens = 70, .change_x = each_twice_the_last}});
+}
+
 INSTANTIATE_TEST_SUITE_P(Formats, MatmulRungs, testing::ValuesIn(formats().begin(), formats().end()),
                          [](const auto& test) { return std::string(name(test.param)); });
+
+TEST_F(MatmulOnGpu, TheCublasRungTakesALargeMatrixInSlices) {
+  for (const ops::Method& method : runnable_methods(Format::q4_k, gpu_->device().profile())) {
+    if (method.family != Family::library) continue;
+    for (const bool bias : {false, true}) {
+      EXPECT_TRUE(is_right({.shape = {Format::q4_k, 16404, 4096}, .tokens = 2, .bias = bias}, method));
+    }
+  }
+}
 
 TEST_F(MatmulOnGpu, SumsPastTheRangeOfF16OnEveryRung) {
   const auto ones = [](std::vector<std::byte>& bytes) {
