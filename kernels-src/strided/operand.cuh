@@ -64,12 +64,12 @@ struct Operand {
   Term terms[kMaxTerms];
 
   [[nodiscard]] KILN_INLINE i64 offset(u32 number) const {
-    i64 bytes = number * stride;
+    u64 bytes = number * static_cast<u64>(stride);  // the terms may wrap around before they cancel
 #ifdef __CUDACC__
 #pragma unroll 1
 #endif
-    for (int i = 0; i < term_count; i++) bytes += terms[i].divisor.divide(number) * terms[i].jump;
-    return bytes;
+    for (int i = 0; i < term_count; i++) bytes += terms[i].divisor.divide(number) * static_cast<u64>(terms[i].jump);
+    return static_cast<i64>(bytes);
   }
   [[nodiscard]] KILN_INLINE Row row(u32 number, int length) const {
     return {data + offset(number), step, data != nullptr ? length : 0, element, wide};
