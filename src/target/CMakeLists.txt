@@ -1,1 +1,1 @@
-kiln_module(target)
+kiln_module(target USES kiln_platform)

@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# check.sh SOURCE: no folder includes a header of one that it may not use. The linker cannot see inline code.
+set -euo pipefail
+cd "$1"
+
+declare -A may_use=(
+  [src/platform]=""
+  [cache]="platform"
+  [src/cuda]="platform"
+  [src/target]="platform"
+  [src/gguf]="platform"
+  [src/jit]="platform cache cuda target"
+  [src/ops]="platform cuda target jit"
+  [src/api]="platform cuda target jit ops"
+  [src/ggml]="platform cache cuda jit ops"
+  [src/measure]="platform cuda jit ops"
+  [src/cli]="platform cache target gguf jit ops api measure"
+  [include]=""
+  [kernels-src]=""
+)
+
+status=0
+for folder in src/* cache include kernels-src; do
+  for other in src/* cache; do
+    [[ $other == "$folder" || " ${may_use[$folder]} " == *" ${other##*/} "* ]] && continue
+    # The measuring kernels have a folder of that name too.
+    [[ $folder == kernels-src && $other == src/measure ]] && continue
+    if grep -rn "#include \"${other##*/}/" "$folder"; then
+      echo "$folder may not use $other" >&2
+      status=1
+    fi
+  done
+done
+exit $status
