@@ -10,18 +10,9 @@ namespace kiln::cache {
 namespace {
 
 namespace fs = std::filesystem;
+using platform::anchored;
 
 constexpr std::string_view shipped_name = "kiln-cache";
-
-// Absolute, since the host may change its working folder. No shell expands the "~" of a Dockerfile or a unit file.
-fs::path anchored(fs::path path) {
-  if (const auto home = platform::environment("HOME"); home && path.native().starts_with("~/")) {
-    path = *home + path.native().substr(1);
-  }
-  std::error_code error;
-  fs::path absolute = fs::absolute(path, error);
-  return error ? path : absolute;
-}
 
 std::optional<fs::path> writable_folder(const Options& options) {
   if (options.cache_dir && !options.cache_dir->empty()) return anchored(*options.cache_dir);
@@ -64,12 +55,10 @@ std::uint64_t size_limit(const Options& options, const Warn& warn) {
 
 bool is_shared(const Options& options, const Warn& warn) {
   if (options.cache_shared) return *options.cache_shared;
-  const std::string value = text::lower(platform::environment("KILN_CACHE_SHARED").value_or("0"));
-  if (value == "1" || value == "true" || value == "yes" || value == "on") return true;
-  if (value != "0" && value != "false" && value != "no" && value != "off") {
-    warn(text::cat("KILN_CACHE_SHARED is '", value, "', which is neither 1 nor 0; the cache stays private"));
-  }
-  return false;
+  const std::string value = platform::environment("KILN_CACHE_SHARED").value_or("0");
+  const auto shared = text::parse_switch(value);
+  if (!shared) warn(text::cat("KILN_CACHE_SHARED is '", value, "', which is neither 1 nor 0; the cache stays private"));
+  return shared.value_or(false);
 }
 
 }  // namespace

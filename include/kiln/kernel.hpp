@@ -68,7 +68,6 @@ struct Launch {
 class KILN_API Kernel {
  public:
   struct State;
-  explicit Kernel(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
   [[nodiscard]] const Plan& plan() const;
   [[nodiscard]] const std::string& key() const;
@@ -88,6 +87,7 @@ class KILN_API Kernel {
 
  private:
   friend struct State;
+  explicit Kernel(std::shared_ptr<State> state) : state_(std::move(state)) {}
   std::shared_ptr<State> state_;
 };
 

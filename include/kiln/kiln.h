@@ -17,6 +17,9 @@
 extern "C" {
 #endif
 
+/// Of the library that was loaded, such as "0.1.0".
+KILN_API const char* kiln_version(void);
+
 // Errors: kiln/error.hpp
 
 typedef int32_t kiln_status;
@@ -67,6 +70,7 @@ typedef struct kiln_options {
   int32_t log_level;                                            ///< KILN_LOG_...
   void (*log)(void* context, int32_t level, const char* text);  ///< must not call kiln
   void* log_context;
+  uint64_t reserved[8];  ///< for later options; leave them 0
 } kiln_options;
 
 typedef struct kiln_profile {
@@ -74,7 +78,7 @@ typedef struct kiln_profile {
   int32_t capability;  ///< 10 * major + minor
   int32_t smpbo;
   int32_t multiprocessors;
-  bool tensor_cores;
+  bool no_tensor_cores;
   int32_t driver_version;
 } kiln_profile;
 
@@ -251,8 +255,8 @@ typedef struct kiln_attention_args {
   int32_t head_size;
   int32_t value_size;
   int32_t sequences;
-  kiln_type key_format;    ///< default: KILN_F16
-  kiln_type value_format;  ///< default: key_format
+  kiln_type key_format;  ///< this and the next have no default, since 0 is KILN_F32
+  kiln_type value_format;
   float* y;
   const float* q;
   const void* k;
@@ -401,6 +405,8 @@ typedef struct kiln_warm_request {
   size_t kv_format_count;
   const int32_t* head_sizes;
   size_t head_size_count;
+  const kiln_type* views;
+  size_t view_count;
   const kiln_candidates* kernels;
   size_t kernel_count;
   const char* const* records;
@@ -411,6 +417,7 @@ typedef struct kiln_warm_request {
   /// Called from the workers, one call at a time.
   void (*progress)(void* context, size_t done, size_t total, const char* kernel);
   void* progress_context;
+  uint64_t reserved[8];  ///< for later options; leave them 0
 } kiln_warm_request;
 
 /// Its pointers last as long as the warm-up.

@@ -33,7 +33,7 @@ KILN_API Feature parse_feature(std::string_view text);
 struct Profile {
   std::string name{};        ///< for messages
   int capability = 0;        ///< 10 * major + minor
-  int smpbo = 0;             ///< opt-in shared memory a block, in bytes
+  int smpbo = 0;             ///< opt-in shared memory a block, in bytes; Runtime::target takes 0 for the usual
   int multiprocessors = 0;   ///< 0 when only the architecture is known
   bool tensor_cores = true;  ///< false before Volta, and on GTX 16xx, MX450 and MX550
   int driver_version = 0;    ///< as cuDriverGetVersion gives it; 0 when any will do

@@ -24,6 +24,7 @@ struct WarmRequest {
   std::vector<WeightsShape> weights{};  ///< at every token count; no rows and columns: any shape of the format
   std::vector<Format> kv_formats{};     ///< attention and the rest of a layer, for these KV caches
   std::vector<int> head_sizes{};        ///< of that attention; default: all
+  std::vector<Format> views{};          ///< products of tensors of these formats; a vision encoder's are f32
   std::vector<std::vector<Candidate>> kernels{};  ///< your own, each as given to Device::kernel
   std::vector<std::filesystem::path> records{};   ///< files that KILN_RECORD wrote
   bool general = false;  ///< every general built-in kernel; implied when nothing above is named
@@ -44,7 +45,7 @@ struct WarmResult {
   std::size_t bytes = 0;  ///< of the code, compiled or cached
   int lowest_driver = 0;  ///< the first driver release that loads all of it, such as 525
   std::vector<Skipped> skipped{};
-  std::vector<std::string> missing{};  ///< with `check`
+  std::vector<std::string> missing{};  ///< what is not cached: with `check`, or because the cache did not keep it
 };
 
 /// Fills the cache in the background. A kernel that the program asks for meanwhile goes first.

@@ -1,5 +1,6 @@
 kiln_module(api USES kiln_ops)
 target_compile_options(kiln_api PRIVATE ${KILN_COLD_CODE})
+set_source_files_properties(c_runtime.cpp PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
 
 # The same code as the shared library, with its internals in reach: for the program, the tests and the benchmarks.
 add_library(kiln_static INTERFACE)

@@ -45,7 +45,9 @@ kiln::Attention attention_of(const kiln_attention_args& in) {
                                 .heads = in.heads,
                                 .kv_heads = in.kv_heads,
                                 .head_size = in.head_size,
-                                .value_size = in.value_size},
+                                .value_size = in.value_size,
+                                .key_format = static_cast<Format>(in.key_format),
+                                .value_format = static_cast<Format>(in.value_format)},
                       .y = in.y,
                       .q = in.q,
                       .k = in.k,
@@ -62,8 +64,6 @@ kiln::Attention attention_of(const kiln_attention_args& in) {
                       .alibi_max_bias = in.alibi_max_bias,
                       .sinks = in.sinks};
   set_if_given(out.shape.sequences, in.sequences);
-  set_if_given(out.shape.key_format, static_cast<Format>(in.key_format));
-  set_if_given(out.shape.value_format, static_cast<Format>(in.value_format));
   set_if_given(out.mask.heads, in.mask_heads);
   set_if_given(out.mask.sequences, in.mask_sequences);
   set_if_given(out.scale, in.scale);

@@ -49,6 +49,12 @@ struct kiln_warmup {
 
 namespace {
 
+void require_unused(std::span<const std::uint64_t> reserved) {
+  if (std::ranges::count(reserved, 0U) == std::ssize(reserved)) return;
+  throw kiln::Error(kiln::ErrorCode::invalid_argument,
+                    "`reserved` is not 0: start the struct as all zeros, or load the kiln whose header you have");
+}
+
 std::optional<bool> switch_of(std::int32_t value, const char* field) {
   require_constant(value, 0, KILN_OFF, field);
   return value == 0 ? std::nullopt : std::optional(value == KILN_ON);
@@ -57,6 +63,7 @@ std::optional<bool> switch_of(std::int32_t value, const char* field) {
 kiln::Options options_of(const kiln_options& in) {
   static_assert(KILN_PRECISION_F16 + static_cast<int>(kiln::Precision::fp4) == KILN_PRECISION_FP4);
   static_assert(KILN_LOG_ERROR + static_cast<int>(kiln::LogLevel::debug) == KILN_LOG_DEBUG);
+  require_unused(in.reserved);
   require_constant(in.precision, 0, KILN_PRECISION_FP4, "precision");
   require_constant(in.log_level, 0, KILN_LOG_DEBUG, "log_level");
 
@@ -84,10 +91,12 @@ kiln::Options options_of(const kiln_options& in) {
 }
 
 kiln::WarmRequest request_of(const kiln_warm_request& in) {
+  require_unused(in.reserved);
   const auto format = [](kiln_type type) { return static_cast<kiln::Format>(type); };
   kiln::WarmRequest request{.devices = converted(in.devices, in.device_count, "devices", device_of),
                             .weights = converted(in.weights, in.weights_count, "weights", shape_of),
                             .kv_formats = converted(in.kv_formats, in.kv_format_count, "kv_formats", format),
+                            .views = converted(in.views, in.view_count, "views", format),
                             .kernels = converted(in.kernels, in.kernel_count, "kernels", candidates_of),
                             .records = paths_of(in.records, in.record_count, "records"),
                             .general = in.general,
@@ -109,6 +118,8 @@ kiln::Dim3 size_of(std::span<const std::uint32_t, 3> size) {
 const kiln::Runtime& runtime_of(const kiln_runtime* handle) { return given(handle, "runtime").runtime; }
 
 }  // namespace
+
+const char* kiln_version(void) { return KILN_VERSION; }
 
 kiln_status kiln_runtime_create(const kiln_options* options, kiln_runtime** runtime) {
   return create(runtime, [&] {
@@ -132,9 +143,9 @@ kiln_status kiln_runtime_target(const kiln_runtime* runtime, const char* name, k
 
 kiln_status kiln_runtime_profile(const kiln_runtime* runtime, const kiln_profile* profile, kiln_device** device) {
   return create(device, [&] {
-    const auto& [name, capability, smpbo, multiprocessors, tensor_cores, driver] = given(profile, "profile");
+    const auto& [name, capability, smpbo, multiprocessors, no_tensor_cores, driver] = given(profile, "profile");
     return new kiln_device{runtime_of(runtime).target(
-        kiln::Profile{name != nullptr ? name : "", capability, smpbo, multiprocessors, tensor_cores, driver})};
+        kiln::Profile{name != nullptr ? name : "", capability, smpbo, multiprocessors, !no_tensor_cores, driver})};
   });
 }
 
@@ -143,7 +154,7 @@ void kiln_device_destroy(kiln_device* device) { delete device; }
 kiln_status kiln_device_profile(const kiln_device* device, kiln_profile* profile) {
   return guarded([&] {
     const auto& [name, capability, smpbo, multiprocessors, tensor_cores, driver] = device_of(device).profile();
-    given(profile, "profile") = {name.c_str(), capability, smpbo, multiprocessors, tensor_cores, driver};
+    given(profile, "profile") = {name.c_str(), capability, smpbo, multiprocessors, !tensor_cores, driver};
   });
 }
 

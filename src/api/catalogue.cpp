@@ -7,6 +7,7 @@
 #include "ops/attention_plan.hpp"
 #include "ops/catalogue.hpp"
 #include "ops/layer_kernels.hpp"
+#include "ops/matmul_method.hpp"
 #include "platform/text.hpp"
 
 namespace kiln::api {
@@ -25,7 +26,8 @@ std::vector<Ladder> ladders_of(const Problem& problem, const Profile& profile) {
   const auto format = [&](const std::string& name) { return static_cast<Format>(value(name)); };
 
   if (problem.operation == "matmul") {
-    return ops::matmul_ladders(profile, {format("format"), value("rows"), value("columns"), value("matrices")});
+    return ops::matmul_ladders(profile, {format("format"), value("rows"), value("columns"), value("matrices")},
+                               problem.values.contains("too_wide"));
   }
   if (problem.operation == "attention") {
     return ops::attention_ladders(profile, format("kv_format"), format("value_format"),
@@ -38,10 +40,8 @@ std::vector<Ladder> ladders_of(const Problem& problem, const Profile& profile) {
 }
 
 void add_weights(std::vector<Problem>& problems, const WeightsShape& shape) {
-  const int format = static_cast<int>(shape.format);
-  problems.push_back(
-      {"matmul", {{"format", format}, {"rows", shape.rows}, {"columns", shape.columns}, {"matrices", shape.matrices}}});
-  problems.push_back({"weight_rows", {{"format", format}}});
+  problems.push_back(ops::recorded_problem(shape));
+  problems.push_back({"weight_rows", {{"format", static_cast<int>(shape.format)}}});
 }
 
 /// Attention on these KV caches, and the rest of a layer.
@@ -70,10 +70,11 @@ void add_mixed_caches(std::vector<Problem>& problems, std::span<const Format> kv
 std::vector<Problem> problems_of(const WarmRequest& request) {
   std::vector<Problem> problems;
   for (const WeightsShape& shape : request.weights) add_weights(problems, shape);
+  for (const Format format : request.views) problems.push_back(ops::view_problem(format));
   add_layers(problems, request.kv_formats, request.head_sizes);
   add_mixed_caches(problems, request.kv_formats, request.head_sizes);
-  const bool names_nothing =
-      request.weights.empty() && request.kv_formats.empty() && request.kernels.empty() && request.records.empty();
+  const bool names_nothing = request.weights.empty() && request.views.empty() && request.kv_formats.empty() &&
+                             request.kernels.empty() && request.records.empty();
   if (request.general || names_nothing) {
     for (const Format format : formats()) {
       add_weights(problems, {.format = format});

@@ -4,7 +4,6 @@ find_package(nlohmann_json REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(kiln_cli ${sources})
 set_target_properties(kiln_cli PROPERTIES OUTPUT_NAME kiln)
-target_compile_definitions(kiln_cli PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(kiln_cli PRIVATE kiln_static kiln_measure kiln_gguf kiln_bundle CLI11::CLI11
                                        nlohmann_json::nlohmann_json)
 target_compile_options(kiln_cli PRIVATE ${KILN_COLD_CODE})

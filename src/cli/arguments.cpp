@@ -1,4 +1,5 @@
 #include "cli/arguments.hpp"
+#include "kiln/kiln.h"
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -54,7 +55,7 @@ std::pair<const Command*, std::string> find_named(const CLI::App& app, const Com
 
 const Command* parse_arguments(const Command& program, int argc, const char* const* argv) {
   CLI::App app(program.help, program.name);
-  app.set_version_flag("--version", text::cat(program.name, ' ', KILN_VERSION));
+  app.set_version_flag("--version", text::cat(program.name, ' ', kiln_version()));
   declare(app, program);
 
   std::string problem;

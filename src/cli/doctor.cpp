@@ -3,8 +3,10 @@
 #include "cli/command.hpp"
 #include "cli/profile_file.hpp"
 #include "kiln/diagnosis.hpp"
+#include "kiln/kiln.h"
 #include "platform/file.hpp"
 #include "platform/process.hpp"
+#include "target/gpus.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -20,7 +22,7 @@ Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text
 
 Json report_driver(const Diagnosis& diagnosis, const Console& console) {
   const int version = diagnosis.driver_version;
-  const auto cuda = version == 0 ? "" : text::cat(version / 1000, '.', version % 1000 / 10);
+  const auto cuda = version == 0 ? "" : target::version_name(version);
   if (version != 0) row(console, "driver", "runs CUDA ", cuda);
   if (!diagnosis.driver_problem.empty()) row(console, version == 0 ? "driver" : "", diagnosis.driver_problem);
   return Json::Object{{"version", version}, {"cuda", or_null(cuda)}, {"problem", or_null(diagnosis.driver_problem)}};
@@ -96,7 +98,7 @@ Json report_variables(const Console& console) {
 }
 
 Outcome doctor(const Console& console) {
-  row(console, "kiln", KILN_VERSION);
+  row(console, "kiln", kiln_version());
   const Json variables = report_variables(console);
   const Diagnosis diagnosis = diagnose(Runtime());
   const Json driver = report_driver(diagnosis, console);
@@ -108,7 +110,7 @@ Outcome doctor(const Console& console) {
   for (const auto& library : diagnosis.cublas) row(console, "cuBLAS", library);
   if (diagnosis.cublas.empty()) row(console, "cuBLAS", "not found; kiln works without it");
 
-  return {Json::Object{{"version", KILN_VERSION},
+  return {Json::Object{{"version", kiln_version()},
                        {"driver", driver},
                        {"gpus", gpus},
                        {"compilers", compilers},

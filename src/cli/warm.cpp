@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <memory>
+#include <set>
 
 #include "api/catalogue.hpp"
 #include "cache/config.hpp"
@@ -10,7 +11,6 @@
 #include "cli/targets.hpp"
 #include "cli/values.hpp"
 #include "measure/kernels.hpp"
-#include "ops/layer_kernels.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -44,27 +44,23 @@ std::vector<int> head_sizes(const gguf::Model& model, std::string_view stack) {
   return sizes;
 }
 
-/// What the models need beyond a WarmRequest, and what they lack.
-struct ModelExtras {
-  bool encoder = false;
-  std::vector<std::string> skipped_types;
-};
-
-void add_model(WarmRequest& request, ModelExtras& extras, const std::string& file) {
+/// Returns the types in it that kiln has no kernels for.
+std::vector<std::string> add_model(WarmRequest& request, const std::string& file) {
   const gguf::Model model(file);
   const ModelWeights weights = find_weights(model, file);
   for (const auto& tensor : weights.distinct) request.weights.push_back(tensor.shape);
   for (const char* stack : {"", "vision.", "audio."}) {
     for (const int size : head_sizes(model, stack)) {
       request.head_sizes.push_back(size);
-      extras.encoder |= *stack != '\0';
+      // An encoder multiplies activations by each other.
+      if (*stack != '\0') request.views.push_back(Format::f32);
     }
   }
   if (!request.head_sizes.empty() && request.kv_formats.empty()) request.kv_formats.push_back(Format::f16);
-  extras.skipped_types.insert(extras.skipped_types.end(), weights.skipped_types.begin(), weights.skipped_types.end());
+  return {weights.skipped_types.begin(), weights.skipped_types.end()};
 }
 
-WarmResult run_warmup(WarmRequest request, bool encoder) {
+WarmResult run_warmup(WarmRequest request) {
   const ProgressBar bar;
   request.progress = [&](const WarmProgress& progress) { bar.show(progress.done, progress.total, progress.kernel); };
   // A record says exactly what is wanted. Any other warm-up also serves `kiln bench`.
@@ -72,8 +68,6 @@ WarmResult run_warmup(WarmRequest request, bool encoder) {
   return jit::warm(request, [&, named = api::catalogue_of(request)](const Profile& profile) {
     auto ladders = with_bench ? measure::ladders() : std::vector<jit::Ladder>();
     for (auto& ladder : named(profile)) ladders.push_back(std::move(ladder));
-    // An encoder multiplies activations by each other.
-    if (encoder) std::ranges::move(ops::view_ladders(Format::f32), std::back_inserter(ladders));
     return ladders;
   });
 }
@@ -96,17 +90,20 @@ Outcome warm(const Arguments& arguments, const Console& console) {
                       .jobs = arguments.jobs ? parse_count("--jobs", *arguments.jobs, 0, max_jobs) : 0,
                       .check = arguments.check};
   for (const Format format : parse_formats("--type", arguments.types)) request.weights.push_back({.format = format});
-  ModelExtras extras;
-  for (const auto& file : arguments.models) add_model(request, extras, file);
+  std::vector<std::string> skipped_types;
+  for (const auto& file : arguments.models)
+    std::ranges::move(add_model(request, file), std::back_inserter(skipped_types));
 
   Options options = arguments.runtime_options();
   if (arguments.shared) options.cache_shared = true;
   const Runtime runtime(options);
   request.devices = arguments.devices(runtime, Arguments::Default::every_gpu);
-  const WarmResult result = run_warmup(request, extras.encoder);
+  const WarmResult result = run_warmup(request);
   const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 
-  SkippedTargets skipped(request.devices.size(), arguments.strict);
+  std::set<int> architectures;
+  for (const Device& device : request.devices) architectures.insert(device.profile().capability);
+  SkippedTargets skipped(architectures.size(), arguments.strict);
   for (const auto& target : result.skipped) skipped.add(target);
   print_summary(result, arguments.check, seconds, console);
   Outcome outcome = skipped.outcome({{"compiled", result.compiled},
@@ -115,9 +112,13 @@ Outcome warm(const Arguments& arguments, const Console& console) {
                                      {"bytes", result.bytes},
                                      {"seconds", seconds},
                                      {"lowest_driver", result.lowest_driver},
-                                     {"skipped_types", extras.skipped_types}});
+                                     {"skipped_types", skipped_types}});
   if (!result.missing.empty()) {
-    complain(text::cat("the cache lacks ", count_of(result.missing.size(), "kernel"), "; run this without --check"));
+    complain(text::cat(
+        "the cache lacks ", count_of(result.missing.size(), "kernel"),
+        arguments.check
+            ? "; run this without --check"
+            : "; it needs a KILN_CACHE_DIR that can be written, and a KILN_CACHE_MAX_SIZE that holds them all"));
     outcome.status = Status::failed;
   }
   return outcome;

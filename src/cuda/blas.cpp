@@ -3,6 +3,8 @@
 #include <climits>
 #include <map>
 #include <mutex>
+#include <thread>
+#include <tuple>
 
 #include "cuda/search.hpp"
 #include "platform/text.hpp"
@@ -26,6 +28,8 @@ constexpr int kFullPrecisionReduction = 16;  // CUBLAS_MATH_DISALLOW_REDUCED_PRE
 using GemmEx = int(Handle, int, int, int, int, int, const void*, const void*, int, int, const void*, int, int,
                    const void*, void*, int, int, int, int);
 
+constexpr std::string_view kUnsuited = "not for this GPU and driver";
+
 /// The versions of cuBLAS, as 1000 * major + 10 * minor, that have kernels for a GPU.
 struct Versions {
   int first;
@@ -40,19 +44,33 @@ Versions versions_for(int capability) {
   return {capability == 110 ? 13000 : 12080, INT_MAX};
 }
 
-/// From the file's name, so that a library of the wrong generation is never loaded. 0 if the name does not say.
-int major_in_name(const Path& file) {
+/// From the file's name, so that a library of the wrong generation is never loaded. 0 stands for what it does not say.
+int version_in_name(const Path& file) {
   const std::string name = file.filename();
   const auto parts = text::split(name, '.');
-  return parts.size() > 2 ? text::parse_number<int>(parts[2]).value_or(0) : 0;
+  const auto number = [&](std::size_t i) {
+    return i < parts.size() ? text::parse_number<std::uint8_t>(parts[i]).value_or(0) : 0;
+  };
+  return 1000 * number(2) + 10 * number(3);
 }
 
-int version_of(const platform::Library& library) {
-  const auto property = library.function<int(int, int*)>("cublasGetProperty");
+/// 0 if it has no such function.
+int version_of(const platform::Library& library, const char* get_property) {
+  const auto property = library.function<int(int, int*)>(get_property);
   int major = 0;
   int minor = 0;
   if (property == nullptr || property(0, &major) != kSuccess || property(1, &minor) != kSuccess) return 0;
   return 1000 * major + 10 * minor;
+}
+
+/// Empty if nothing speaks against it.
+std::string problem_of(const platform::Library& library, const Versions& usable) {
+  if (!library) return library.error();
+  const int version = version_of(library, "cublasGetProperty");
+  if (version < usable.first || version > usable.last) return std::string(kUnsuited);
+  // The loader binds it to the first cuBLASLt of its major version that the process has loaded.
+  const int companion = version_of(library, "cublasLtGetProperty");
+  return companion == 0 || companion == version ? "" : "the cuBLASLt of another release is already loaded";
 }
 
 int type_of(Gemm::Type type) { return type == Gemm::Type::f16 ? kRealF16 : kRealF32; }
@@ -86,7 +104,8 @@ struct Blas::State {
   }
 
   Handle handle_for(CUcontext context, CUstream stream) {
-    Lane& lane = lanes[{context, stream}];
+    const std::thread::id owner = stream == CU_STREAM_PER_THREAD ? std::this_thread::get_id() : std::thread::id{};
+    Lane& lane = lanes[{context, stream, owner}];
     if (lane.workspace.size() > 0) return lane.handle;
     const RelaxedCapture relaxed(gpu->driver());
     if (lane.handle == nullptr) call<int(Handle*)>("cublasCreate_v2", &lane.handle);
@@ -98,11 +117,15 @@ struct Blas::State {
     return lane.handle;
   }
 
+  void destroy(const Lane& lane) const {
+    clean_up(*gpu, [&](const Driver&) { call<int(Handle)>("cublasDestroy_v2", lane.handle); });
+  }
+
   GpuPtr gpu;
   Path file;
   platform::Library library;
   std::mutex mutex;
-  std::map<std::pair<CUcontext, CUstream>, Lane> lanes;
+  std::map<std::tuple<CUcontext, CUstream, std::thread::id>, Lane> lanes;
 };
 
 Blas::Blas(GpuPtr gpu, const std::vector<Path>& libraries) {
@@ -110,18 +133,18 @@ Blas::Blas(GpuPtr gpu, const std::vector<Path>& libraries) {
   usable.last = std::min(usable.last, gpu->driver().version() / 1000 * 1000 + 990);
 
   std::multimap<int, Path, std::greater<>> newest_first;
-  for (const Path& file : libraries) newest_first.emplace(major_in_name(file), file);
+  for (const Path& file : libraries) newest_first.emplace(version_in_name(file), file);
   std::string passed_over;
-  for (const auto& [major, file] : newest_first) {
-    std::string problem = "not for this GPU and driver";
-    if (major == 0 || (major >= usable.first / 1000 && major <= usable.last / 1000)) {
+  for (const auto& [named, file] : newest_first) {
+    std::string problem(kUnsuited);
+    if (const int major = named / 1000; major == 0 || (major >= usable.first / 1000 && major <= usable.last / 1000)) {
       load_siblings(file, major == 0 ? "libcublasLt.so" : cat("libcublasLt.so.", major));
       platform::Library library(file);
-      if (const int version = version_of(library); version >= usable.first && version <= usable.last) {
+      problem = problem_of(library, usable);
+      if (problem.empty()) {
         state_ = std::make_unique<State>(std::move(gpu), file, std::move(library));
         return;
       }
-      if (!library) problem = library.error();
     }
     passed_over += cat(" (", file, ": ", problem, ")");
   }
@@ -130,9 +153,16 @@ Blas::Blas(GpuPtr gpu, const std::vector<Path>& libraries) {
 }
 
 Blas::~Blas() {
-  for (const auto& entry : state_->lanes) {
-    clean_up(*state_->gpu, [&](const Driver&) { state_->call<int(Handle)>("cublasDestroy_v2", entry.second.handle); });
-  }
+  for (const auto& entry : state_->lanes) state_->destroy(entry.second);
+}
+
+void Blas::release(CUstream stream) const {
+  const std::scoped_lock lock(state_->mutex);
+  std::erase_if(state_->lanes, [&](const auto& entry) {
+    const bool ends = std::get<CUstream>(entry.first) == stream;
+    if (ends) state_->destroy(entry.second);
+    return ends;
+  });
 }
 
 const Path& Blas::file() const { return state_->file; }
@@ -145,9 +175,9 @@ void Blas::gemm(const Gemm& product) const {
   // cuBLAS counts in columns, so what it computes is the transpose: y' = w x'.
   state_->call<GemmEx>("cublasGemmEx", state_->handle_for(scope.context(), product.stream), kTransposed, kPlain,
                        narrow(product.rows), narrow(product.tokens), narrow(product.columns), &product.alpha, product.w,
-                       input, stride(product.w_stride, product.columns), product.x, input,
-                       stride(product.x_stride, product.columns), &product.beta, product.y, type_of(product.output),
-                       stride(product.y_stride, product.rows), kComputeF32, kDefaultAlgorithm);
+                       input, narrow(product.columns), product.x, input, stride(product.x_stride, product.columns),
+                       &product.beta, product.y, type_of(product.output), stride(product.y_stride, product.rows),
+                       kComputeF32, kDefaultAlgorithm);
 }
 
 }  // namespace kiln::cuda

@@ -20,7 +20,6 @@ struct Gemm {
   std::int64_t columns = 0;
   std::int64_t tokens = 0;
   std::int64_t y_stride = 0;  ///< default: rows
-  std::int64_t w_stride = 0;  ///< default: columns
   std::int64_t x_stride = 0;  ///< default: columns
   Type input = Type::f16;     ///< of w and x; Kepler has only f32
   Type output = Type::f32;
@@ -38,6 +37,9 @@ class Blas {
 
   [[nodiscard]] const std::filesystem::path& file() const;
   void gemm(const Gemm& product) const;
+
+  /// Frees the workspace of a stream that is idle, and whose captured graphs will not run again.
+  void release(CUstream stream) const;
 
  private:
   struct State;

@@ -57,7 +57,6 @@ class Driver {
   KILN_CALL(device_get, cuDeviceGet);
   KILN_CALL(device_name, cuDeviceGetName);
   KILN_CALL(device_attribute, cuDeviceGetAttribute);
-  KILN_CALL(device_memory, cuDeviceTotalMem_v2);
   KILN_CALL(device_pci_bus_id, cuDeviceGetPCIBusId);
 
   KILN_CALL(primary_context_retain, cuDevicePrimaryCtxRetain);
@@ -76,17 +75,12 @@ class Driver {
   KILN_CALL(mem_info, cuMemGetInfo_v2);
   KILN_CALL(copy_to_device, cuMemcpyHtoD_v2);
   KILN_CALL(copy_to_host, cuMemcpyDtoH_v2);
-  KILN_CALL(copy_on_device, cuMemcpyDtoD_v2);
   KILN_CALL(copy_to_device_async, cuMemcpyHtoDAsync_v2);
   KILN_CALL(copy_to_host_async, cuMemcpyDtoHAsync_v2);
   KILN_CALL(copy_on_device_async, cuMemcpyDtoDAsync_v2);
   KILN_CALL(copy_between_gpus_async, cuMemcpyPeerAsync);
-  KILN_CALL(copy_2d_async, cuMemcpy2DAsync_v2);
   KILN_CALL(memset8, cuMemsetD8_v2);
-  KILN_CALL(memset32, cuMemsetD32_v2);
   KILN_CALL(memset8_async, cuMemsetD8Async);
-  KILN_CALL(memset32_async, cuMemsetD32Async);
-  KILN_CALL(tensor_map_encode_tiled, cuTensorMapEncodeTiled);
 
   KILN_CALL(stream_create, cuStreamCreate);
   KILN_CALL(stream_destroy, cuStreamDestroy_v2);

@@ -110,6 +110,19 @@ Prepared plan(Card& card, const abi::Graph& graph) {
   return {std::move(program), std::move(placement), {}};
 }
 
+void announce_copied_weights(Card& card, const Program& program) {
+  for (const Step& step : program.steps) {
+    const auto* product = std::get_if<step::Product>(&step);
+    if (product == nullptr || product->lasting) continue;
+    const Operand& weights = product->parts.front().weights;
+    if (program.values[weights.value].kind != Value::Kind::lasting) continue;
+    const WeightsShape shape = shape_of_weights(weights);
+    card.log_once(abi::Level::warn,
+                  cat(name(shape.format), " weights of ", shape.matrices, " x ", shape.rows, " x ", shape.columns,
+                      " cannot be repacked where they lie, so each product repacks a copy, which is slow"));
+  }
+}
+
 void list_steps(Card& card, const abi::Graph& graph, const Prepared& prepared) {
   std::string line = cat(graph.node_count, " nodes are ", prepared.program.steps.size(), " steps, with ",
                          prepared.placement.spare_bytes, " spare bytes:");
@@ -125,6 +138,7 @@ Prepared prepare(Card& card, const Card::Access& access, const abi::Graph& graph
     auto weights = Binder(card, access.repacked(), prepared.program).bind(stream);
     if (!weights) continue;
     prepared.bindings.weights = std::move(*weights);
+    announce_copied_weights(card, prepared.program);
     if (card.switches.list_steps) list_steps(card, graph, prepared);
     return prepared;
   }

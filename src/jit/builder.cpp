@@ -13,6 +13,14 @@ CodePtr code_of(cache::Entry entry) {
 
 }  // namespace
 
+cache::Rank only(const target::Target& target, int compiler) {
+  return [=](const cache::Attributes& attributes) -> std::optional<std::int64_t> {
+    const auto info = CodeInfo::from(attributes);
+    if (info && info->target == target && info->compiler == compiler) return 0;
+    return std::nullopt;
+  };
+}
+
 class Builder::Turn {
  public:
   Turn(Builder& builder, Urgency urgency) : builder_(builder), urgent_(urgency == Urgency::now) {
@@ -67,12 +75,7 @@ Builder::Built Builder::build(const Request& request, const Assignment& assignme
                                         request.sources.unknown, "; include files by their names"));
     return {std::make_shared<Code>(run_compiler()), true};
   }
-  const auto is_the_same = [&](const cache::Attributes& attributes) -> std::optional<std::int64_t> {
-    const auto info = CodeInfo::from(attributes);
-    if (info && info->target == assignment.target && info->compiler == assignment.version()) return 0;
-    return std::nullopt;
-  };
-  cache::Found found = store_.find_or_build(request.key, is_the_same, [&] {
+  cache::Found found = store_.find_or_build(request.key, only(assignment.target, assignment.version()), [&] {
     Code code = run_compiler();
     return cache::Entry{code.info.attributes(request.name, request.capability), std::move(code.image)};
   });

@@ -16,6 +16,9 @@ namespace kiln::jit {
 
 using CodePtr = std::shared_ptr<const Code>;
 
+/// Picks the entry that this compiler made for this target.
+cache::Rank only(const target::Target& target, int compiler);
+
 /// Gets the code of a request from memory, the cache or a compiler. Safe across threads.
 class Builder {
  public:

@@ -116,9 +116,9 @@ Choice Engine::select(const Ladder& ladder) {
     auto& function = request.cacheable() ? state_->functions[request.key] : state_->uncached.emplace_back();
     if (!function) function = std::make_shared<Function>(request, built[i].code, gpu_, profile_.smpbo);
     if (request.cacheable()) shared_.builder.keep(request.key, built[i].code);
-    choice.kernels.emplace_back(std::make_shared<Kernel::State>(
-        Kernel::State{selection.plan, request.key.hex(), target::version_name(function->code().info.compiler),
-                      !built[i].compiled, function}));
+    choice.kernels.push_back(
+        Kernel::State::share({selection.plan, request.key.hex(), target::version_name(function->code().info.compiler),
+                              !built[i].compiled, function}));
   }
   return choice;
 }
@@ -146,6 +146,11 @@ const cuda::Blas& Engine::blas() {
     state_->blas_error = error;
     throw;
   }
+}
+
+void Engine::release_blas(Stream stream) {
+  const std::scoped_lock lock(state_->blas_mutex);
+  if (state_->blas) state_->blas->release(stream);
 }
 
 void* Engine::find_extension(const void* tag) const {

@@ -48,6 +48,7 @@ class Function {
 
 struct kiln::Kernel::State {
   static const State& of(const Kernel& kernel) { return *kernel.state_; }
+  static Kernel share(State state) { return Kernel(std::make_shared<State>(std::move(state))); }
 
   Plan plan;
   std::string key;

@@ -30,6 +30,7 @@ struct Ladder {
   std::vector<Rung> rungs{};
   bool builtin = true;  ///< its sources may include the files of kernels-src
   Problem problem{};
+  bool needs_record = false;  ///< a warm-up builds it only from a record
 };
 
 /// A user's candidates, one a rung.

@@ -122,7 +122,7 @@ std::string Selector::cure_for_miss(const Ladder& ladder) const {
   if (!settings.pdl) command = "KILN_PDL=0 " + command;
 
   if (settings.record) return cat("Run `", command, " --replay ", *settings.record, "` where NVRTC is installed.");
-  if (ladder.builtin)
+  if (ladder.builtin && !ladder.needs_record)
     return cat("Run `", command,
                "` where NVRTC is installed; --model FILE.gguf limits it to one model, and "
                "--kv-type K,V adds a KV cache of two formats.");

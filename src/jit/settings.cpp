@@ -29,13 +29,8 @@ LogLevel parse_log_level(std::string_view text) {
 }
 
 bool parse_switch(std::string_view text) {
-  const std::string word = text::lower(text);
-  for (const char* on : {"1", "on", "true", "yes", "auto"}) {
-    if (word == on) return true;
-  }
-  for (const char* off : {"0", "off", "false", "no", "never"}) {
-    if (word == off) return false;
-  }
+  if (const auto value = text::parse_switch(text)) return *value;
+  if (text::lower(text) == "auto") return true;
   throw Error(ErrorCode::invalid_argument, cat("'", text, "' is neither on (1, auto) nor off (0, never)"));
 }
 
@@ -81,8 +76,9 @@ jit::Settings::Settings(const Options& options)
       precision(setting(options.precision, "KILN_PRECISION", parse_precision).value_or(Precision::int8)),
       log_level(setting(options.log_level, "KILN_LOG", parse_log_level).value_or(LogLevel::warn)) {
   // An empty field switches its variable off.
-  if (nvrtc && nvrtc->empty()) nvrtc.reset();
-  if (record && record->empty()) record.reset();
+  for (auto* path : {&nvrtc, &record}) {
+    if (*path) *path = (*path)->empty() ? std::nullopt : std::optional(platform::anchored(**path));
+  }
   if (const auto named = setting(options.target, "KILN_TARGET", parse_target_name); named && !named->empty()) {
     target = parse_targets(parse_target_name(*named)).front();
   }

@@ -102,6 +102,7 @@ Engine& Shared::profile_engine(Profile profile) {
                 cat("no GPU has the profile '", profile.name, "': capability ", profile.capability, ", smpbo ",
                     profile.smpbo, ", ", profile.multiprocessors, " multiprocessors, driver ", profile.driver_version));
   }
+  if (profile.smpbo == 0) profile.smpbo = target::sensible_smpbo(profile.capability, 0);
   if (profile.name.empty()) profile.name = cat("sm_", profile.capability);
   profile.smpbo = std::min(profile.smpbo, settings.smpbo.value_or(profile.smpbo));
   const std::pair place(profile.capability, profile.smpbo);

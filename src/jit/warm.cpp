@@ -84,6 +84,7 @@ WarmResult warm(const WarmRequest& request, const Catalogue& catalogue, const st
     queue.work(stop);
   }
   queue.throw_first_error();
+  if (!stop.stop_requested()) plan.find_lost();
   return std::move(plan.result);
 }
 

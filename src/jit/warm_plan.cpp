@@ -12,21 +12,33 @@ namespace {
 
 using text::cat;
 
-std::set<Feature> needs_of_best_rungs(const Shared& shared, const Profile& profile,
-                                      const std::vector<Ladder>& ladders) {
-  std::set<Feature> needs;
+/// What the best rungs ask of a compiler.
+struct Needs {
+  std::set<Feature> features;
+  bool toolkit_headers = false;
+};
+
+Needs needs_of_best_rungs(const Shared& shared, const Profile& profile, const std::vector<Ladder>& ladders) {
+  Needs needs;
   for (const Ladder& ladder : ladders) {
     const auto passes = [&](const Rung& rung) { return !gate(rung, profile, shared.settings.precision); };
     const auto best = std::ranges::find_if(ladder.rungs, passes);
     if (best == ladder.rungs.end()) continue;
-    for (const Candidate& kernel : best->kernels) needs.insert(kernel.needs.begin(), kernel.needs.end());
+    for (const Candidate& kernel : best->kernels) {
+      needs.features.insert(kernel.needs.begin(), kernel.needs.end());
+      needs.toolkit_headers |= !ladder.builtin && gather_sources(kernel, false).uses_toolkit;
+    }
   }
   return needs;
 }
 
+std::string label_of(const Request& request, const Ladder& ladder) {
+  return cat("sm_", request.capability, ": ", request.name, " (", ladder.subject, ")");
+}
+
 /// Code from an older CUDA loads on more drivers. This is the driver version that limits the choice to the oldest
 /// installed major that builds all that the newest does; 0 if that is the newest.
-int oldest_sufficient_driver(Compilers& compilers, target::Destination destination, const std::set<Feature>& needs) {
+int oldest_sufficient_driver(Compilers& compilers, target::Destination destination, const Needs& needs) {
   const auto newest = compilers.assign(destination);
   for (int major = 11; newest && major < newest->version() / 1000; ++major) {
     destination.driver_version = 1000 * major + 990;
@@ -35,9 +47,10 @@ int oldest_sufficient_driver(Compilers& compilers, target::Destination destinati
       return target::assembles(need, older->target, older->version()) ||
              !target::assembles(need, newest->target, newest->version());
     };
-    if (older && older->target.architecture == newest->target.architecture && std::ranges::all_of(needs, keeps)) {
-      return destination.driver_version;
-    }
+    if (!older || older->target.architecture != newest->target.architecture) continue;
+    const bool loses_headers = older->compiler->include_dirs.empty() && !newest->compiler->include_dirs.empty();
+    if (needs.toolkit_headers && loses_headers) continue;
+    if (std::ranges::all_of(needs.features, keeps)) return destination.driver_version;
   }
   return 0;
 }
@@ -92,6 +105,8 @@ bool WarmPlan::add_selected(Shared& shared, const Selector& selector, const Ladd
   }
   for (Step& step : selection.steps) {
     if (!seen_.insert(cat(step.request.key.hex(), step.target().name(), step.compiler())).second) continue;
+    wanted_.push_back(
+        {&shared.store, step.request.key, step.target(), step.compiler(), label_of(step.request, ladder)});
     if (step.assignment) {
       jobs.push_back({&shared.builder, std::move(step)});
     } else {
@@ -112,10 +127,17 @@ bool WarmPlan::add_checked(Shared& shared, const Selector& selector, const Ladde
       ++result.cached;
       count_code(*code, result);
     } else {
-      result.missing.push_back(cat("sm_", situation.profile.capability, ": ", request.name, " (", ladder.subject, ")"));
+      result.missing.push_back(label_of(request, ladder));
     }
   }
   return rung.uses_cublas;
+}
+
+void WarmPlan::find_lost() {
+  for (const Wanted& wanted : wanted_) {
+    const auto found = wanted.store->find(wanted.key, only(wanted.target, wanted.compiler));
+    if (!found || found->origin == cache::Origin::memory) result.missing.push_back(wanted.label);
+  }
 }
 
 void WarmPlan::skip(const Profile& profile, const std::string& reason) {

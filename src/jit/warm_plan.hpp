@@ -23,6 +23,9 @@ class WarmPlan {
   /// For a GPU, what it will ask for. For a profile, what any card of that architecture will, with or without cuBLAS.
   void add(Engine& engine, const Catalogue& catalogue);
 
+  /// After the jobs: lists as missing what a later process would not find.
+  void find_lost();
+
   struct Job {
     Builder* builder;
     Step step;
@@ -36,7 +39,16 @@ class WarmPlan {
   bool add_checked(Shared& shared, const Selector& selector, const Ladder& ladder);
   void skip(const Profile& profile, const std::string& reason);
 
+  struct Wanted {
+    cache::Store* store;
+    cache::Key key;
+    target::Target target;
+    int compiler;
+    std::string label;
+  };
+
   bool check_;
+  std::vector<Wanted> wanted_;
   std::set<std::string> seen_;
 };
 

@@ -8,6 +8,7 @@
 namespace kiln::ops {
 
 /// Every ladder that loading these weights and multiplying by them can ask for. No rows and columns: any shape.
-std::vector<jit::Ladder> matmul_ladders(const Profile& profile, const WeightsShape& shape);
+std::vector<jit::Ladder> matmul_ladders(const Profile& profile, const WeightsShape& shape,
+                                        bool too_wide_for_f16 = false);
 
 }  // namespace kiln::ops

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "jit/engine.hpp"
+#include "ops/builtin_kernel.hpp"
 #include "ops/formats.hpp"
 #include "ops/lazy.hpp"
 #include "ops/matmul_method.hpp"
@@ -117,7 +118,10 @@ std::optional<LayerKernel> fused_kernel(const std::vector<Step>& steps) {
   return std::nullopt;
 }
 
-bool can_quantize(Format format) { return kiln::block_length(format) == 32 && format != Format::mxfp4; }
+bool can_quantize(Format format) {
+  constexpr std::array known{Format::q4_0, Format::q4_1, Format::q5_0, Format::q5_1, Format::q8_0, Format::iq4_nl};
+  return std::ranges::find(known, format) != known.end();
+}
 
 Candidate format_kernel(std::string_view header, std::string_view function, Format format, std::string_view further) {
   const FormatInfo& info = info_of(format);

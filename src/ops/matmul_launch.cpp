@@ -4,6 +4,7 @@
 #include <array>
 #include <limits>
 
+#include "ops/aligned.hpp"
 #include "ops/scratch.hpp"
 #include "ops/weights.hpp"
 
@@ -25,8 +26,6 @@ constexpr std::array<gpu::Glu, 4> glus{{
     {std::numeric_limits<float>::max(), 0, unbounded, 0},
     {1.702F, 0, 7, 1},
 }};
-
-bool aligned(const void* pointer, std::size_t bytes) { return reinterpret_cast<std::uintptr_t>(pointer) % bytes == 0; }
 
 Extent extent_of(const gpu::Product& p) { return {p.tiles, p.spans, p.slots, p.experts != nullptr ? p.matrices : 0}; }
 
@@ -60,7 +59,7 @@ gpu::Product describe(const Weights& weights, const Matmul& product) {
   const int x_stride = product.x_stride != 0 ? static_cast<int>(product.x_stride) : columns;
   const int y_stride = product.y_stride != 0 ? static_cast<int>(product.y_stride) : rows;
   const int slots_per_token = std::max(product.experts_used, 1);
-  const bool y_in_pairs = !gated && aligned(product.y, 8) && y_stride % 2 == 0 && rows % 2 == 0;
+  const bool y_in_pairs = !gated && is_aligned(product.y, 8) && y_stride % 2 == 0 && rows % 2 == 0;
   return {.weights = {up.strips(), gate.strips()},
           .gains = {up.gains(), gate.gains()},
           .biases = {product.bias, gated ? product.gate_bias : product.bias},
@@ -76,7 +75,7 @@ gpu::Product describe(const Weights& weights, const Matmul& product) {
           .matrices = static_cast<int>(up.shape.matrices),
           .tiles = ceil_div(rows, gated ? 8 : 16),
           .spans = ceil_div(pieces, 4),
-          .whole_spans = aligned(product.x, 16) && x_stride % 4 == 0 ? columns / (4 * piece) : 0,
+          .whole_spans = is_aligned(product.x, 16) && x_stride % 4 == 0 ? columns / (4 * piece) : 0,
           .short_span = pieces % 4 != 0 ? pieces / 4 : -1,
           .short_quarters = pieces % 4,
           .slots = static_cast<int>(product.tokens) * slots_per_token,
@@ -150,7 +149,7 @@ void MatmulKernels::run(std::span<const GroupPart> parts, const InputNorm& norm)
     products.parts[i] = describe(*parts[i].weights, parts[i].product);
     extents.at(i) = extent_of(products.parts[i]);
   }
-  if (!aligned(norm.weight, 16)) products.parts[0].whole_spans = 0;
+  if (!is_aligned(norm.weight, 16)) products.parts[0].whole_spans = 0;
   const auto scope = engine_.enter();
   launch(products, plan_vector(method_, format_, std::span(extents).first(parts.size()), engine_.profile()),
          parts[0].product.stream);

@@ -1,6 +1,7 @@
 // The cuBLAS rung: decode a bounded slice of the rows, multiply, finish; then the next slice.
 #include <algorithm>
 
+#include "ops/aligned.hpp"
 #include "ops/matmul_launch.hpp"
 #include "ops/scratch.hpp"
 #include "ops/weights.hpp"
@@ -12,12 +13,13 @@ using gpu::ceil_div;
 
 /// Whether cuBLAS may write y itself. Its fastest kernels need rows that are aligned to 16 bytes.
 bool takes_sums(const gpu::Product& product) {
-  return product.plain && reinterpret_cast<std::uintptr_t>(product.y) % 16 == 0 && product.y_stride % 4 == 0;
+  return product.plain && is_aligned(product.y, 16) && product.y_stride % 4 == 0;
 }
 
-/// Of as few equal slices as the bound allows.
-int rows_of_slice(int rows, std::int64_t bytes_a_row) {
-  constexpr std::int64_t most_slice_bytes = 128 << 20;
+/// Of as few equal slices as fit in the scratch memory beside what is taken.
+int rows_of_slice(int rows, std::int64_t bytes_a_row, std::size_t taken) {
+  constexpr std::int64_t padding = 1024;
+  const std::int64_t most_slice_bytes = 2 * most_packed_bytes - static_cast<std::int64_t>(taken) - padding;
   constexpr int step = 16;
   const auto most_rows = static_cast<int>(std::max<std::int64_t>(most_slice_bytes / bytes_a_row / step, 1)) * step;
   return gpu::round_up(ceil_div(rows, ceil_div(rows, most_rows)), step);
@@ -37,11 +39,11 @@ void MatmulKernels::launch_library(const gpu::Product& product, const Weights& w
   const int halves = product.gated ? 2 : 1;
   const std::int64_t row_bytes = std::int64_t{product.spans} * method_.token_bytes(format_);
   const std::int64_t sum_bytes = in_place ? 0 : std::int64_t{product.slots} * static_cast<int>(sizeof(float));
-  const int slice_rows = rows_of_slice(product.rows, row_bytes + halves * sum_bytes);
 
   ScratchLayout layout;
   const std::size_t image = layout.add(product.slots * row_bytes);
   const std::size_t units = layout.add(product.slots * sizeof(float));
+  const int slice_rows = rows_of_slice(product.rows, row_bytes + halves * sum_bytes, layout.bytes());
   const std::size_t decoded = layout.add(slice_rows * row_bytes);
   const std::size_t sums = layout.add(slice_rows * sum_bytes);
   const std::size_t gate_sums = layout.add(product.gated ? slice_rows * sum_bytes : 0);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "matmul/arguments.cuh"
+#include "ops/builtin_kernel.hpp"
 #include "platform/text.hpp"
 
 namespace kiln::ops {
@@ -188,20 +189,14 @@ jit::Rung rung_of(const Method& method, const FormatInfo& format, bool experts) 
   return rung;
 }
 
-Candidate builtin_kernel(std::string name, std::initializer_list<std::string_view> headers, std::string entry,
-                         std::string_view definitions) {
-  std::string source;
-  for (const std::string_view header : headers) source += cat("#include \"", header, "\"\n");
-  source += cat("using namespace kiln::gpu;\n", definitions);
-  return {.name = std::move(name), .source = std::move(source), .entry = std::move(entry), .pdl = true};
-}
-
-jit::Problem recorded_problem(const WeightsShape& shape) {
-  return {"matmul",
-          {{"format", static_cast<int>(shape.format)},
-           {"rows", shape.rows},
-           {"columns", shape.columns},
-           {"matrices", shape.matrices}}};
+jit::Problem recorded_problem(const WeightsShape& shape, bool too_wide_for_f16) {
+  jit::Problem problem{"matmul",
+                       {{"format", static_cast<int>(shape.format)},
+                        {"rows", shape.rows},
+                        {"columns", shape.columns},
+                        {"matrices", shape.matrices}}};
+  if (too_wide_for_f16) problem.values["too_wide"] = 1;
+  return problem;
 }
 
 }  // namespace kiln::ops

@@ -38,10 +38,6 @@ struct Method {
 /// expand, pack and finish (library).
 jit::Rung rung_of(const Method& method, const FormatInfo& format, bool experts);
 
-/// A PDL kernel of namespace kiln::gpu. `definitions` is source text that `entry` may name.
-Candidate builtin_kernel(std::string name, std::initializer_list<std::string_view> headers, std::string entry,
-                         std::string_view definitions = {});
-
-jit::Problem recorded_problem(const WeightsShape& shape);
+jit::Problem recorded_problem(const WeightsShape& shape, bool too_wide_for_f16 = false);
 
 }  // namespace kiln::ops

@@ -153,7 +153,8 @@ jit::Ladder ladder_for(const Bucket& bucket, const Profile& profile, const Weigh
                              "large tiles"};
   jit::Ladder ladder{.subject = cat(format.name, " matmul of ", sizes.at(static_cast<std::size_t>(bucket.size)),
                                     bucket.experts ? " an expert" : ""),
-                     .problem = recorded_problem(shape)};
+                     .problem = recorded_problem(shape, bucket.too_wide_for_f16),
+                     .needs_record = bucket.too_wide_for_f16};
   for (const Method& method : methods_for(bucket, profile)) {
     ladder.rungs.push_back(rung_of(method, format, bucket.experts));
     ladder.rungs.back().unfit = why_unfit(method, bucket, profile);
@@ -161,14 +162,15 @@ jit::Ladder ladder_for(const Bucket& bucket, const Profile& profile, const Weigh
   return ladder;
 }
 
-std::vector<jit::Ladder> matmul_ladders(const Profile& profile, const WeightsShape& shape) {
+std::vector<jit::Ladder> matmul_ladders(const Profile& profile, const WeightsShape& shape, bool too_wide_for_f16) {
   const bool any_shape = shape.rows == 0 && shape.columns == 0;
   std::vector<jit::Ladder> ladders{repack_ladder(shape)};
   for (std::size_t index = 0; index < bucket_tokens.size(); ++index) {
     const auto size = static_cast<Size>(index);
-    if (any_shape || shape.matrices == 1) ladders.push_back(ladder_for({shape.format, size, false}, profile, shape));
+    if (any_shape || shape.matrices == 1)
+      ladders.push_back(ladder_for({shape.format, size, false, too_wide_for_f16}, profile, shape));
     if ((any_shape || shape.matrices > 1) && size != Size::few && size != Size::large) {
-      ladders.push_back(ladder_for({shape.format, size, true}, profile, shape));
+      ladders.push_back(ladder_for({shape.format, size, true, too_wide_for_f16}, profile, shape));
     }
   }
   return ladders;

@@ -15,6 +15,7 @@ Scratch::Scratch(jit::Engine& engine, Stream stream)
     : engine_(engine), set_(engine.extension<Sets>().of(engine.enter().context(), stream)), lock_(set_.mutex) {}
 
 void Scratch::release(jit::Engine& engine, Stream stream) {
+  engine.release_blas(stream);
   Sets& sets = engine.extension<Sets>();
   const std::scoped_lock lock(sets.mutex);
   std::erase_if(sets.all, [&](const auto& entry) { return std::get<Stream>(entry.first) == stream; });

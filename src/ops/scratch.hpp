@@ -22,7 +22,7 @@ class Scratch {
 
   Scratch(jit::Engine& engine, Stream stream);
 
-  /// Frees the set of a stream that is idle, and whose captured graphs will not run again.
+  /// Frees the set, and cuBLAS's workspace, of a stream that is idle and whose captured graphs will not run again.
   static void release(jit::Engine& engine, Stream stream);
 
   /// Aligned to 256, with any contents. Each call gives the same memory unless it asks for more than before.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/aligned.hpp"
 #include "platform/text.hpp"
 #include "strided/arguments.cuh"
 
@@ -59,8 +60,6 @@ Element element_of(const Tensor& tensor) {
   if (is(tensor, Integer::i32)) return Element::i32;
   return is(tensor, Integer::i64) ? Element::i64 : Element::block;
 }
-
-bool is_aligned(const void* data, std::int64_t bytes) { return reinterpret_cast<std::uintptr_t>(data) % bytes == 0; }
 
 }  // namespace
 

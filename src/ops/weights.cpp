@@ -4,6 +4,8 @@
 #include <cmath>
 #include <vector>
 
+#include "jit/shared.hpp"
+#include "ops/builtin_kernel.hpp"
 #include "ops/lazy.hpp"
 #include "ops/matmul_method.hpp"
 #include "platform/text.hpp"
@@ -53,7 +55,7 @@ void set_gains(Weights::State& state, std::span<const float> peaks, Stream strea
   driver.copy_to_device_async(state.gain_memory.address(), gains.data(), state.gain_memory.size(), stream);
   driver.stream_synchronize(stream);
   if (state.too_wide_for_f16) {
-    state.engine->log(
+    state.engine->shared().log.once(
         LogLevel::warn,
         text::cat("these ", format.name, " weights of ", shape.rows, " x ", shape.columns,
                   " differ too much in size for f16, so their products take slower kernels that scale in f32"));

@@ -32,6 +32,14 @@ std::vector<std::filesystem::path> environment_paths(const char* name) {
   return {items.begin(), items.end()};
 }
 
+std::filesystem::path anchored(std::filesystem::path path) {
+  if (const auto home = environment("HOME"); home && path.native().starts_with("~/"))
+    path = *home + path.native().substr(1);
+  std::error_code error;
+  std::filesystem::path absolute = std::filesystem::absolute(path, error);
+  return error ? path : absolute;
+}
+
 std::optional<std::filesystem::path> user_cache_folder() {
   // The XDG specification has relative paths ignored.
   if (const auto folder = environment("XDG_CACHE_HOME"); folder && folder->starts_with('/')) return *folder;

@@ -13,6 +13,9 @@ std::optional<std::string> environment(const char* name);
 /// The items of a variable like PATH.
 std::vector<std::filesystem::path> environment_paths(const char* name);
 
+/// Absolute, since the host may change its working folder. No shell expands the "~" of a Dockerfile or a unit file.
+std::filesystem::path anchored(std::filesystem::path path);
+
 /// $XDG_CACHE_HOME, else $HOME/.cache.
 std::optional<std::filesystem::path> user_cache_folder();
 

@@ -60,6 +60,14 @@ inline std::string lower(std::string_view text) {
   return out;
 }
 
+/// Nothing unless it is a word for on or for off.
+inline std::optional<bool> parse_switch(std::string_view text) {
+  const std::string word = lower(text);
+  if (word == "1" || word == "on" || word == "true" || word == "yes") return true;
+  if (word == "0" || word == "off" || word == "false" || word == "no" || word == "never") return false;
+  return std::nullopt;
+}
+
 /// The items of a list, trimmed, without the empty ones. They point into `text`.
 inline std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> items;

@@ -159,6 +159,7 @@ TEST_F(COperations, Attention) {
                                 .heads = 2,
                                 .head_size = 64,
                                 .key_format = KILN_Q8_0,
+                                .value_format = KILN_Q8_0,
                                 .y = y,
                                 .q = q,
                                 .k = blocks,

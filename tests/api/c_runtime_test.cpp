@@ -142,13 +142,13 @@ TEST_F(CInterface, OptionsReachTheRuntime) {
 TEST_F(CInterface, AProfileComesBackAsItWasGiven) {
   kiln_runtime* runtime = nullptr;
   kiln_device* device = nullptr;
-  const kiln_profile given{"GTX 1660", 75, 65536, 22, false, 12080};
+  const kiln_profile given{"GTX 1660", 75, 65536, 22, true, 12080};
   kiln_profile found{};
   ASSERT_EQ(kiln_runtime_create(nullptr, &runtime), KILN_OK);
   ASSERT_EQ(kiln_runtime_profile(runtime, &given, &device), KILN_OK);
   ASSERT_EQ(kiln_device_profile(device, &found), KILN_OK);
   EXPECT_STREQ(found.name, given.name);
-  EXPECT_THAT(found, testing::FieldsAre(testing::_, 75, 65536, 22, false, 12080));
+  EXPECT_THAT(found, testing::FieldsAre(testing::_, 75, 65536, 22, true, 12080));
   kiln_device_destroy(device);
   kiln_runtime_destroy(runtime);
 }
@@ -174,7 +174,18 @@ TEST_F(CInterface, EachFailureHasAStatusAndAMessage) {
   options.precision = 9;
   kiln_runtime* runtime = nullptr;
   EXPECT_THAT(failure(KILN_INVALID_ARGUMENT, kiln_runtime_create(&options, &runtime)), HasSubstr("`precision` is 9"));
+  options.reserved[7] = 1;
+  EXPECT_THAT(failure(KILN_INVALID_ARGUMENT, kiln_runtime_create(&options, &runtime)), HasSubstr("`reserved`"));
   std::jthread([] { EXPECT_STREQ(kiln_last_error(), ""); }).join();
+}
+
+TEST_F(CInterface, AnF32KvCacheIsRefusedAndNotTakenForADefault) {
+  kiln_attention_args args{};
+  args.queries = args.keys = args.heads = 1;
+  args.head_size = 64;
+  args.key_format = KILN_F16;
+  args.value_format = KILN_F32;
+  EXPECT_THAT(failure(KILN_INVALID_ARGUMENT, kiln_attention(target("sm_86").get(), &args)), HasSubstr("not f32"));
 }
 
 TEST_F(CInterface, AnExceptionFromACallbackDoesNotCrossIt) {

@@ -70,6 +70,14 @@ TEST_F(Warm, ATargetThatNoCompilerServesIsSkippedUnlessStrict) {
   EXPECT_THAT(document.at("skipped_targets"), ElementsAre("sm_35"));
   expect_failure({"warm", "--replay", "record", "--target", "35,89", "--strict"}, 3, "11.8");
   expect_failure({"warm", "--replay", "record", "--target", "35"}, 3, "11.8");
+  write("two.json", R"([{"capability": 70, "name": "first"}, {"capability": 70, "name": "second"}])");
+  expect_failure({"warm", "--replay", "record", "--profile", "two.json"}, 3, "sm_70");
+}
+
+TEST_F(Warm, FailsIfTheCacheCannotBeWritten) {
+  record_one_kernel();
+  variables_["KILN_CACHE_DIR"] = folder_ / "k.cu/cache";
+  expect_failure({"warm", "--replay", "record", "--target", "86"}, 1, "the cache lacks 1 kernel");
 }
 
 TEST_F(Warm, ABadModelIsNamedWithItsFault) {

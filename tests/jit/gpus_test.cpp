@@ -257,6 +257,19 @@ TEST_F(Gpus, EachGetsTheNewestCublasThatSupportsItAndItsDriver) {
   EXPECT_EQ(chosen(kRtx5090, 12080), "");  // 12.4 predates it
 }
 
+TEST_F(Gpus, ACublasThatIsBoundToAnotherReleasesCompanionIsPassedOver) {
+  plug_in({kRtx3090});
+  folders = {Path(KILN_FAKES_DIR) / "cublas12_mixed"};
+  EXPECT_THAT(diagnose(start()).gpus.at(0).cublas_problem, HasSubstr("cuBLASLt of another release"));
+  for (const char* folder : {"cublas12", "cublas12_newer"}) folders.push_back(Path(KILN_FAKES_DIR) / folder);
+  EXPECT_EQ(diagnose(start()).gpus.at(0).cublas.filename(), "libcublas.so.12.8.4");
+}
+
+TEST_F(Gpus, AProfileWithoutSmpboGetsThatOfItsArchitecture) {
+  EXPECT_EQ(start().target(Profile{.capability = 86}).profile().smpbo, 99 << 10);
+  EXPECT_EQ(start().target(Profile{.capability = 150}).profile().smpbo, 48 << 10);
+}
+
 TEST_F(Gpus, DiagnosisListsCompilersNewestFirstAndEachGpusFeatures) {
   install({"11.8", "13.0"});
   write(scratch / "broken/libnvrtc.so.12", "not a library");

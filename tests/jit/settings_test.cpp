@@ -24,6 +24,13 @@ TEST(Settings, VariablesAreReadAsPeopleTypeThemAndFieldsWin) {
   EXPECT_FALSE(given.target);
 }
 
+TEST(Settings, PathsDoNotFollowTheWorkingFolder) {
+  const Variable home("HOME", "/home/user");
+  const jit::Settings settings({.nvrtc = "~/cuda", .record = "kernels.jsonl"});
+  EXPECT_EQ(settings.nvrtc, "/home/user/cuda");
+  EXPECT_EQ(settings.record, fs::current_path() / "kernels.jsonl");
+}
+
 TEST(Settings, AValueThatMakesNoSenseNamesItsVariable) {
   for (const char* name : {"KILN_COMPILE", "KILN_SMPBO", "KILN_TARGET", "KILN_PRECISION", "KILN_LOG", "KILN_PDL"}) {
     const Variable variable(name, "lots");

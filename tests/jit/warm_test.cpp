@@ -57,6 +57,33 @@ TEST_F(Warming, ATargetServesEveryCardOfItsArchitectureWithOrWithoutCublas) {
   EXPECT_EQ(chosen(1), "cublas");
 }
 
+TEST_F(Warming, PassesOverAnOlderMajorThatLacksTheHeadersWhichAKernelIncludes) {
+  install({"11.8", "13.0"});
+  EXPECT_EQ(warm("sm_86", {.kernels = {{{.source = "#include <cuda_fp16.h>\n" + kEmptyKernel}}}}).lowest_driver, 580);
+}
+
+TEST_F(Warming, ListsWhatTheCacheDidNotKeep) {
+  EXPECT_THAT(warm("sm_86", {.kernels = distinct_kernels(3)}).missing, IsEmpty());
+  options.cache_max_bytes = 1;
+  EXPECT_THAT(warm("sm_89", {.kernels = distinct_kernels(3), .jobs = 1}).missing,
+              ElementsAre(HasSubstr("sm_89: k0"), HasSubstr("sm_89: k1")));
+}
+
+TEST_F(Warming, ARecordOfWeightsThatAreTooWideForF16AsksForTheirRungs) {
+  const Device device = start().target("sm_90");
+  const jit::Ladder ladder = ops::matmul_ladders(device.profile(), {Format::q4_k, 64, 256}, true).back();
+  options.record = scratch / "record";
+  const auto chosen = [](const Device& on, const jit::Ladder& among) {
+    return jit::Engine::of(on)->explain(among).name;
+  };
+  options.compile = false;
+  EXPECT_THAT(error_of(ErrorCode::not_cached, [&] { (void)jit::Engine::of(start().target("sm_90"))->select(ladder); }),
+              HasSubstr("--replay"));
+  const auto replayed = api::catalogue_of({.records = {scratch / "record"}})(device.profile());
+  EXPECT_EQ(chosen(device, replayed.back()), chosen(device, ladder));
+  EXPECT_THAT(chosen(device, ladder), Not(HasSubstr("wgmma")));
+}
+
 TEST_F(Warming, UsesTheOldestMajorThatBuildsTheBestRungAndReportsItsDriver) {
   install({"11.8", "12.8", "13.0"});
   const WarmRequest request{.kernels = {fast_then_plain({Feature::wgmma})}};

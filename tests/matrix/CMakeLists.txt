@@ -4,8 +4,7 @@ target_compile_definitions(kiln_matrix PRIVATE KILN_TOOLKITS_DIR="${PROJECT_BINA
 target_link_libraries(kiln_matrix PUBLIC kiln_static)
 
 add_executable(compile_matrix program/main.cpp)
-# The operations call back into the API, of which this program names too little for the linker to take it.
-target_link_libraries(compile_matrix PRIVATE kiln_matrix -Wl,--whole-archive kiln_api -Wl,--no-whole-archive)
+target_link_libraries(compile_matrix PRIVATE kiln_matrix)
 
 kiln_test(matrix USES kiln_matrix)
 
