@@ -28,7 +28,7 @@ class Driver {
     explicit operator bool() const { return function_ != nullptr; }
 
     CUresult unchecked(Parameters... arguments) const noexcept {
-      return function_ != nullptr ? function_(arguments...) : CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER;
+      return function_ != nullptr ? function_(arguments...) : CUDA_ERROR_NOT_SUPPORTED;
     }
     void operator()(Parameters... arguments) const {
       if (const CUresult result = unchecked(arguments...); result != CUDA_SUCCESS) driver_.fail(result, symbol_);
