@@ -59,12 +59,16 @@ class Handover {
     const Union top(s.stats[0], {stats.x, stats.y}, s.scaling[0]), low(s.stats[1], {stats.z, stats.w}, s.scaling[1]);
     s.stats[0] = top.stats, s.stats[1] = low.stats;
     KILN_UNROLL
+    for (int i = 0; i < 4 * kTiles; i++) s.sums[i / 4][i % 4] *= i % 4 < 2 ? top.first : low.first;
+    const float4* from = own_;
+    KILN_UNROLL
     for (int i = 0; i < kTiles; i++) {
-      if (i == 16) __syncwarp();  // loading all of the largest head at once would spill registers
-      const float4 other = __ldcg(own_ + i * kWarpSize);
+      // The assembler would load all of the largest head at once, and spill. It cannot know that this adds 0.
+      if (kTiles > 16 && i > 0 && i % 8 == 0) from += as_bits(s.sums[i - 1][3]) & (blockDim.z - 1);
+      const float4 other = __ldcg(from + i * kWarpSize);
       float(&sum)[4] = s.sums[i];
-      sum[0] = sum[0] * top.first + other.x * top.second, sum[1] = sum[1] * top.first + other.y * top.second;
-      sum[2] = sum[2] * low.first + other.z * low.second, sum[3] = sum[3] * low.first + other.w * low.second;
+      sum[0] = fmaf(other.x, top.second, sum[0]), sum[1] = fmaf(other.y, top.second, sum[1]);
+      sum[2] = fmaf(other.z, low.second, sum[2]), sum[3] = fmaf(other.w, low.second, sum[3]);
     }
   }
 

@@ -174,6 +174,10 @@ jit::Rung rung_of(const Method& method, const FormatInfo& format, bool experts) 
   if (!library) product.needs = needs_of(method);
   product.shared_bytes = method.shared_bytes(format);
   product.threads = method.threads(format);
+  // Its many scales and offsets leave the largest int8 tile short of registers, and at this level fewer are spilled.
+  if (format.name == "q2_k" && method.math == Method::Math::int8 && method.shape.tokens == 64) {
+    product.options.emplace_back("--ptxas-options=--register-usage-level=8");
+  }
   jit::Rung rung{
       .name = method.name(), .precision = math_of(method).precision, .kernels = {product}, .uses_cublas = library};
   if (method.streams() || method.family == Family::plain) return rung;
