@@ -58,21 +58,41 @@ class Handover {
     const float4 stats = __ldcg(own_ + kTiles * kWarpSize);
     const Union top(s.stats[0], {stats.x, stats.y}, s.scaling[0]), low(s.stats[1], {stats.z, stats.w}, s.scaling[1]);
     s.stats[0] = top.stats, s.stats[1] = low.stats;
+    if constexpr (C::kStages > 0) {
+      scale_then_add(s.sums, top, low);
+    } else {
+      blend(s.sums, top, low);
+    }
+  }
+
+ private:
+  // These two do the same. With the largest head, the first spills least beside mma.sync, and the second beside wgmma.
+  KILN_INLINE void blend(float (&sums)[kTiles][4], const Union& top, const Union& low) const {
     KILN_UNROLL
-    for (int i = 0; i < 4 * kTiles; i++) s.sums[i / 4][i % 4] *= i % 4 < 2 ? top.first : low.first;
+    for (int i = 0; i < kTiles; i++) {
+      if (i == 16) __syncwarp();  // or all would be loaded at once
+      const float4 other = __ldcg(own_ + i * kWarpSize);
+      float(&sum)[4] = sums[i];
+      sum[0] = sum[0] * top.first + other.x * top.second, sum[1] = sum[1] * top.first + other.y * top.second;
+      sum[2] = sum[2] * low.first + other.z * low.second, sum[3] = sum[3] * low.first + other.w * low.second;
+    }
+  }
+
+  KILN_INLINE void scale_then_add(float (&sums)[kTiles][4], const Union& top, const Union& low) const {
+    KILN_UNROLL
+    for (int i = 0; i < 4 * kTiles; i++) sums[i / 4][i % 4] *= i % 4 < 2 ? top.first : low.first;
     const float4* from = own_;
     KILN_UNROLL
     for (int i = 0; i < kTiles; i++) {
-      // The assembler would load all of the largest head at once, and spill. It cannot know that this adds 0.
-      if (kTiles > 16 && i > 0 && i % 8 == 0) from += as_bits(s.sums[i - 1][3]) & (blockDim.z - 1);
+      // The assembler cannot know that this adds 0, so it loads no more than eight at once.
+      if (kTiles > 16 && i > 0 && i % 8 == 0) from += as_bits(sums[i - 1][3]) & (blockDim.z - 1);
       const float4 other = __ldcg(from + i * kWarpSize);
-      float(&sum)[4] = s.sums[i];
+      float(&sum)[4] = sums[i];
       sum[0] = fmaf(other.x, top.second, sum[0]), sum[1] = fmaf(other.y, top.second, sum[1]);
       sum[2] = fmaf(other.z, low.second, sum[2]), sum[3] = fmaf(other.w, low.second, sum[3]);
     }
   }
 
- private:
   float4* own_;
   u32* flag_;
 };
