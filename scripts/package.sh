@@ -29,7 +29,7 @@ for file in build/release/kiln build/release/*.so; do
   newest=$(objdump --private-headers "$file" | grep -o 'GLIBC_[0-9.]*' | sort -V | tail -n 1)
   needed=$(objdump --private-headers "$file" | awk '$1 == "NEEDED" { print $2 }')
   echo "$file: $newest, ${needed//$'\n'/ }"
-  if grep -Evq '^(lib(c|m|dl|rt|anl|pthread|gcc_s)\.so|ld-linux)' <<< "$needed" ||
+  if grep -Evq '^(lib(c|m|dl|rt|pthread|gcc_s)\.so|ld-linux)' <<< "$needed" ||
     ! printf '%s\n' "$newest" "GLIBC_$glibc" | sort -V --check=quiet; then
     echo "That is more than glibc $glibc and libgcc." >&2
     exit 1

@@ -21,5 +21,6 @@ cmake --build "$folder" --target all example_programs --parallel "$(nproc)"
 
 # NVRTC keeps what it allocates. The tests that are left out run NVRTC or other people's programs, and little of kiln.
 export LSAN_OPTIONS=suppressions=$PWD/tests/leaks.txt:print_suppressions=0
+export TSAN_OPTIONS=suppressions=$PWD/tests/races.txt
 ctest --test-dir "$folder" --parallel "$(nproc)" --output-on-failure \
   --exclude-regex '^(CompileMatrix|Package|LlamaCpp|RandomModel|Toolchains|LayerKernels)' "${@:2}"

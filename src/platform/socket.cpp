@@ -5,11 +5,11 @@
 #include <sys/socket.h>
 
 #include <cerrno>
+#include <future>
 #include <memory>
 #include <stdexcept>
 #include <system_error>
 #include <thread>
-#include <tuple>
 
 namespace kiln::platform {
 namespace {
@@ -19,42 +19,25 @@ using Addresses = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
 
 [[noreturn]] void fail_with(int error) { throw std::runtime_error(std::generic_category().message(error)); }
 
-struct Lookup {
-  std::string host;
-  std::string port;
+Addresses look_up(const std::string& host, std::uint16_t port, int flags) {
   addrinfo hints{};
-  gaicb request{};
-};
-
-// getaddrinfo has no time-out, and a dead name server holds it for many seconds.
-int look_up_name(std::unique_ptr<Lookup> lookup, Clock::time_point deadline, addrinfo** found) {
-  gaicb* request = &lookup->request;
-  request->ar_name = lookup->host.c_str();
-  request->ar_service = lookup->port.c_str();
-  request->ar_request = &lookup->hints;
-  if (const int error = ::getaddrinfo_a(GAI_NOWAIT, &request, 1, nullptr); error != 0) return error;
-  while (::gai_error(request) == EAI_INPROGRESS) {
-    if (Clock::now() >= deadline) {
-      std::ignore = lookup.release();  // the C library's thread will still write to it
-      fail_with(ETIMEDOUT);
-    }
-    std::this_thread::sleep_for(std::chrono::microseconds(200));
-  }
-  ::gai_cancel(request);  // takes the resolver's lock, so its thread is done with the request
-  *found = request->ar_result;
-  return ::gai_error(request);
+  hints.ai_socktype = SOCK_STREAM;
+  hints.ai_flags = flags;
+  addrinfo* found = nullptr;
+  const int error = ::getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found);
+  if (error != 0 && flags != AI_NUMERICHOST) throw std::runtime_error(::gai_strerror(error));
+  return {found, ::freeaddrinfo};
 }
 
+// getaddrinfo has no time-out, and a dead name server holds it for many seconds. The thread of getaddrinfo_a would
+// crash a host that is built with ThreadSanitizer.
 Addresses resolve(const std::string& host, std::uint16_t port, Clock::time_point deadline) {
-  auto lookup = std::make_unique<Lookup>(Lookup{.host = host, .port = std::to_string(port)});
-  lookup->hints.ai_socktype = SOCK_STREAM;
-  addrinfo numeric = lookup->hints;
-  numeric.ai_flags = AI_NUMERICHOST;
-  addrinfo* found = nullptr;
-  int error = ::getaddrinfo(host.c_str(), lookup->port.c_str(), &numeric, &found);
-  if (error != 0) error = look_up_name(std::move(lookup), deadline, &found);
-  if (error != 0) throw std::runtime_error(::gai_strerror(error));
-  return {found, ::freeaddrinfo};
+  if (Addresses numeric = look_up(host, port, AI_NUMERICHOST)) return numeric;
+  std::packaged_task<Addresses()> task([=] { return look_up(host, port, 0); });
+  std::future<Addresses> named = task.get_future();
+  std::thread(std::move(task)).detach();
+  if (named.wait_until(deadline) != std::future_status::ready) fail_with(ETIMEDOUT);
+  return named.get();
 }
 
 }  // namespace
