@@ -27,14 +27,21 @@ struct PlainImage {
 
   static KILN_INLINE void store(const Packed& packed, int position, int span, int spans, int quad, const Item& item,
                                 bool valid) {
-    KILN_UNROLL
-    for (int q = 0; q < 4 && valid; q++) {
-      const i64 at = i64{position} * spans * Piece + place(span, q, quad);
-      if constexpr (InHalves) {
-        reinterpret_cast<uint2*>(packed.image)[at] = pack_quad(item.quads[q]);
-      } else {
-        reinterpret_cast<float4*>(packed.image)[at] = item.quads[q];
+    const i64 row = i64{position} * spans * Piece;
+    if constexpr (InHalves) {
+      // Neighbouring lanes trade a quad, so that each store fills whole sectors of 32 bytes.
+      const bool odd = quad % 2;
+      KILN_UNROLL
+      for (int q = 0; q < 4; q += 2) {
+        const uint2 low = pack_quad(item.quads[q]), high = pack_quad(item.quads[q + 1]), given = odd ? low : high;
+        const u32 x = __shfl_xor_sync(kAllLanes, given.x, 1), y = __shfl_xor_sync(kAllLanes, given.y, 1);
+        const uint4 pair = odd ? make_uint4(x, y, high.x, high.y) : make_uint4(low.x, low.y, x, y);
+        if (valid) reinterpret_cast<uint4*>(packed.image)[(row + place(span, q + odd, quad)) / 2] = pair;
       }
+    } else {
+      KILN_UNROLL
+      for (int q = 0; q < 4 && valid; q++)
+        reinterpret_cast<float4*>(packed.image)[row + place(span, q, quad)] = item.quads[q];
     }
   }
 };
