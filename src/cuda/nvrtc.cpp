@@ -43,7 +43,7 @@ template <class Signature, class... Arguments>
 auto Nvrtc::call(const char* symbol, Arguments... arguments) const {
   const auto function = library_.function<Signature>(symbol);
   if (function == nullptr) {
-    throw Error(ErrorCode::no_compiler, cat(file_, " lacks ", symbol, ", so it is not NVRTC 11.2 or later"));
+    throw Error(ErrorCode::no_compiler, cat(file_, " lacks ", symbol, ", so it is not NVRTC 11.6 or later"));
   }
   return function(arguments...);
 }
@@ -56,6 +56,9 @@ Nvrtc::Nvrtc(const std::filesystem::path& file) : file_(file), library_(file) {
     throw Error(ErrorCode::no_compiler, cat(file, " is a stub or is broken: it does not tell its version"));
   }
   version_ = 1000 * major + 10 * minor;
+  if (version_ < oldest_version) {
+    throw Error(ErrorCode::no_compiler, cat(file, " is NVRTC ", major, ".", minor, ", and kiln needs 11.6 or later"));
+  }
   // The loader's path may still have the builtins. Only a compile tells, and it throws if they are missing.
   if (!load_siblings(file, cat("libnvrtc-builtins.so.", major, ".", minor))) (void)compile({});
 }

@@ -27,6 +27,9 @@ struct Compilation {
 /// One NVRTC library, loaded. Several versions can live in one process. Safe across threads.
 class Nvrtc {
  public:
+  /// Earlier ones cannot be kept from including files of the working directory.
+  static constexpr int oldest_version = 11060;
+
   /// Throws no_compiler if the file is not a working NVRTC.
   explicit Nvrtc(const std::filesystem::path& file);
 

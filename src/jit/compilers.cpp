@@ -32,8 +32,11 @@ Compiler::Compiler(Path file, cache::Store& store) : file_(std::move(file)) {
   const auto identity = platform::file_identity(file_);
   const cache::Key key = cache::Hasher().add("nvrtc abilities 1").add(identity.value_or("")).finish();
   if (identity) abilities_ = from_record(store.find_record(key).value_or(""));
-  if (abilities_.version != 0) return;
+  if (abilities_.version >= cuda::Nvrtc::oldest_version) return;
+  abilities_ = {};
   try {
+    if (const cuda::Compilation trial = load().compile({}); !trial.succeeded)
+      throw Error(ErrorCode::no_compiler, cat(file_, " cannot compile an empty source: ", trial.log));
     abilities_ = {load().version(), load().architectures()};
     if (identity) store.put_record(key, to_record(abilities_));
   } catch (const Error& error) {

@@ -89,7 +89,8 @@ std::optional<Target> choose_target(const Destination& destination, const Abilit
 std::string compiler_to_install(const Destination& destination) {
   const Architecture* gpu = find_architecture(destination.planned);
   if (gpu == nullptr) return text::cat("with sm_", destination.planned);
-  for (const int version : {13000, 12090, 11080}) {  // the last of each major
+  for (const int version :
+       {13000, 12090, 11080, gpu->first_compiler}) {  // one of each major, or what a later GPU needs
     const bool has_gpu = version >= gpu->first_compiler && (gpu->last_compiler == 0 || version <= gpu->last_compiler);
     if (has_gpu && loads(destination, {destination.actual, Kind::plain}, version)) return version_name(version);
   }

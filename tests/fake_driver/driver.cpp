@@ -34,6 +34,12 @@ struct CUmod_st {
 
 namespace {
 
+struct Allocation {
+  std::size_t bytes;
+  int device;
+  unsigned long long id, context;
+};
+
 struct State {
   kiln::fake::Machine machine{.version = FAKE_VERSION};
   std::mutex mutex{};
@@ -41,7 +47,7 @@ struct State {
   CUctx_st created{};  ///< one address for all, as an allocator may have it
   unsigned long long last_id = 0;
   std::deque<CUmod_st> modules{};
-  std::map<CUdeviceptr, std::size_t> allocations{};
+  std::map<CUdeviceptr, Allocation> allocations{};
 };
 
 State& state() {
@@ -79,13 +85,23 @@ CUresult call_in_context(const Body& body) {
   return result == CUDA_SUCCESS ? call(body) : result;
 }
 
+void end_context(CUctx_st& context) {
+  std::erase_if(state().allocations, [&](const auto& entry) {
+    const Allocation& allocation = entry.second;
+    if (allocation.context == context.id) machine().gpus.at(allocation.device).memory += allocation.bytes;
+    return allocation.context == context.id;
+  });
+  context.id = 0;
+}
+
 bool breaks_capture() {
   const bool breaks = machine().capturing && thread.capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED;
   machine().capture_broken |= breaks;
   return breaks;
 }
 
-CUresult launch(CUfunction function, unsigned threads, unsigned shared_bytes, bool pdl, unsigned cluster) {
+CUresult launch(CUfunction function, unsigned blocks, unsigned threads, unsigned shared_bytes, bool pdl,
+                unsigned cluster) {
   return call_in_context([&] {
     const CUmod_st& module = *function->module;
     if (module.context != current()->id) return CUDA_ERROR_INVALID_HANDLE;
@@ -93,7 +109,7 @@ CUresult launch(CUfunction function, unsigned threads, unsigned shared_bytes, bo
       return CUDA_ERROR_INVALID_VALUE;
     if (machine().launch_result != CUDA_SUCCESS) return machine().launch_result;
     machine().launches.push_back({current()->device, current(), module.image.target, module.image.compiler,
-                                  shared_bytes, function->carveout, pdl, cluster});
+                                  shared_bytes, function->carveout, pdl, cluster, blocks});
     return CUDA_SUCCESS;
   });
 }
@@ -150,7 +166,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice dev
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, gpu.capability % 10},
         {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 48 << 10},
         {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, gpu.smpbo_kib << 10},
-        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 22},
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu.multiprocessors},
     };
     if (!values.contains(which)) return CUDA_ERROR_INVALID_VALUE;
     *value = values.at(which);
@@ -161,18 +177,25 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice dev
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return call([&] {
     *context = &state().primaries[device];
-    if ((*context)->references++ > 0) return;
-    **context = {device, ++state().last_id, 1};
-    ++machine().primary_contexts;
+    if (++(*context)->references == 1) ++machine().primary_contexts;
+    if ((*context)->id == 0) **context = {device, ++state().last_id, (*context)->references};
   });
 }
 
 CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
   return call([&] {
     if (--state().primaries.at(device).references > 0) return;
-    state().primaries.at(device).id = 0;
+    end_context(state().primaries.at(device));
     --machine().primary_contexts;
   });
+}
+
+CUresult cuDevicePrimaryCtxReset_v2(CUdevice device) {
+  return call([&] { end_context(state().primaries.at(device)); });
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* /*flags*/, int* active) {
+  return call([&] { *active = state().primaries[device].id != 0 ? 1 : 0; });
 }
 
 CUresult cuCtxCreate_v2(CUcontext* context, unsigned /*flags*/, CUdevice device) {
@@ -184,7 +207,7 @@ CUresult cuCtxCreate_v2(CUcontext* context, unsigned /*flags*/, CUdevice device)
 
 CUresult cuCtxDestroy_v2(CUcontext context) {
   return call([&] {
-    context->id = 0;
+    end_context(*context);
     if (current() == context) --thread.depth;
   });
 }
@@ -214,8 +237,12 @@ CUresult cuMemAlloc_v2(CUdeviceptr* pointer, std::size_t bytes) {
     if (breaks_capture()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
     if (bytes > current_gpu().memory) return CUDA_ERROR_OUT_OF_MEMORY;
     current_gpu().memory -= bytes;
-    *pointer = ++state().last_id << 32;
-    state().allocations[*pointer] = bytes;
+    // The lowest free address, so that those of a context that has ended come back.
+    constexpr CUdeviceptr spacing = CUdeviceptr{1} << 36;
+    for (*pointer = spacing; state().allocations.contains(*pointer);) *pointer += spacing;
+    if (machine().has_memory)
+      *pointer = reinterpret_cast<CUdeviceptr>(std::aligned_alloc(256, (bytes / 256 + 1) * 256));
+    state().allocations[*pointer] = {bytes, current()->device, ++state().last_id, current()->id};
     return CUDA_SUCCESS;
   });
 }
@@ -223,8 +250,18 @@ CUresult cuMemAlloc_v2(CUdeviceptr* pointer, std::size_t bytes) {
 CUresult cuMemFree_v2(CUdeviceptr pointer) {
   return call_in_context([&] {
     if (breaks_capture()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-    current_gpu().memory += state().allocations.at(pointer);
+    current_gpu().memory += state().allocations.at(pointer).bytes;
     state().allocations.erase(pointer);
+    if (machine().has_memory) std::free(reinterpret_cast<void*>(pointer));
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute which, CUdeviceptr pointer) {
+  return call([&] {
+    const auto found = state().allocations.find(pointer);
+    if (which != CU_POINTER_ATTRIBUTE_BUFFER_ID || found == state().allocations.end()) return CUDA_ERROR_INVALID_VALUE;
+    *static_cast<unsigned long long*>(value) = found->second.id;
     return CUDA_SUCCESS;
   });
 }
@@ -279,14 +316,14 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int
   });
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned, unsigned, unsigned, unsigned x, unsigned y, unsigned z,
-                        unsigned shared_bytes, CUstream, void**, void**) {
-  return launch(function, x * y * z, shared_bytes, false, 1);
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z, unsigned x,
+                        unsigned y, unsigned z, unsigned shared_bytes, CUstream, void**, void**) {
+  return launch(function, blocks_x * blocks_y * blocks_z, x * y * z, shared_bytes, false, 1);
 }
 
 #if FAKE_VERSION >= 12000
 CUresult cuCtxGetId(CUcontext context, unsigned long long* id) {
-  return call([&] { *id = context->id; });
+  return call([&] { return (*id = context->id) != 0 ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED; });
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void**, void**) {
@@ -298,8 +335,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
     if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
       pdl = attribute.value.programmaticStreamSerializationAllowed != 0;
   }
-  return launch(function, config->blockDimX * config->blockDimY * config->blockDimZ, config->sharedMemBytes, pdl,
-                cluster);
+  return launch(function, config->gridDimX * config->gridDimY * config->gridDimZ,
+                config->blockDimX * config->blockDimY * config->blockDimZ, config->sharedMemBytes, pdl, cluster);
 }
 #endif
 

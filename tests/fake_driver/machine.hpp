@@ -13,6 +13,7 @@ struct Gpu {
   int capability;
   int smpbo_kib;
   std::size_t memory = 1 << 20;
+  int multiprocessors = 22;
 };
 
 struct Launched {
@@ -24,6 +25,7 @@ struct Launched {
   int carveout;
   bool pdl;
   unsigned cluster;
+  unsigned blocks;
 };
 
 struct Machine {
@@ -34,9 +36,15 @@ struct Machine {
   bool shut_down = false;  ///< as at exit: every call fails
   bool capturing = false;  ///< some stream is, in the global mode
   bool capture_broken = false;
+  bool has_memory = false;  ///< the host's stands in for the GPU's; otherwise nothing is copied, and all reads as zeros
+  std::size_t launches_until_fault = -1;  ///< from then on, waiting for the GPU fails
+  CUstream captured_stream = nullptr;
+  CUstream green_stream = nullptr;
+  unsigned green_multiprocessors = 0;
 
   std::vector<Launched> launches{};
-  int modules = 0;  ///< loaded now
+  std::vector<std::string> orderings{};  ///< "record" and "wait", as events are used
+  int modules = 0;                       ///< loaded now
   int loads = 0;
   int primary_contexts = 0;
 };

@@ -47,7 +47,7 @@ inline std::size_t compiles(const Runtime& runtime) { return jit::Shared::of(run
 class FakeMachine : public ::testing::Test {
  protected:
   void SetUp() override {
-    for (const char* version : {"11.8", "12.8", "13.0"}) {
+    for (const char* version : {"11.8", "12.8", "13.0", "13.4"}) {
       if (!exists(toolkit(version))) GTEST_SKIP() << toolkit(version) << " is missing; ./test installs it";
     }
   }

@@ -32,7 +32,7 @@ TEST_F(Gpus, Rtx5090GetsSm120aAndItsBlockScaledKernelWhenFp4IsAllowed) {
 }
 
 TEST_F(Gpus, EveryKnownTargetBuildsAndOnlyConsumerBlackwellGetsBlockScaledMma) {
-  install({"11.8", "12.8", "13.0"});
+  install({"11.8", "12.8", "13.4"});
   const Runtime runtime = start();
   const auto profiles = parse_targets("all");
   for (const Profile& profile : profiles) {
@@ -114,6 +114,24 @@ TEST_F(Gpus, ANamedCompilerThatWillNotDoFailsLoudly) {
     EXPECT_THAT(error_of(ErrorCode::no_compiler, [&] { (void)start().target("sm_35").kernel(kPlain); }),
                 HasSubstr("KILN_NVRTC names"));
   }
+}
+
+TEST_F(Gpus, ACompilerThatCannotWorkCountsAsNone) {
+  for (const auto& [fake, cause] : {std::pair("nvrtc_old", "is NVRTC 11.5, and kiln needs 11.6 or later"),
+                                    std::pair("nvrtc_broken", "cannot compile an empty source")}) {
+    folders = {Path(KILN_FAKES_DIR) / fake};
+    EXPECT_THAT(error_of(ErrorCode::no_compiler, [&] { (void)start().target("sm_86").kernel(kPlain); }),
+                AllOf(HasSubstr(cause), HasSubstr("install")));
+  }
+  folders.push_back(toolkit("11.8") / "lib");
+  EXPECT_EQ(start().target("sm_86").kernel(kPlain).compiler(), "11.8");
+}
+
+TEST_F(Gpus, RubinGetsItsFamilysCodeUntilACompilerKnowsIt) {
+  const auto& machine = plug_in({{"NVIDIA Rubin", 107, 227}});
+  start().device(0).kernel(kPlain).launch({});
+  EXPECT_THAT(last_launch(machine), testing::StartsWith("sm_103"));
+  EXPECT_THAT(warnings, ElementsAre(AllOf(HasSubstr("sm_103f"), HasSubstr("install NVRTC 13.4"))));
 }
 
 TEST_F(Gpus, AMisnamedCompilerIsReportedEvenWhenTheCacheServes) {

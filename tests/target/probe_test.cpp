@@ -114,8 +114,10 @@ TEST_P(RealCompiler, AssemblesEachFeatureExactlyWhereTheTableSays) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Versions, RealCompiler, ::testing::Values("11.8", "12.8", "13.0"),
-                         [](const auto& run) { return "nvrtc" + std::string(run.param, 2); });
+INSTANTIATE_TEST_SUITE_P(Versions, RealCompiler, ::testing::Values("11.8", "12.8", "13.0", "13.4"),
+                         [](const auto& run) {
+                           return text::cat("nvrtc", text::join(text::split(run.param, '.'), "_"));
+                         });
 
 }  // namespace
 }  // namespace kiln::target

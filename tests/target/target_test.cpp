@@ -70,7 +70,8 @@ TEST(ChoosingATarget, PrefersTheSuffixThenTheFamilyThenALowerCubinThenPtx) {
   EXPECT_EQ(chosen(103, {12090, {90, 100, 101}}), "sm_100f");
   EXPECT_EQ(chosen(103, {12080, {90, 100, 101}}), "sm_100");
   EXPECT_EQ(chosen(103, {12000, {89, 90}}), "compute_90");
-  EXPECT_EQ(chosen(107, {13040, {100, 103, 107}}), "sm_107");
+  EXPECT_EQ(chosen(107, {13040, {100, 103, 107}}), "sm_107a");
+  EXPECT_EQ(chosen(109, {13090, {100, 103, 109}}), "sm_109");
   EXPECT_EQ(chosen(35, {12000, {50, 90}}), "none");
 }
 
