@@ -94,6 +94,8 @@ KILN_API kiln_status kiln_runtime_profile(const kiln_runtime* runtime, const kil
 KILN_API void kiln_device_destroy(kiln_device* device);
 /// The name lasts as long as the device.
 KILN_API kiln_status kiln_device_profile(const kiln_device* device, kiln_profile* profile);
+/// `captured` may be null.
+KILN_API kiln_status kiln_device_release_scratch(const kiln_device* device, kiln_stream captured);
 
 // Your own kernels: kiln/kernel.hpp
 

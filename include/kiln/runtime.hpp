@@ -26,6 +26,10 @@ class KILN_API Device {
   }
   [[nodiscard]] Kernel kernel(const Candidate& candidate) const;
 
+  /// Waits for the current context, and frees the scratch memory of products and attention. What a CUDA graph was
+  /// captured with stays, unless `captured` names its stream: that stream's graphs must then not be launched again.
+  void release_scratch(Stream captured = nullptr) const;
+
  private:
   friend class jit::Engine;
   explicit Device(std::shared_ptr<jit::Engine> engine) : engine_(std::move(engine)) {}

@@ -36,9 +36,13 @@ struct Product {
 
   bool plain;       // y_in_pairs, and no bias or residual
   bool y_in_pairs;  // y may be written as float2
+  bool skips;       // an expert's number may be -1
 
   // False if the slot's expert is a number out of range.
   [[nodiscard]] KILN_INLINE bool has_matrix(int slot) const { return !experts || u32(experts[slot]) < u32(matrices); }
+
+  // Such a slot's row of y is zeros.
+  [[nodiscard]] KILN_INLINE bool is_skipped(int slot) const { return skips && experts[slot] == -1; }
 };
 
 // How the few-token kernel divides a product. The grid is (splits of k, groups of tiles, slots with experts), and a
@@ -89,7 +93,7 @@ struct Packed {
   float* units;   // [segment][position]: what a packed 1 is worth
   int positions;  // a multiple of 8
   int segment_spans;
-  int* position_of_slot;  // these four only with experts
+  int* position_of_slot;  // these four only with experts; -1 for a slot that is skipped
   int* slot_at_position;
   Batch* batches;
   int* batch_count;

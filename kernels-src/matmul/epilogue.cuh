@@ -84,9 +84,16 @@ KILN_INLINE void write_results(float (&sums)[Tiles][Columns][4], const Product& 
   }
 }
 
+// A warp writes one tile of a slot that is skipped. Its sums mean nothing, and may not even be finite.
+KILN_INLINE void write_zeros(const Product& p, int tile, int slot) {
+  const int tile_rows = p.gated ? 8 : 16, row = tile * tile_rows + lane_index();
+  if (lane_index() < tile_rows && row < p.rows) p.y[i64{slot} * p.y_stride + row] = 0;
+}
+
 // write_results() for one fragment, in slots that follow each other. Here every instruction delays the next kernel.
 KILN_INLINE void write_few(float (&sums)[1][1][4], const Product& p, const Expert& expert, int tile,
                            const float (&factors)[2], int first_slot, int tokens) {
+  if (p.is_skipped(first_slot)) return write_zeros(p, tile, first_slot);
   const float unit = Expert::unit(p, first_slot);
   apply_units(sums, factors, [&](int, int) { return unit; });
   if (!p.plain)

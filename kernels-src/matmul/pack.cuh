@@ -54,6 +54,16 @@ KILN_INLINE u32 block_max(u32 value) {
   return lane_max(lane * kWarpSize < blockDim.x ? warp_peaks[lane] : 0);
 }
 
+// Of those that share this block's row of x. The product never sees them.
+KILN_INLINE void zero_skipped_slots(const Product& p, int first_slot) {
+#pragma unroll 1
+  for (int slot = first_slot; slot < first_slot + p.slots_per_x; slot++) {
+    if (!p.is_skipped(slot)) continue;
+#pragma unroll 1
+    for (int row = threadIdx.x; row < p.rows; row += blockDim.x) p.y[i64{slot} * p.y_stride + row] = 0;
+  }
+}
+
 // The grid is (rows of x, segments). A thread keeps its first items in registers between finding the peak and
 // converting, and reads any others twice.
 template <class Image>
@@ -91,15 +101,19 @@ __global__ void __launch_bounds__(kMostPackThreads, 2) pack_activations(const Pr
       const int span = first + i * stride + own;
       items[i].scale(range.inverse);
 #pragma unroll 1
-      for (int slot = first_slot; slot < first_slot + p.slots_per_x; slot++)
-        Image::store(packed, position_of(slot), span, p.spans, quad, items[i], span < end);
+      for (int slot = first_slot; slot < first_slot + p.slots_per_x; slot++) {
+        const int position = position_of(slot);
+        Image::store(packed, position, span, p.spans, quad, items[i], span < end && position >= 0);
+      }
     }
   }
   for (int slot = first_slot + threadIdx.x; slot < first_slot + p.slots_per_x; slot += blockDim.x) {
+    if (p.is_skipped(slot)) continue;
     const bool known = p.has_matrix(slot);
     packed.units[blockIdx.y * packed.positions + position_of(slot)] = known ? range.unit : as_float(0x7fffffff);
     if (p.experts) packed.slot_at_position[position_of(slot)] = slot;
   }
+  if (p.skips && blockIdx.y == 0) zero_skipped_slots(p, first_slot);
 }
 
 }  // namespace kiln::gpu

@@ -20,7 +20,9 @@ __global__ void __launch_bounds__(1024) route_slots(const Product p, const Packe
   __syncthreads();
   wait_for_previous_kernel();
 
-  for (int slot = threadIdx.x; slot < p.slots; slot += blockDim.x) atomicAdd(&shared.starts[matrix_of(slot)], 1);
+  for (int slot = threadIdx.x; slot < p.slots; slot += blockDim.x) {
+    if (!p.is_skipped(slot)) atomicAdd(&shared.starts[matrix_of(slot)], 1);
+  }
   __syncthreads();
 
   for (int matrix = threadIdx.x; matrix < p.matrices; matrix += blockDim.x) {
@@ -34,7 +36,7 @@ __global__ void __launch_bounds__(1024) route_slots(const Product p, const Packe
 
   if (threadIdx.x == 0) *packed.batch_count = shared.batches;
   for (int slot = threadIdx.x; slot < p.slots; slot += blockDim.x) {
-    packed.position_of_slot[slot] = atomicAdd(&shared.starts[matrix_of(slot)], 1);
+    packed.position_of_slot[slot] = p.is_skipped(slot) ? -1 : atomicAdd(&shared.starts[matrix_of(slot)], 1);
   }
 }
 

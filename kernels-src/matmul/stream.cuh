@@ -49,8 +49,12 @@ KILN_INLINE void stage_activations(u8* image, const Product& p, const float* x, 
   }
 }
 
+// Without tensor cores, each token has sums of its own, and they need all of a multiprocessor's registers.
 template <class Math, class Feed>
-__global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, Feed::kBlocksPerSm)
+constexpr int kStreamBlocksPerSm = !Math::kInHalves && Math::kTokens > 1 ? 1 : Feed::kBlocksPerSm;
+
+template <class Math, class Feed>
+__global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, kStreamBlocksPerSm<Math, Feed>)
     stream_matmul(const Product p, const StreamGeometry geometry) {
   using F = typename Math::Format;
   constexpr int kTokenBytes = Math::Activations::kTokenBytes;

@@ -151,6 +151,10 @@ kiln_status kiln_runtime_profile(const kiln_runtime* runtime, const kiln_profile
 
 void kiln_device_destroy(kiln_device* device) { delete device; }
 
+kiln_status kiln_device_release_scratch(const kiln_device* device, kiln_stream captured) {
+  return guarded([&] { device_of(device).release_scratch(captured); });
+}
+
 kiln_status kiln_device_profile(const kiln_device* device, kiln_profile* profile) {
   return guarded([&] {
     const auto& [name, capability, smpbo, multiprocessors, tensor_cores, driver] = device_of(device).profile();

@@ -26,8 +26,10 @@ std::vector<Ladder> ladders_of(const Problem& problem, const Profile& profile) {
   const auto format = [&](const std::string& name) { return static_cast<Format>(value(name)); };
 
   if (problem.operation == "matmul") {
+    const auto rounding =
+        problem.values.contains("rounding") ? static_cast<ops::Rounding>(value("rounding")) : ops::Rounding::any;
     return ops::matmul_ladders(profile, {format("format"), value("rows"), value("columns"), value("matrices")},
-                               problem.values.contains("too_wide"));
+                               problem.values.contains("too_wide"), rounding);
   }
   if (problem.operation == "attention") {
     return ops::attention_ladders(profile, format("kv_format"), format("value_format"),

@@ -2,9 +2,16 @@
 
 #include "jit/engine.hpp"
 #include "jit/shared.hpp"
+#include "ops/scratch_pool.hpp"
 #include "platform/text.hpp"
 
 namespace kiln {
+
+void Device::release_scratch(Stream captured) const {
+  auto& pool = engine_->extension<ops::ScratchPool>();
+  pool.release_uncaptured();
+  if (captured != nullptr) pool.release(captured);
+}
 
 Runtime::Runtime(const Options& options) : shared_(std::make_shared<jit::Shared>(options, jit::Machine{})) {}
 

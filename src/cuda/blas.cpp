@@ -3,8 +3,6 @@
 #include <climits>
 #include <map>
 #include <mutex>
-#include <thread>
-#include <tuple>
 
 #include "cuda/search.hpp"
 #include "platform/text.hpp"
@@ -41,6 +39,7 @@ Versions versions_for(int capability) {
   if (capability < 75) return {11000, 12990};
   if (capability < 89) return {11000, INT_MAX};
   if (capability < 100) return {11080, INT_MAX};
+  if (capability == 107) return {13040, INT_MAX};
   return {capability == 110 ? 13000 : 12080, INT_MAX};
 }
 
@@ -83,10 +82,9 @@ int narrow(std::int64_t size) {
 }  // namespace
 
 struct Blas::State {
-  /// Streams run side by side, so they cannot share a workspace.
-  struct Lane {
+  struct InContext {
     Handle handle = nullptr;
-    Memory workspace;
+    Memory marker;  ///< tells whether the context, and so the handle, still exists
   };
 
   State(GpuPtr owner, Path path, platform::Library loaded)
@@ -103,29 +101,21 @@ struct Blas::State {
                 cat(symbol, " failed: ", name != nullptr ? name(status) : cat("status ", status)));
   }
 
-  Handle handle_for(CUcontext context, CUstream stream) {
-    const std::thread::id owner = stream == CU_STREAM_PER_THREAD ? std::this_thread::get_id() : std::thread::id{};
-    Lane& lane = lanes[{context, stream, owner}];
-    if (lane.workspace.size() > 0) return lane.handle;
+  Handle handle_in(ContextId context) {
+    if (const auto found = handles.find(context); found != handles.end()) return found->second.handle;
     const RelaxedCapture relaxed(gpu->driver());
-    if (lane.handle == nullptr) call<int(Handle*)>("cublasCreate_v2", &lane.handle);
-    Memory workspace(gpu, std::size_t{gpu->capability() >= 90 ? 32U : 4U} << 20);  // as its manual advises
-    call<int(Handle, int)>("cublasSetMathMode", lane.handle, kFullPrecisionReduction);
-    call<int(Handle, CUstream)>("cublasSetStream_v2", lane.handle, stream);
-    call<int(Handle, void*, std::size_t)>("cublasSetWorkspace_v2", lane.handle, workspace.data(), workspace.size());
-    lane.workspace = std::move(workspace);
-    return lane.handle;
-  }
-
-  void destroy(const Lane& lane) const {
-    clean_up(*gpu, [&](const Driver&) { call<int(Handle)>("cublasDestroy_v2", lane.handle); });
+    InContext made{.marker = Memory(gpu, 1)};
+    call<int(Handle*)>("cublasCreate_v2", &made.handle);
+    Handle handle = handles.emplace(context, std::move(made)).first->second.handle;
+    call<int(Handle, int)>("cublasSetMathMode", handle, kFullPrecisionReduction);
+    return handle;
   }
 
   GpuPtr gpu;
   Path file;
   platform::Library library;
   std::mutex mutex;
-  std::map<std::tuple<CUcontext, CUstream, std::thread::id>, Lane> lanes;
+  std::map<ContextId, InContext> handles;
 };
 
 Blas::Blas(GpuPtr gpu, const std::vector<Path>& libraries) {
@@ -153,17 +143,14 @@ Blas::Blas(GpuPtr gpu, const std::vector<Path>& libraries) {
 }
 
 Blas::~Blas() {
-  for (const auto& entry : state_->lanes) state_->destroy(entry.second);
+  for (const auto& entry : state_->handles) {
+    if (!entry.second.marker.exists()) continue;
+    clean_up(*state_->gpu, [&](const Driver&) { state_->call<int(Handle)>("cublasDestroy_v2", entry.second.handle); });
+  }
 }
 
-void Blas::release(CUstream stream) const {
-  const std::scoped_lock lock(state_->mutex);
-  std::erase_if(state_->lanes, [&](const auto& entry) {
-    const bool ends = std::get<CUstream>(entry.first) == stream;
-    if (ends) state_->destroy(entry.second);
-    return ends;
-  });
-}
+// As its manual advises.
+std::size_t Blas::workspace_bytes() const { return std::size_t{state_->gpu->capability() >= 90 ? 32U : 4U} << 20; }
 
 const Path& Blas::file() const { return state_->file; }
 
@@ -172,12 +159,18 @@ void Blas::gemm(const Gemm& product) const {
   const int input = type_of(product.input);
   const ContextScope scope(*state_->gpu);
   const std::scoped_lock lock(state_->mutex);
+  Handle handle = state_->handle_in(scope.id());
+  // Setting the stream forgets the workspace, so that comes second.
+  state_->call<int(Handle, CUstream)>("cublasSetStream_v2", handle, product.stream);
+  if (!product.workspace.empty()) {
+    state_->call<int(Handle, void*, std::size_t)>("cublasSetWorkspace_v2", handle, product.workspace.data(),
+                                                  product.workspace.size());
+  }
   // cuBLAS counts in columns, so what it computes is the transpose: y' = w x'.
-  state_->call<GemmEx>("cublasGemmEx", state_->handle_for(scope.context(), product.stream), kTransposed, kPlain,
-                       narrow(product.rows), narrow(product.tokens), narrow(product.columns), &product.alpha, product.w,
-                       input, narrow(product.columns), product.x, input, stride(product.x_stride, product.columns),
-                       &product.beta, product.y, type_of(product.output), stride(product.y_stride, product.rows),
-                       kComputeF32, kDefaultAlgorithm);
+  state_->call<GemmEx>("cublasGemmEx", handle, kTransposed, kPlain, narrow(product.rows), narrow(product.tokens),
+                       narrow(product.columns), &product.alpha, product.w, input, narrow(product.columns), product.x,
+                       input, stride(product.x_stride, product.columns), &product.beta, product.y,
+                       type_of(product.output), stride(product.y_stride, product.rows), kComputeF32, kDefaultAlgorithm);
 }
 
 }  // namespace kiln::cuda

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "cuda/handles.hpp"
@@ -26,9 +27,10 @@ struct Gemm {
   float alpha = 1;
   float beta = 0;
   CUstream stream = nullptr;
+  std::span<std::byte> workspace{};  ///< Blas::workspace_bytes() of device memory that no other stream is using
 };
 
-/// cuBLAS on one GPU, with a workspace for each stream. Safe across threads and inside a capture.
+/// cuBLAS on one GPU. Safe across threads and inside a capture.
 class Blas {
  public:
   /// Loads the newest of `libraries` that supports the GPU and its driver, or throws an Error that says why none does.
@@ -36,10 +38,8 @@ class Blas {
   ~Blas();
 
   [[nodiscard]] const std::filesystem::path& file() const;
+  [[nodiscard]] std::size_t workspace_bytes() const;
   void gemm(const Gemm& product) const;
-
-  /// Frees the workspace of a stream that is idle, and whose captured graphs will not run again.
-  void release(CUstream stream) const;
 
  private:
   struct State;

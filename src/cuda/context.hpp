@@ -1,12 +1,33 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <mutex>
 
 #include "cuda/driver.hpp"
 
 namespace kiln::cuda {
+
+/// Names a context for the life of the process. A handle does not: a new context may get that of one that has ended.
+using ContextId = unsigned long long;
+
+/// Device memory as the driver numbers it. It ends with its context, and its address may then be given to another.
+class Allocation {
+ public:
+  Allocation() = default;
+  Allocation(const Driver& driver, CUdeviceptr address) : address_(address), id_(id_at(driver, address)) {}
+
+  [[nodiscard]] CUdeviceptr address() const { return address_; }
+  [[nodiscard]] unsigned long long id() const { return id_; }
+  [[nodiscard]] bool exists(const Driver& driver) const { return address_ != 0 && id_at(driver, address_) == id_; }
+
+ private:
+  static unsigned long long id_at(const Driver& driver, CUdeviceptr address) noexcept;
+
+  CUdeviceptr address_ = 0;
+  unsigned long long id_ = 0;
+};
 
 /// One GPU of the driver. Its primary context is retained when first needed.
 class Gpu {
@@ -25,14 +46,19 @@ class Gpu {
     return context != nullptr && context == primary_.load(std::memory_order_acquire);
   }
 
+  /// The context must be current.
+  CUresult identify(CUcontext context, ContextId& id) const noexcept;
+
  private:
   friend class ContextScope;
   CUcontext primary() const;
+  bool restart_primary() const noexcept;
 
   std::shared_ptr<const Driver> driver_;
   CUdevice device_ = 0;
   mutable std::mutex mutex_;
   mutable std::atomic<CUcontext> primary_ = nullptr;
+  mutable std::map<CUcontext, Allocation> markers_;  ///< one byte in each context, where the driver has no ids for them
 };
 
 /// Keeps a context of the GPU current: the caller's if it is of this GPU, else the primary one.
@@ -44,10 +70,12 @@ class [[nodiscard]] ContextScope {
   ContextScope& operator=(const ContextScope&) = delete;
 
   [[nodiscard]] CUcontext context() const { return context_; }
+  [[nodiscard]] ContextId id() const { return id_; }
 
  private:
   const Driver& driver_;
   CUcontext context_ = nullptr;
+  ContextId id_ = 0;
   bool pushed_ = false;
 };
 
@@ -78,5 +106,8 @@ void clean_up(const Gpu& gpu, const Action& action) noexcept {
 }
 
 [[nodiscard]] bool is_capturing(const Driver& driver, CUstream stream);
+
+/// True once the process is exiting and the driver has freed everything.
+[[nodiscard]] bool has_shut_down(const Driver& driver);
 
 }  // namespace kiln::cuda

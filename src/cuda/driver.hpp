@@ -61,18 +61,25 @@ class Driver {
 
   KILN_CALL(primary_context_retain, cuDevicePrimaryCtxRetain);
   KILN_CALL(primary_context_release, cuDevicePrimaryCtxRelease_v2);
+  KILN_CALL(primary_context_state, cuDevicePrimaryCtxGetState);
   KILN_CALL(context_current, cuCtxGetCurrent);
   KILN_CALL(context_device, cuCtxGetDevice);
   KILN_CALL(context_id, cuCtxGetId);
   KILN_CALL(context_push, cuCtxPushCurrent_v2);
   KILN_CALL(context_pop, cuCtxPopCurrent_v2);
   KILN_CALL(context_synchronize, cuCtxSynchronize);
+  KILN_CALL(context_affinity, cuCtxGetExecAffinity);
+
+  // Green contexts came with CUDA 12.4, and older headers do not declare these.
+  const Call<CUresult(CUstream, void**)> stream_green_context{*this, "cuStreamGetGreenCtx"};
+  const Call<CUresult(void*, void*, int)> green_context_resource{*this, "cuGreenCtxGetDevResource"};
 
   KILN_CALL(mem_alloc, cuMemAlloc_v2);
   KILN_CALL(mem_free, cuMemFree_v2);
   KILN_CALL(mem_alloc_host, cuMemHostAlloc);
   KILN_CALL(mem_free_host, cuMemFreeHost);
   KILN_CALL(mem_info, cuMemGetInfo_v2);
+  KILN_CALL(pointer_attribute, cuPointerGetAttribute);
   KILN_CALL(copy_to_device, cuMemcpyHtoD_v2);
   KILN_CALL(copy_to_host, cuMemcpyDtoH_v2);
   KILN_CALL(copy_to_device_async, cuMemcpyHtoDAsync_v2);

@@ -14,9 +14,6 @@ void check_range(std::size_t offset, std::size_t bytes, std::size_t size) {
 
 }  // namespace
 
-void Release::operator()(std::byte* memory) const noexcept {
-  clean_up(*gpu, [&](const Driver& driver) { driver.mem_free(address(memory)); });
-}
 void Release::operator()(CUstream stream) const noexcept {
   clean_up(*gpu, [&](const Driver& driver) { driver.stream_destroy(stream); });
 }
@@ -27,7 +24,12 @@ void Release::operator()(CUgraphExec graph) const noexcept {
   clean_up(*gpu, [&](const Driver& driver) { driver.graph_exec_destroy(graph); });
 }
 
-Memory::Memory(const GpuPtr& gpu, std::size_t bytes) : memory_(nullptr, {gpu}), size_(bytes) {
+void Memory::Free::operator()(std::byte* memory) const noexcept {
+  if (!allocation.exists(gpu->driver())) return;
+  clean_up(*gpu, [&](const Driver& driver) { driver.mem_free(cuda::address(memory)); });
+}
+
+Memory::Memory(const GpuPtr& gpu, std::size_t bytes) : memory_(nullptr, Free{}), size_(bytes) {
   if (bytes == 0) return;
   const ContextScope scope(*gpu);
   const RelaxedCapture relaxed(gpu->driver());
@@ -35,7 +37,12 @@ Memory::Memory(const GpuPtr& gpu, std::size_t bytes) : memory_(nullptr, {gpu}), 
   if (const CUresult result = gpu->driver().mem_alloc.unchecked(&pointer, bytes); result != CUDA_SUCCESS) {
     gpu->driver().fail(result, text::cat("allocating ", bytes, " bytes on GPU ", gpu->device()));
   }
-  memory_.reset(reinterpret_cast<std::byte*>(pointer));
+  memory_ = {reinterpret_cast<std::byte*>(pointer), {gpu, Allocation(gpu->driver(), pointer)}};
+}
+
+bool Memory::exists() const {
+  const Free& owner = memory_.get_deleter();
+  return memory_ && owner.allocation.exists(owner.gpu->driver());
 }
 
 void Memory::upload(std::span<const std::byte> bytes, std::size_t offset) const {

@@ -148,11 +148,6 @@ const cuda::Blas& Engine::blas() {
   }
 }
 
-void Engine::release_blas(Stream stream) {
-  const std::scoped_lock lock(state_->blas_mutex);
-  if (state_->blas) state_->blas->release(stream);
-}
-
 void* Engine::find_extension(const void* tag) const {
   for (Extension* known = newest_extension_.load(std::memory_order_acquire); known != nullptr; known = known->older) {
     if (known->tag == tag) return known->object.get();

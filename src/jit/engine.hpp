@@ -46,9 +46,6 @@ class Engine {
   [[nodiscard]] cuda::ContextScope enter() const { return cuda::ContextScope(*gpu()); }
   [[nodiscard]] const cuda::Blas& blas();  ///< loaded at the first call; throws if none is usable
 
-  /// Blas::release(), if cuBLAS has been loaded.
-  void release_blas(Stream stream);
-
   /// This engine's one T, made from the engine at the first call and destroyed before the context. Later calls take
   /// no lock.
   template <class T>

@@ -11,13 +11,6 @@ namespace {
 
 using text::cat;
 
-/// A new context may have the address of a destroyed one. Drivers since CUDA 12 tell them apart.
-unsigned long long identity_of(const cuda::Driver& driver, CUcontext context) {
-  auto identity = reinterpret_cast<unsigned long long>(context);
-  driver.context_id.unchecked(context, &identity);
-  return identity;
-}
-
 std::string to_text(const Dim3& size) { return cat(size.x, 'x', size.y, 'x', size.z); }
 
 std::string describe_arguments(std::span<const std::size_t> sizes) {
@@ -29,7 +22,7 @@ std::string describe_arguments(std::span<const std::size_t> sizes) {
 
 struct Function::Loaded {
   CUcontext context;
-  unsigned long long identity;
+  cuda::ContextId identity;
   CUmodule module;
   CUfunction function;
   const Loaded* older;
@@ -54,7 +47,9 @@ Function::~Function() {
     if (context != loaded->context && !gpu_->is_primary(loaded->context)) continue;
     if (driver.context_push.unchecked(loaded->context) != CUDA_SUCCESS) continue;
     const cuda::RelaxedCapture relaxed(driver);
-    if (identity_of(driver, loaded->context) == loaded->identity) driver.module_unload.unchecked(loaded->module);
+    cuda::ContextId identity = 0;
+    if (gpu_->identify(loaded->context, identity) == CUDA_SUCCESS && identity == loaded->identity)
+      driver.module_unload.unchecked(loaded->module);
     driver.context_pop.unchecked(&context);
   }
 }
@@ -73,24 +68,23 @@ void Function::require_launchable() const {
 CUfunction Function::handle() const {
   require_launchable();
   const cuda::ContextScope scope(*gpu_);
-  return handle_in(scope.context());
+  return handle_in(scope);
 }
 
-CUfunction Function::handle_in(CUcontext context) const {
-  const unsigned long long identity = identity_of(gpu_->driver(), context);
+CUfunction Function::handle_in(const cuda::ContextScope& scope) const {
   const auto find = [&]() -> CUfunction {
     for (const Loaded* loaded = newest_.load(std::memory_order_acquire); loaded != nullptr; loaded = loaded->older) {
-      if (loaded->identity == identity) return loaded->function;
+      if (loaded->identity == scope.id()) return loaded->function;
     }
     return nullptr;
   };
   if (CUfunction function = find()) return function;
   const std::scoped_lock lock(mutex_);
   CUfunction function = find();
-  return function != nullptr ? function : load(context, identity);
+  return function != nullptr ? function : load(scope);
 }
 
-CUfunction Function::load(CUcontext context, unsigned long long identity) const {
+CUfunction Function::load(const cuda::ContextScope& scope) const {
   const cuda::Driver& driver = gpu_->driver();
   const cuda::RelaxedCapture relaxed(driver);
   CUmodule module = nullptr;
@@ -101,7 +95,7 @@ CUfunction Function::load(CUcontext context, unsigned long long identity) const 
     CUfunction function = nullptr;
     driver.module_function(&function, module, code_->info.symbol.c_str());
     configure(function);
-    newest_.store(new Loaded{context, identity, module, function, newest_.load()}, std::memory_order_release);
+    newest_.store(new Loaded{scope.context(), scope.id(), module, function, newest_.load()}, std::memory_order_release);
     return function;
   } catch (...) {
     driver.module_unload.unchecked(module);
@@ -163,7 +157,7 @@ void Function::launch(const Launch& config, std::span<const void* const> values,
 
   const cuda::Driver& driver = gpu_->driver();
   const cuda::ContextScope scope(*gpu_);
-  CUfunction function = handle_in(scope.context());
+  CUfunction function = handle_in(scope);
   const Dim3& grid = config.grid;
   const Dim3& block = config.block;
   const auto shared = static_cast<unsigned>(config.shared_bytes < 0 ? shared_bytes_ : config.shared_bytes);

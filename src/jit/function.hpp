@@ -22,7 +22,7 @@ class Function {
   [[nodiscard]] const Code& code() const { return *code_; }
   [[nodiscard]] CUfunction handle() const;
 
-  /// Once the code is loaded in the current context, this allocates nothing and takes no lock.
+  /// Once the code is loaded in the current context, this allocates nothing and, from CUDA 12 on, takes no lock.
   void launch(const Launch& config, std::span<const void* const> values, std::span<const std::size_t> sizes) const;
 
  private:
@@ -30,8 +30,8 @@ class Function {
 
   void require_launchable() const;
   [[noreturn]] void refuse(const Launch& config, std::span<const std::size_t> sizes) const;
-  CUfunction handle_in(CUcontext context) const;
-  CUfunction load(CUcontext context, unsigned long long identity) const;
+  CUfunction handle_in(const cuda::ContextScope& scope) const;
+  CUfunction load(const cuda::ContextScope& scope) const;
   void configure(CUfunction function) const;
 
   std::string name_;

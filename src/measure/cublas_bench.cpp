@@ -36,6 +36,7 @@ std::optional<double> time_cublas(const Gpu& gpu, std::int64_t rows, std::int64_
   const auto weights = random_f16(gpu, copies * pitch);
   const auto x = random_f16(gpu, tokens * columns);
   const Array<std::uint16_t> y(gpu, tokens * rows);
+  const Array<std::byte> workspace(gpu, blas->workspace_bytes());
   return time_chain(gpu, copies, [&](int link) {
     blas->gemm({.y = y.data(),
                 .w = weights.data() + link * pitch,
@@ -44,7 +45,8 @@ std::optional<double> time_cublas(const Gpu& gpu, std::int64_t rows, std::int64_
                 .columns = columns,
                 .tokens = tokens,
                 .output = cuda::Gemm::Type::f16,
-                .stream = gpu.stream()});
+                .stream = gpu.stream(),
+                .workspace = {workspace.data(), workspace.size()}});
   });
 }
 

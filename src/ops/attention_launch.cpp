@@ -4,6 +4,7 @@
 #include "ops/attention_plan.hpp"
 #include "ops/lazy.hpp"
 #include "ops/scratch.hpp"
+#include "ops/share.hpp"
 
 namespace kiln {
 namespace ops {
@@ -78,7 +79,7 @@ void attention(const Device& device, const Attention& operation) {
   const ops::Method& method = engine->extension<ops::Methods>().of(ops::kind_of(shape));
   ops::Scratch scratch(*engine, operation.stream);
   const ops::AttentionRoom room{
-      .multiprocessors = engine->profile().multiprocessors,
+      .multiprocessors = ops::profile_on(*engine, operation.stream).multiprocessors,
       .resident_blocks = method.resident_blocks,
       .flags = {scratch.flags(), ops::Scratch::flag_count},
       .mailboxes = {static_cast<std::byte*>(scratch.mailboxes()), ops::Scratch::mailbox_bytes},

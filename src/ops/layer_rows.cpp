@@ -135,6 +135,7 @@ void get_rows(const Tensor& y, const Weights& table, const Tensor& rows, Stream 
   using namespace ops;
   const Check check("get_rows");
   const Weights::State& weights = Weights::State::of(table);
+  weights.check_exists();
   const auto [format, row_count, columns, matrices] = table.shape();
   const Tensor view{weights.data, format, {columns, row_count, matrices, 1}, {0, 0, weights.matrix_bytes, 0}};
   check.tensor("y", y, Types::floats);

@@ -56,6 +56,7 @@ struct Range {
 };
 
 void check(const Weights::State& weights, const Matmul& product) {
+  weights.check_exists();
   const WeightsShape& shape = weights.shape;
   if ((product.experts != nullptr) != (product.experts_used > 0))
     refuse("`experts` and `experts_used` must be set together");
@@ -66,6 +67,7 @@ void check(const Weights::State& weights, const Matmul& product) {
   }
   if (product.gate != nullptr) {
     const auto& gate = Weights::State::of(*product.gate);
+    gate.check_exists();
     if (gate.engine != weights.engine) refuse("the gate must be on the same device as the weights");
     if (gate.shape.format != shape.format || gate.shape.rows != shape.rows || gate.shape.columns != shape.columns ||
         gate.shape.matrices != shape.matrices) {
@@ -85,7 +87,7 @@ void check(const Weights::State& weights, const Matmul& product) {
 }
 
 /// Null if the product is empty.
-const ops::MatmulKernels* checked_kernels(const Weights& weights, const Matmul& product) {
+const ops::MatmulKernels* checked_kernels(const Weights& weights, const Matmul& product, ops::Rounding rounding) {
   const MatmulProblem problem = ops::problem_of(weights, product);
   check(problem);
   if (product.tokens == 0) return nullptr;
@@ -94,6 +96,7 @@ const ops::MatmulKernels* checked_kernels(const Weights& weights, const Matmul& 
 
   jit::Engine& engine = *state.engine;
   ops::Bucket bucket = ops::bucket_of(problem, engine.profile());
+  bucket.rounding = rounding;
   bucket.too_wide_for_f16 =
       state.too_wide_for_f16 || (product.gate != nullptr && Weights::State::of(*product.gate).too_wide_for_f16);
   const auto load = [&] {
@@ -106,15 +109,18 @@ const ops::MatmulKernels* checked_kernels(const Weights& weights, const Matmul& 
 
 }  // namespace
 
-void matmul(const Weights& weights, const Matmul& product) {
-  if (const auto* kernels = checked_kernels(weights, product)) kernels->run(weights, product);
+void ops::matmul(const Weights& weights, const Matmul& product, const MatmulTerms& terms) {
+  if (const auto* kernels = checked_kernels(weights, product, terms.rounding))
+    kernels->run(weights, product, terms.skips);
 }
+
+void matmul(const Weights& weights, const Matmul& product) { ops::matmul(weights, product, {}); }
 
 bool ops::matmul_group(std::span<const GroupPart> parts, const InputNorm& norm) {
   std::vector<const MatmulKernels*> kernels;
   for (const auto& [weights, product] : parts) {
     if (product.tokens != 1 || product.experts != nullptr) return false;
-    kernels.push_back(checked_kernels(*weights, product));
+    kernels.push_back(checked_kernels(*weights, product, Rounding::any));
     if (kernels.back()->method().family != Method::Family::vector) return false;
   }
   for (std::size_t first = 0, end = 1; first < parts.size(); first = end++) {

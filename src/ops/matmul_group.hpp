@@ -19,7 +19,8 @@ struct GroupPart {
 };
 
 /// The products share x, its length and their stream, and none writes what another reads. Those of one format that
-/// follow each other share a launch. Returns false, with nothing launched, unless the one-token kernel serves them all.
+/// follow each other share a launch. x is kept as precise as f16. Returns false, with nothing launched, unless the
+/// one-token kernel serves them all.
 [[nodiscard]] bool matmul_group(std::span<const GroupPart> parts, const InputNorm& norm);
 
 }  // namespace kiln::ops

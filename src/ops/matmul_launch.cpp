@@ -6,6 +6,7 @@
 
 #include "ops/aligned.hpp"
 #include "ops/scratch.hpp"
+#include "ops/share.hpp"
 #include "ops/weights.hpp"
 
 namespace kiln::ops {
@@ -83,7 +84,8 @@ gpu::Product describe(const Weights& weights, const Matmul& product) {
           .glu = glus.at(static_cast<std::size_t>(product.activation)),
           .gated = gated,
           .plain = y_in_pairs && product.bias == nullptr && product.residual == nullptr,
-          .y_in_pairs = y_in_pairs};
+          .y_in_pairs = y_in_pairs,
+          .skips = false};
 }
 
 int64_t MatmulKernels::most_tokens(const Weights& weights, const Matmul& product) const {
@@ -98,18 +100,19 @@ int64_t MatmulKernels::most_tokens(const Weights& weights, const Matmul& product
   return std::max<int64_t>(slots / std::max(product.experts_used, 1), 1);
 }
 
-void MatmulKernels::run(const Weights& weights, const Matmul& product) const {
+void MatmulKernels::run(const Weights& weights, const Matmul& product, bool skips) const {
   const auto scope = engine_.enter();
+  const Profile& profile = profile_on(engine_, product.stream);
   const int64_t step = most_tokens(weights, product);
   for (int64_t first = 0; first < product.tokens; first += step) {
-    const gpu::Product part =
-        describe(weights, part_of(weights, product, first, std::min(step, product.tokens - first)));
+    gpu::Product part = describe(weights, part_of(weights, product, first, std::min(step, product.tokens - first)));
+    part.skips = skips && product.experts != nullptr;
     const Extent extent = extent_of(part);
     if (method_.family == Family::vector) {
-      launch(part, plan_vector(method_, format_, {&extent, 1}, engine_.profile()), product.stream);
+      launch(part, plan_vector(method_, format_, {&extent, 1}, profile), product.stream);
     } else if (method_.streams()) {
-      launch(part, stream_plans_->get(extent, [&] { return plan_stream(method_, format_, extent, engine_.profile()); }),
-             product.stream);
+      const auto plan = [&] { return plan_stream(method_, format_, extent, profile); };
+      launch(part, stream_plans_->get({extent, profile.multiprocessors}, plan), product.stream);
     } else if (method_.family == Family::library) {
       launch_library(part, weights, product.gate, product.stream);
     } else if (method_.family == Family::plain) {
@@ -117,14 +120,15 @@ void MatmulKernels::run(const Weights& weights, const Matmul& product) const {
       kernels_[0].launch({.grid = grid, .block = Dim3(gpu::kWarpSize, method_.shape.warps), .stream = product.stream},
                          part);
     } else {
-      launch(part, plan_tiles(method_, format_, extent, engine_.profile()), product.stream);
+      launch(part, plan_tiles(method_, format_, extent, profile), product.stream);
     }
   }
 }
 
 void MatmulKernels::launch(const gpu::Product& product, const StreamPlan& plan, Stream stream) const {
   gpu::StreamGeometry geometry = plan.geometry;
-  if (plan.grid.x > 1 && !geometry.paired) geometry.mailboxes = Scratch(engine_, stream).mailboxes();
+  std::optional<Scratch> scratch;
+  if (plan.grid.x > 1 && !geometry.paired) geometry.mailboxes = scratch.emplace(engine_, stream).mailboxes();
   kernels_[0].launch({.grid = plan.grid,
                       .block = plan.block,
                       .stream = stream,
@@ -151,8 +155,9 @@ void MatmulKernels::run(std::span<const GroupPart> parts, const InputNorm& norm)
   }
   if (!is_aligned(norm.weight, 16)) products.parts[0].whole_spans = 0;
   const auto scope = engine_.enter();
-  launch(products, plan_vector(method_, format_, std::span(extents).first(parts.size()), engine_.profile()),
-         parts[0].product.stream);
+  Stream stream = parts[0].product.stream;
+  launch(products, plan_vector(method_, format_, std::span(extents).first(parts.size()), profile_on(engine_, stream)),
+         stream);
 }
 
 void MatmulKernels::launch(const gpu::Product& product, const TilePlan& plan, Stream stream) const {

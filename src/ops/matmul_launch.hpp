@@ -20,8 +20,8 @@ class MatmulKernels {
 
   [[nodiscard]] const Method& method() const { return method_; }
 
-  /// Any number of tokens. The arguments have been checked.
-  void run(const Weights& weights, const Matmul& product) const;
+  /// Any number of tokens. The arguments have been checked. MatmulTerms explains `skips`.
+  void run(const Weights& weights, const Matmul& product, bool skips = false) const;
 
   /// One launch of the vector kernel.
   void run(std::span<const GroupPart> parts, const InputNorm& norm) const;
@@ -44,7 +44,8 @@ class MatmulKernels {
   Method method_;
   const FormatInfo& format_;
   std::vector<Kernel> kernels_;
-  std::unique_ptr<LazyMap<Extent, StreamPlan>> stream_plans_ = std::make_unique<LazyMap<Extent, StreamPlan>>();
+  using StreamPlans = LazyMap<std::pair<Extent, int>, StreamPlan>;  ///< by extent and multiprocessors
+  std::unique_ptr<StreamPlans> stream_plans_ = std::make_unique<StreamPlans>();
 };
 
 MatmulProblem problem_of(const Weights& weights, const Matmul& product);

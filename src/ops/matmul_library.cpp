@@ -80,7 +80,8 @@ void MatmulKernels::launch_library(const gpu::Product& product, const Weights& w
                            .y_stride = slice.sums_stride,
                            .input = in_halves ? cuda::Gemm::Type::f16 : cuda::Gemm::Type::f32,
                            .alpha = gpu::Slice::usual_unit(in_halves) / gain,
-                           .stream = stream});
+                           .stream = stream,
+                           .workspace = scratch.blas_workspace()});
     }
     const Dim3 grid(ceil_div(slice.rows * halves, 16 * warps), ceil_div(product.slots, gpu::Slice::kWarpSlots));
     kernels_[2].launch({.grid = grid, .block = Dim3(gpu::kWarpSize, warps), .stream = stream}, product, packed, slice);

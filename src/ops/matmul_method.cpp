@@ -131,6 +131,12 @@ Candidate pack_kernel(const Method& method, const FormatInfo& format) {
 
 }  // namespace
 
+Rounding Method::rounding() const {
+  if (math == Math::f32) return Rounding::none;
+  const Precision precision = math_of(*this).precision;
+  return precision == Precision::f16 ? Rounding::f16 : precision == Precision::int8 ? Rounding::int8 : Rounding::any;
+}
+
 int Method::token_bytes(const FormatInfo& format) const {
   if (family == Family::warpgroup || family == Family::library) return format.strip.span() * (in_halves() ? 2 : 4);
   return gpu::activation_bytes(math_of(*this).encoding, format.strip.piece);
@@ -193,13 +199,14 @@ jit::Rung rung_of(const Method& method, const FormatInfo& format, bool experts) 
   return rung;
 }
 
-jit::Problem recorded_problem(const WeightsShape& shape, bool too_wide_for_f16) {
+jit::Problem recorded_problem(const WeightsShape& shape, bool too_wide_for_f16, Rounding rounding) {
   jit::Problem problem{"matmul",
                        {{"format", static_cast<int>(shape.format)},
                         {"rows", shape.rows},
                         {"columns", shape.columns},
                         {"matrices", shape.matrices}}};
   if (too_wide_for_f16) problem.values["too_wide"] = 1;
+  if (rounding != Rounding::any) problem.values["rounding"] = static_cast<int>(rounding);
   return problem;
 }
 

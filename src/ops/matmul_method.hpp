@@ -8,6 +8,7 @@
 #include "kiln/matmul.hpp"
 #include "matmul/layouts.cuh"
 #include "ops/formats.hpp"
+#include "ops/matmul_terms.hpp"
 
 namespace kiln::ops {
 
@@ -27,6 +28,8 @@ struct Method {
   [[nodiscard]] bool streams() const { return family <= Family::stream; }
   [[nodiscard]] bool in_halves() const { return math == Math::f16 || math == Math::f16_turing; }
 
+  [[nodiscard]] Rounding rounding() const;
+
   /// One token's span of x, in the form that the kernel reads.
   [[nodiscard]] int token_bytes(const FormatInfo& format) const;
   [[nodiscard]] int shared_bytes(const FormatInfo& format) const;
@@ -38,6 +41,7 @@ struct Method {
 /// expand, pack and finish (library).
 jit::Rung rung_of(const Method& method, const FormatInfo& format, bool experts);
 
-jit::Problem recorded_problem(const WeightsShape& shape, bool too_wide_for_f16 = false);
+jit::Problem recorded_problem(const WeightsShape& shape, bool too_wide_for_f16 = false,
+                              Rounding rounding = Rounding::any);
 
 }  // namespace kiln::ops

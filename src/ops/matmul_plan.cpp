@@ -72,9 +72,12 @@ void add_tiled(std::vector<Method>& methods, Math math, int tokens) {
 
 std::string why_unfit(const Method& method, const Bucket& bucket, const Profile& profile) {
   if (method.in_halves() && bucket.too_wide_for_f16) return "these weights differ too much in size for f16";
+  if (method.rounding() > bucket.rounding) return "rounds x more coarsely than this product allows";
   if (method.family < Family::stream && profile.capability >= 120) {
     return "is meant for multiprocessors with 228 KiB of shared memory";
   }
+  if (method.family == Family::library && bucket.rounding == Rounding::none)
+    return "is not worth loading for the few products that stay in f32";
   if (method.family == Family::library && bucket.experts) return "cannot follow a routing that is on the device";
   if (method.family == Family::library && method.in_halves() && profile.capability < 70) {
     return "is slower than f32 without tensor cores";
@@ -121,7 +124,8 @@ std::vector<Method> methods_for(const Bucket& bucket, const Profile& profile) {
   if (bucket.size <= Size::few) {
     if (quantised && tokens == 1)
       methods.push_back(stream_method(Family::vector, Math::fixed, tokens, format, profile));
-    methods.push_back(stream_method(Family::ring_stream, Math::f16, tokens, format, profile));
+    const bool stays_f32 = bucket.format == Format::f32 && bucket.rounding == Rounding::none;
+    methods.push_back(stream_method(Family::ring_stream, stays_f32 ? Math::f32 : Math::f16, tokens, format, profile));
     for (const Math math : {Math::f16, Math::f16_turing, Math::dp4a}) {
       if (quantised || math != Math::dp4a)
         methods.push_back(stream_method(Family::stream, math, tokens, format, profile));
@@ -151,10 +155,11 @@ jit::Ladder ladder_for(const Bucket& bucket, const Profile& profile, const Weigh
   constexpr std::array sizes{"1 token",         "2 to 8 tokens",      "9 to 16 tokens",
                              "17 to 32 tokens", "tiles of 64 tokens", "tiles of 128 tokens",
                              "large tiles"};
-  jit::Ladder ladder{.subject = cat(format.name, " matmul of ", sizes.at(static_cast<std::size_t>(bucket.size)),
-                                    bucket.experts ? " an expert" : ""),
-                     .problem = recorded_problem(shape, bucket.too_wide_for_f16),
-                     .needs_record = bucket.too_wide_for_f16};
+  jit::Ladder ladder{
+      .subject = cat(format.name, " matmul of ", sizes.at(static_cast<std::size_t>(bucket.size)),
+                     bucket.experts ? " an expert" : ""),
+      .problem = recorded_problem(shape, bucket.too_wide_for_f16, bucket.rounding),
+      .needs_record = bucket.too_wide_for_f16 || (bucket.rounding != Rounding::any && bucket.format != Format::f32)};
   for (const Method& method : methods_for(bucket, profile)) {
     ladder.rungs.push_back(rung_of(method, format, bucket.experts));
     ladder.rungs.back().unfit = why_unfit(method, bucket, profile);
@@ -162,17 +167,21 @@ jit::Ladder ladder_for(const Bucket& bucket, const Profile& profile, const Weigh
   return ladder;
 }
 
-std::vector<jit::Ladder> matmul_ladders(const Profile& profile, const WeightsShape& shape, bool too_wide_for_f16) {
+std::vector<jit::Ladder> matmul_ladders(const Profile& profile, const WeightsShape& shape, bool too_wide_for_f16,
+                                        Rounding rounding) {
   const bool any_shape = shape.rows == 0 && shape.columns == 0;
   std::vector<jit::Ladder> ladders{repack_ladder(shape)};
   for (std::size_t index = 0; index < bucket_tokens.size(); ++index) {
     const auto size = static_cast<Size>(index);
     if (any_shape || shape.matrices == 1)
-      ladders.push_back(ladder_for({shape.format, size, false, too_wide_for_f16}, profile, shape));
+      ladders.push_back(ladder_for({shape.format, size, false, too_wide_for_f16, rounding}, profile, shape));
     if ((any_shape || shape.matrices > 1) && size != Size::few && size != Size::large) {
-      ladders.push_back(ladder_for({shape.format, size, true, too_wide_for_f16}, profile, shape));
+      ladders.push_back(ladder_for({shape.format, size, true, too_wide_for_f16, rounding}, profile, shape));
     }
   }
+  // The llama.cpp backend keeps small products of f32 weights in f32.
+  if (shape.format == Format::f32 && rounding == Rounding::any)
+    std::ranges::move(matmul_ladders(profile, shape, too_wide_for_f16, Rounding::none), std::back_inserter(ladders));
   return ladders;
 }
 

@@ -21,6 +21,7 @@ struct Bucket {
   Size size = Size::one;
   bool experts = false;
   bool too_wide_for_f16 = false;
+  Rounding rounding = Rounding::any;
 
   auto operator<=>(const Bucket&) const = default;
 };

@@ -5,47 +5,38 @@
 
 namespace kiln::ops {
 
-Scratch::Set& Scratch::Sets::of(CUcontext context, Stream stream) {
-  const std::thread::id owner = stream == CU_STREAM_PER_THREAD ? std::this_thread::get_id() : std::thread::id{};
-  const std::scoped_lock lock(mutex);
-  return all[{context, stream == CU_STREAM_LEGACY ? nullptr : stream, owner}];
+Scratch::Scratch(jit::Engine& engine, Stream stream)
+    : engine_(engine),
+      stream_(stream),
+      lease_(engine.extension<ScratchPool>().lease(stream)),
+      lock_(lease_.set->mutex) {
+  if (lease_.is_shared) engine.driver().stream_wait_event(stream, lease_.set->last_use.get(), 0);
 }
 
-Scratch::Scratch(jit::Engine& engine, Stream stream)
-    : engine_(engine), set_(engine.extension<Sets>().of(engine.enter().context(), stream)), lock_(set_.mutex) {}
-
-void Scratch::release(jit::Engine& engine, Stream stream) {
-  engine.release_blas(stream);
-  Sets& sets = engine.extension<Sets>();
-  const std::scoped_lock lock(sets.mutex);
-  std::erase_if(sets.all, [&](const auto& entry) { return std::get<Stream>(entry.first) == stream; });
+Scratch::~Scratch() {
+  const cuda::Driver& driver = engine_.driver();
+  if (lease_.is_shared && driver.event_record.unchecked(lease_.set->last_use.get(), stream_) != CUDA_SUCCESS)
+    driver.stream_synchronize.unchecked(stream_);
 }
 
 std::byte* Scratch::bytes(std::size_t count) {
   constexpr std::size_t least = 2 << 20;
-  if (set_.buffers.empty() || set_.buffers.back().size() < count) {
-    set_.buffers.emplace_back(engine_.gpu(), std::bit_ceil(std::max(count, least)));
-  }
-  return set_.buffers.back().data();
+  std::vector<cuda::Memory>& buffers = lease_.set->buffers;
+  if (buffers.empty() || buffers.back().size() < count)
+    buffers.emplace_back(engine_.gpu(), std::bit_ceil(std::max(count, least)));
+  return buffers.back().data();
 }
 
-std::uint32_t* Scratch::flags() {
-  return reinterpret_cast<std::uint32_t*>(filled(set_.flags, flag_count * sizeof(std::uint32_t), 0));
-}
-
-void* Scratch::mailboxes() { return filled(set_.mailboxes, mailbox_bytes, 0xff); }
-
-std::byte* Scratch::filled(cuda::Memory& memory, std::size_t count, unsigned char value) {
-  if (memory.size() == 0) {
-    // On a stream of its own: the caller's may be capturing, and then the fill would wait for a replay.
-    const cuda::RelaxedCapture relaxed(engine_.driver());
-    cuda::Memory fresh(engine_.gpu(), count);
-    const cuda::OwnedStream side(engine_.gpu());
-    engine_.driver().memset8_async(fresh.address(), value, count, side.get());
-    side.synchronize();
-    memory = std::move(fresh);
-  }
+void* Scratch::mailboxes() {
+  cuda::Memory& memory = lease_.set->mailboxes;
+  if (memory.size() == 0) memory = filled_memory(engine_.gpu(), mailbox_bytes, 0xff);
   return memory.data();
+}
+
+std::span<std::byte> Scratch::blas_workspace() {
+  cuda::Memory& memory = lease_.set->blas_workspace;
+  if (memory.size() == 0) memory = cuda::Memory(engine_.gpu(), engine_.blas().workspace_bytes());
+  return {memory.data(), memory.size()};
 }
 
 }  // namespace kiln::ops

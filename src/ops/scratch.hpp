@@ -2,57 +2,42 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <map>
+#include <memory>
 #include <mutex>
-#include <thread>
-#include <tuple>
-#include <vector>
+#include <span>
 
 #include "jit/engine.hpp"
+#include "ops/scratch_pool.hpp"
 
 namespace kiln::ops {
 
-/// Device memory in which the kernels of one operation pass data, one set for each stream. It never moves and is freed
-/// with the runtime, so a captured graph stays valid. Holding a Scratch keeps other threads' operations off the
-/// stream's set: hold it from the first launch to the last. A context must be current.
+/// Device memory in which the kernels of one operation pass data. No other operation uses it until those kernels have
+/// ended, so hold the Scratch from before the first launch until after the last. A context must be current.
 class Scratch {
  public:
-  static constexpr std::size_t flag_count = 16384;
+  static constexpr std::size_t flag_count = ScratchSet::flag_count;
   static constexpr std::size_t mailbox_bytes = 18 << 20;
 
   Scratch(jit::Engine& engine, Stream stream);
-
-  /// Frees the set, and cuBLAS's workspace, of a stream that is idle and whose captured graphs will not run again.
-  static void release(jit::Engine& engine, Stream stream);
+  ~Scratch();
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
 
   /// Aligned to 256, with any contents. Each call gives the same memory unless it asks for more than before.
   [[nodiscard]] std::byte* bytes(std::size_t count);
 
   /// Words that are zero between operations. A kernel that sets one resets it.
-  [[nodiscard]] std::uint32_t* flags();
+  [[nodiscard]] std::uint32_t* flags() const { return lease_.set->flags.data<std::uint32_t>(); }
 
   /// Memory that has all bits set between operations.
   [[nodiscard]] void* mailboxes();
 
+  [[nodiscard]] std::span<std::byte> blas_workspace();
+
  private:
-  struct Set {
-    std::mutex mutex;
-    std::vector<cuda::Memory> buffers;  ///< each at least twice the one before
-    cuda::Memory flags;
-    cuda::Memory mailboxes;
-  };
-  struct Sets {
-    explicit Sets(jit::Engine& /*engine*/) {}
-    Set& of(CUcontext context, Stream stream);
-
-    std::mutex mutex;
-    std::map<std::tuple<CUcontext, Stream, std::thread::id>, Set> all;
-  };
-
-  std::byte* filled(cuda::Memory& memory, std::size_t count, unsigned char value);
-
   jit::Engine& engine_;
-  Set& set_;
+  Stream stream_;
+  ScratchPool::Lease lease_;
   std::scoped_lock<std::mutex> lock_;
 };
 

@@ -149,6 +149,7 @@ Weights Repacker::repack(const WeightsShape& shape, std::byte* destination, cons
 
   Weights::State state{engine_, shape, static_cast<std::int64_t>(repacked_bytes(shape)) / shape.matrices};
   if (destination == nullptr) state.memory = cuda::Memory(engine_->gpu(), repacked_bytes(shape));
+  state.context = scope.id();
   state.data = destination != nullptr ? destination : state.memory.data();
   state.gain_memory = cuda::Memory(engine_->gpu(), shape.matrices * sizeof(float));
 
@@ -199,6 +200,13 @@ Gain gain_for(const FormatInfo& format, std::span<const float> peaks) {
 
 }  // namespace ops
 
+void Weights::State::check_exists() const {
+  if (engine->enter().id() == context || gain_memory.exists()) return;
+  throw Error(ErrorCode::invalid_argument,
+              text::cat("these ", name(shape.format), " weights of ", shape.rows, " x ", shape.columns,
+                        " have ended with the CUDA context that they were made in; make them again"));
+}
+
 Weights::Weights(const Device& device, const WeightsShape& shape, std::span<const std::byte> bytes)
     : Weights(ops::uploaded(device, shape, bytes)) {}
 
@@ -207,6 +215,7 @@ const WeightsShape& Weights::shape() const { return state_->shape; }
 void Weights::download(std::span<std::byte> bytes) const {
   const WeightsShape& size = shape();
   ops::check_size(size, bytes.size());
+  state_->check_exists();
   std::ranges::fill(bytes, std::byte{0});
   const ops::FormatInfo& format = ops::info_of(size.format);
   const std::size_t row_size = row_bytes(size.format, size.columns);

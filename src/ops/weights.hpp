@@ -22,6 +22,10 @@ struct Weights::State {
   cuda::Memory gain_memory{};
   float first_gain = 1;  ///< of the first matrix, for the host
   bool too_wide_for_f16 = false;
+  cuda::ContextId context = 0;
+
+  /// Throws if the weights have ended with the context that they were made in.
+  void check_exists() const;
 
   [[nodiscard]] const gpu::u8* strips() const { return reinterpret_cast<const gpu::u8*>(data); }
   [[nodiscard]] const float* gains() const { return gain_memory.data<float>(); }

@@ -97,7 +97,9 @@ testing::AssertionResult MatmulOnGpu::is_right(const MatmulCase& c, const std::o
       c.gate ? std::make_optional<Operand>(gpu, shape, measure::random_weights(shape, 3), 4) : std::nullopt;
   auto x = measure::random_activations((c.x_per_expert ? slots : c.tokens) * shape.columns, 5);
   if (c.change_x) c.change_x(x);
-  const auto routing = measure::random_routing(c.tokens, c.experts_used, shape.matrices, 6);
+  auto routing = measure::random_routing(c.tokens, c.experts_used, shape.matrices, 6);
+  const bool skips = c.skip_every > 0;
+  for (int64_t slot = 0; skips && slot < slots; slot += c.skip_every) routing[slot] = -1;
   const auto before = c.residual ? measure::random_activations(slots * shape.rows, 7)
                                  : std::vector(slots * shape.rows, std::bit_cast<float>(poison));
 
@@ -133,7 +135,7 @@ testing::AssertionResult MatmulOnGpu::is_right(const MatmulCase& c, const std::o
   }
   const auto run = [&] {
     device_y.upload(y_rows.spread(before));
-    kernels ? kernels->run(up.weights, product) : matmul(up.weights, product);
+    kernels ? kernels->run(up.weights, product, skips) : ops::matmul(up.weights, product, {.skips = skips});
     return device_y.download();
   };
   std::vector<float> results = run();
@@ -145,6 +147,12 @@ testing::AssertionResult MatmulOnGpu::is_right(const MatmulCase& c, const std::o
   for (int64_t slot = 0; slot < slots; ++slot) {
     const float* input = &x[(c.x_per_expert ? slot : slot / per_token) * shape.columns];
     for (int64_t row = 0; row < shape.rows; ++row) {
+      if (skips && routing[slot] == -1) {
+        if (std::exchange(results[y_rows.margin + slot * y_rows.stride + row], std::bit_cast<float>(poison)) != 0)
+          return failure() << "a slot that is skipped is not zero";
+        errors[slot].reference_squares = 1e-30;
+        continue;
+      }
       const int64_t index = (c.experts_used > 0 ? routing[slot] : 0) * shape.rows + row;
       double expected = up.product(index, input, c.bias);
       if (gate) expected = activate(product.activation, expected, gate->product(index, input, c.bias));
@@ -167,7 +175,11 @@ std::vector<ops::Method> runnable_methods(Format format, const Profile& profile)
   std::vector<ops::Method> methods;
   std::set<std::pair<std::string, int>> seen;
   for (int size = 0; size <= static_cast<int>(ops::Bucket::Size::large); ++size) {
-    for (ops::Method method : ops::methods_for({format, static_cast<ops::Bucket::Size>(size)}, profile)) {
+    ops::Bucket bucket{format, static_cast<ops::Bucket::Size>(size)};
+    std::vector<ops::Method> all = ops::methods_for(bucket, profile);
+    bucket.rounding = ops::Rounding::none;
+    std::ranges::copy(ops::methods_for(bucket, profile), std::back_inserter(all));
+    for (ops::Method method : all) {
       const auto refused = [&] {
         return jit::gate(rung_of(method, ops::info_of(format), false), profile, Precision::fp4).has_value();
       };

@@ -54,6 +54,25 @@ Profile with_smpbo(Profile profile, int smpbo) {
 }
 MatmulProblem product(Format format, std::int64_t tokens) { return {{format, 14336, 4096}, tokens}; }
 
+TEST(MatmulPlan, NoRungRoundsMoreCoarselyThanTheProductAllows) {
+  using ops::Rounding;
+  const auto first_rung = [](const char* target, Format format, ops::Bucket::Size size, Rounding rounding) {
+    const jit::Ladder ladder = ops::ladder_for({.format = format, .size = size, .rounding = rounding}, gpu(target), {});
+    return std::ranges::find_if(ladder.rungs,
+                                [&](const jit::Rung& rung) {
+                                  return !rung.uses_cublas && !jit::gate(rung, gpu(target), Precision::fp4);
+                                })
+        ->name;
+  };
+  constexpr auto many = ops::Bucket::Size::tile64, one = ops::Bucket::Size::one;
+  EXPECT_THAT(first_rung("120", Format::mxfp4, many, Rounding::any), HasSubstr("fp4"));
+  EXPECT_THAT(first_rung("120", Format::mxfp4, many, Rounding::int8), HasSubstr("int8"));
+  EXPECT_THAT(first_rung("120", Format::mxfp4, many, Rounding::f16), HasSubstr("mma_f16"));
+  EXPECT_THAT(first_rung("90", Format::q4_k, many, Rounding::none), HasSubstr("tiled.f32"));
+  EXPECT_EQ(first_rung("90", Format::q4_k, one, Rounding::none), "stream.f32");
+  EXPECT_EQ(first_rung("61", Format::q4_k, one, Rounding::f16), "stream.f32");
+}
+
 /// The newest instruction that a rung multiplies with.
 std::string kind_of(const jit::Rung& rung) {
   for (const Feature feature :

@@ -50,6 +50,21 @@ TEST_P(MatmulRungs, FollowARoutingOfExperts) {
                                .gate = Activation::swiglu_oai}});
 }
 
+TEST_P(MatmulRungs, GiveZerosForTheExpertMinusOne) {
+  const auto spoil_first_token = [](std::vector<float>& x) { x[0] = NAN; };
+  expect_right_on_every_rung(
+      {{.shape = shape(141, 320, 5), .tokens = 40, .experts_used = 2, .bias = true, .padding = 1, .skip_every = 3},
+       {.shape = shape(72, 256, 9),
+        .tokens = 3,
+        .experts_used = 3,
+        .x_per_expert = true,
+        .bias = true,
+        .gate = Activation::swiglu_oai,
+        .skip_every = 2,
+        .change_x = spoil_first_token},
+       {.shape = shape(64, 256, 2), .tokens = 20, .experts_used = 1, .skip_every = 1}});
+}
+
 TEST_P(MatmulRungs, KeepHugeAndTinyActivationsInRange) {
   const auto times = [](float factor) {
     return [factor](std::vector<float>& x) {

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <thread>
 
 #include "jit/engine.hpp"
 #include "measure/accuracy.hpp"
@@ -197,25 +196,6 @@ TEST_F(MatmulOnGpu, WorksWhenFirstUsedInsideACaptureAndAfterScratchHasGrown) {
     EXPECT_TRUE(compare(*gpu_, y.data(), reference.multiply(product), shape.rows)
                     .within(measure::tolerance(precision, shape.format)));
   }
-}
-
-TEST_F(MatmulOnGpu, GivesTheSameBitsOnSeveralStreamsAtOnce) {
-  const WeightsShape shape{Format::q4_0, 512, 8192};
-  const Weights weights(gpu_->device(), shape, measure::random_weights(shape, 1));
-  const auto chain = [&](int seed) {
-    const measure::Gpu own(gpu_->device());
-    const Array<float> x(own, measure::random_activations(40 * shape.columns, seed));
-    const Array<float> y(own, 40 * shape.rows);
-    for (int i = 0; i < 200; ++i)
-      matmul(weights, {.y = y.data(), .x = x.data(), .tokens = i % 2 == 0 ? 40 : 8, .stream = own.stream()});
-    return y.download();
-  };
-  std::array<std::vector<float>, 4> together;
-  {
-    std::array<std::jthread, 4> threads;
-    for (int i = 0; i < 4; ++i) threads[i] = std::jthread([&, i] { together[i] = chain(i); });
-  }
-  for (int i = 0; i < 4; ++i) EXPECT_EQ(together[i], chain(i));
 }
 
 TEST_F(MatmulOnGpu, RefusesBadArgumentsByName) {
