@@ -1,4 +1,5 @@
 // ggml's buffers: in a GPU's memory, and in pinned host memory.
+#include <atomic>
 #include <cstring>
 
 #include "ggml/tables.hpp"
@@ -7,143 +8,219 @@
 namespace kiln::ggml {
 namespace {
 
+using abi::Buffer;
+using abi::SizeList;
+
 constexpr std::size_t alignment = 256;
 
 // A buffer's calls are given nothing but the buffer, and where its fields lie depends on the version of ggml.
-std::atomic<const Host*> host = nullptr;
+std::atomic<const Host*> the_host = nullptr;
+const Host& host() { return *the_host.load(); }
 
-Card& card_of(const abi::Buffer* buffer) { return Card::BufferType::card_of(host.load()->fields(buffer).type); }
-
-template <class Memory>
-Memory* memory_of(const abi::Buffer* buffer) {
-  return static_cast<Memory*>(host.load()->fields(buffer).context);
+Range range_of(const abi::Tensor* tensor, std::size_t offset, std::size_t bytes) {
+  return {tensor->data + offset, bytes};
 }
 
-Range range_of(const abi::Buffer* buffer) {
-  const auto* memory = memory_of<cuda::Memory>(buffer);
-  return {memory->data(), memory->size()};
+Range range_of(const abi::Tensor* tensor) { return {tensor->data, host().ggml.nbytes(tensor)}; }
+
+/// Nothing unless the tensor needs more room than ggml gives it to be repacked where it lies.
+std::optional<WeightsShape> padded_shape_of(const abi::Tensor& tensor) {
+  if (tensor.operation != abi::Tensor::leaf || tensor.viewed != nullptr) return std::nullopt;
+  const auto shape = weights_shape_of(tensor);
+  return shape && RepackedTensors::room_for(*shape) > ops::file_bytes(*shape) ? shape : std::nullopt;
 }
 
-template <class Action>
-bool with_access(const abi::Buffer* buffer, const Action& action) {
-  Card& card = card_of(buffer);
-  return card.must([&] {
-    const Card::Access access(card);
-    action(access.repacked(), access.transfers());
+struct OnDevice {
+  using Memory = cuda::Memory;
+
+  static Card& card(const Buffer* buffer) { return card_of(host().ggml.backend_buffer_get_type(buffer)); }
+
+  /// Calls action(repacked, transfers), and returns when the copies that it starts are as good as over.
+  template <class Action>
+  static void transfer(const Buffer* buffer, const Action& action) {
+    card(buffer).must([&] {
+      const Card::Access access(card(buffer));
+      action(access.repacked(), access.transfers());
+      access.transfers().settle();
+    });
+  }
+
+  static void release(const Buffer* buffer, Range all) {
+    card(buffer).attempt([&] {
+      const Card::Access access(card(buffer));
+      access.repacked().forget(all);
+      // Freeing does not promise to wait for the work that still uses the memory.
+      card(buffer).engine->driver().context_synchronize.unchecked();
+    });
+  }
+
+  /// ggml calls this for each tensor that it has sized by tensor_bytes().
+  static abi::Status place(Buffer* buffer, abi::Tensor* tensor) {
+    const auto shape = padded_shape_of(*tensor);
+    if (!shape) return abi::Status::success;
+    return card(buffer).attempt([&] { Card::Access(card(buffer)).repacked().note_room(tensor->data, *shape); });
+  }
+
+  static void fill(const Buffer* buffer, Range range, std::uint8_t value) {
+    transfer(buffer, [&](RepackedTensors& repacked, Transfers& transfers) {
+      repacked.prepare_to_write(range);
+      transfers.fill(range, value);
+    });
+  }
+
+  static void write(Buffer* buffer, abi::Tensor* const* tensors, const void* const* from, SizeList offsets,
+                    SizeList bytes, std::size_t count) {
+    transfer(buffer, [&](RepackedTensors& repacked, Transfers& transfers) {
+      for (std::size_t i = 0; i < count; ++i) {
+        repacked.prepare_to_write(range_of(tensors[i], offsets[i], bytes[i]));
+        transfers.write(range_of(tensors[i], offsets[i], bytes[i]), from[i]);
+      }
+    });
+  }
+
+  static void read(Buffer* buffer, const abi::Tensor* const* tensors, void* const* to, SizeList offsets, SizeList bytes,
+                   std::size_t count) {
+    transfer(buffer, [&](RepackedTensors& repacked, Transfers& transfers) {
+      for (std::size_t i = 0; i < count; ++i) {
+        repacked.restore(range_of(tensors[i], offsets[i], bytes[i]));
+        transfers.read(to[i], range_of(tensors[i], offsets[i], bytes[i]));
+      }
+    });
+  }
+
+  static bool copy(Buffer* buffer, const abi::Tensor* const* from, abi::Tensor* const* to, std::size_t count) {
+    if (!std::all_of(from, from + count, [&](const abi::Tensor* source) { return card(buffer).holds(*source); }))
+      return false;
+    transfer(buffer, [&](RepackedTensors& repacked, Transfers& transfers) {
+      for (std::size_t i = 0; i < count; ++i) {
+        if (from[i] == to[i]) continue;
+        repacked.restore(range_of(from[i]));
+        repacked.prepare_to_write(range_of(to[i]));
+        transfers.copy(range_of(to[i]), from[i]->data);
+      }
+    });
+    return true;
+  }
+};
+
+struct Pinned {
+  using Memory = PinnedMemory;
+
+  static void release(const Buffer* /*buffer*/, Range /*all*/) {}
+  static abi::Status place(Buffer* /*buffer*/, abi::Tensor* /*tensor*/) { return abi::Status::success; }
+  static void fill(const Buffer* /*buffer*/, Range range, std::uint8_t value) {
+    std::memset(range.data(), value, range.size());
+  }
+
+  static void write(Buffer* /*buffer*/, abi::Tensor* const* tensors, const void* const* from, SizeList offsets,
+                    SizeList bytes, std::size_t count) {
+    for (std::size_t i = 0; i < count; ++i) std::memcpy(tensors[i]->data + offsets[i], from[i], bytes[i]);
+  }
+
+  static void read(Buffer* /*buffer*/, const abi::Tensor* const* tensors, void* const* to, SizeList offsets,
+                   SizeList bytes, std::size_t count) {
+    for (std::size_t i = 0; i < count; ++i) std::memcpy(to[i], tensors[i]->data + offsets[i], bytes[i]);
+  }
+
+  /// ggml then copies through read().
+  static bool copy(Buffer* /*buffer*/, const abi::Tensor* const* /*from*/, abi::Tensor* const* /*to*/,
+                   std::size_t /*count*/) {
+    return false;
+  }
+};
+
+template <class Kind>
+typename Kind::Memory* memory_of(const Buffer* buffer) {
+  return static_cast<typename Kind::Memory*>(host().context_of(buffer));
+}
+
+template <class Kind>
+Range whole(const Buffer* buffer) {
+  return {memory_of<Kind>(buffer)->data(), host().ggml.backend_buffer_get_size(buffer)};
+}
+
+/// The calls on one tensor are those on a list of one.
+template <class Kind>
+abi::Table calls_of(const abi::BufferLayout& layout) {
+  abi::Table calls;
+  calls.set(layout.free, [](Buffer* buffer) {
+    Kind::release(buffer, whole<Kind>(buffer));
+    delete memory_of<Kind>(buffer);
   });
+  calls.set(layout.base, [](Buffer* buffer) -> void* { return whole<Kind>(buffer).data(); });
+  calls.set(layout.place_tensor, Kind::place);
+  calls.set(layout.clear, [](Buffer* buffer, std::uint8_t value) { Kind::fill(buffer, whole<Kind>(buffer), value); });
+  calls.set(layout.fill, [](Buffer* buffer, abi::Tensor* to, std::uint8_t value, std::size_t at, std::size_t bytes) {
+    Kind::fill(buffer, range_of(to, at, bytes), value);
+  });
+  calls.set(layout.write_list, Kind::write);
+  calls.set(layout.read_list, Kind::read);
+  calls.set(layout.copy_list, Kind::copy);
+  calls.set(layout.write, [](Buffer* buffer, abi::Tensor* to, const void* from, std::size_t at, std::size_t bytes) {
+    Kind::write(buffer, &to, &from, &at, &bytes, 1);
+  });
+  calls.set(layout.read, [](Buffer* buffer, const abi::Tensor* from, void* to, std::size_t at, std::size_t bytes) {
+    Kind::read(buffer, &from, &to, &at, &bytes, 1);
+  });
+  calls.set(layout.copy,
+            [](Buffer* buffer, const abi::Tensor* from, abi::Tensor* to) { return Kind::copy(buffer, &from, &to, 1); });
+  return calls;
 }
 
-std::size_t nominal_bytes(const abi::Tensor& tensor) { return host.load()->bytes_of(tensor); }
+template <class Kind>
+Buffer* new_buffer(abi::BufferType* type, std::size_t bytes) {
+  auto* memory = new typename Kind::Memory(card_of(type).engine->gpu(), bytes);
+  return host().ggml.backend_buffer_init(type, calls_of<Kind>(host().layout.buffer), memory, bytes);
+}
 
-constexpr abi::BufferCalls device_calls{
-    .free =
-        [](abi::Buffer* buffer) {
-          with_access(buffer, [&](RepackedTensors& repacked, Transfers& /*transfers*/) {
-            repacked.forget(range_of(buffer));
-            // Freeing does not promise to wait for the work that still uses the memory.
-            card_of(buffer).engine->driver().context_synchronize.unchecked();
-          });
-          delete memory_of<cuda::Memory>(buffer);
-        },
-    .base = [](abi::Buffer* buffer) -> void* { return range_of(buffer).data(); },
-    .fill =
-        [](abi::Buffer* buffer, abi::Tensor* tensor, std::uint8_t value, std::size_t offset, std::size_t bytes) {
-          with_access(buffer, [&](RepackedTensors& repacked, Transfers& transfers) {
-            repacked.prepare_to_write({tensor->data + offset, bytes});
-            transfers.fill({tensor->data + offset, bytes}, value);
-          });
-        },
-    .write =
-        [](abi::Buffer* buffer, abi::Tensor* tensor, const void* from, std::size_t offset, std::size_t bytes) {
-          with_access(buffer, [&](RepackedTensors& repacked, Transfers& transfers) {
-            repacked.prepare_to_write({tensor->data + offset, bytes});
-            transfers.write({tensor->data + offset, bytes}, from);
-          });
-        },
-    .read =
-        [](abi::Buffer* buffer, const abi::Tensor* tensor, void* to, std::size_t offset, std::size_t bytes) {
-          with_access(buffer, [&](RepackedTensors& repacked, Transfers& transfers) {
-            repacked.restore({tensor->data + offset, bytes});
-            transfers.read(to, {tensor->data + offset, bytes});
-          });
-        },
-    .copy =
-        [](abi::Buffer* buffer, const abi::Tensor* from, abi::Tensor* to) {
-          return card_of(buffer).holds(*from) &&
-                 with_access(buffer, [&](RepackedTensors& repacked, Transfers& transfers) {
-                   const std::size_t bytes = nominal_bytes(*from);
-                   repacked.restore({from->data, bytes});
-                   repacked.prepare_to_write({to->data, bytes});
-                   transfers.copy({to->data, bytes}, from->data);
-                 });
-        },
-    .clear =
-        [](abi::Buffer* buffer, std::uint8_t value) {
-          with_access(buffer, [&](RepackedTensors& repacked, Transfers& transfers) {
-            repacked.prepare_to_write(range_of(buffer));
-            transfers.fill(range_of(buffer), value);
-          });
-        },
-};
-
-constexpr abi::BufferCalls pinned_calls{
-    .free = [](abi::Buffer* buffer) { delete memory_of<PinnedMemory>(buffer); },
-    .base = [](abi::Buffer* buffer) -> void* { return memory_of<PinnedMemory>(buffer)->data(); },
-    .fill = [](abi::Buffer* /*buffer*/, abi::Tensor* tensor, std::uint8_t value, std::size_t offset,
-               std::size_t bytes) { std::memset(tensor->data + offset, value, bytes); },
-    .write = [](abi::Buffer* /*buffer*/, abi::Tensor* tensor, const void* from, std::size_t offset,
-                std::size_t bytes) { std::memcpy(tensor->data + offset, from, bytes); },
-    .read = [](abi::Buffer* /*buffer*/, const abi::Tensor* tensor, void* to, std::size_t offset,
-               std::size_t bytes) { std::memcpy(to, tensor->data + offset, bytes); },
-    .clear =
-        [](abi::Buffer* buffer, std::uint8_t value) {
-          std::memset(memory_of<PinnedMemory>(buffer)->data(), value, host.load()->fields(buffer).bytes);
-        },
-};
-
-abi::Buffer* allocate_on_device(abi::BufferType* type, std::size_t bytes) {
-  Card& card = Card::BufferType::card_of(type);
-  abi::Buffer* buffer = nullptr;
-  card.attempt(
-      [&] { buffer = card.host.new_buffer(type, device_calls, new cuda::Memory(card.engine->gpu(), bytes), bytes); });
+Buffer* allocate_on_device(abi::BufferType* type, std::size_t bytes) {
+  Buffer* buffer = nullptr;
+  card_of(type).attempt([&] { buffer = new_buffer<OnDevice>(type, bytes); });
   return buffer;
 }
 
-abi::Buffer* allocate_pinned(abi::BufferType* type, std::size_t bytes) {
-  Card& card = Card::BufferType::card_of(type);
+Buffer* allocate_pinned(abi::BufferType* type, std::size_t bytes) {
   try {
-    return card.host.new_buffer(type, pinned_calls, new PinnedMemory(card.engine->gpu(), bytes), bytes);
+    return new_buffer<Pinned>(type, bytes);
   } catch (const std::exception& error) {
-    card.host.log(abi::Level::warn,
-                  text::cat(bytes, " bytes of host memory are not pinned, so their copies are slower: ", error.what()));
-    return card.host.new_cpu_buffer(bytes);
+    card_of(type).log_once(
+        LogLevel::warn,
+        text::cat(bytes, " bytes of host memory are not pinned, so their copies are ", "slower: ", error.what()));
+    return host().ggml.backend_buft_alloc_buffer(host().ggml.backend_cpu_buffer_type(), bytes);
   }
 }
 
 std::size_t tensor_bytes(abi::BufferType* /*type*/, const abi::Tensor* tensor) {
-  const auto shape = tensor->operation == abi::Tensor::leaf ? weights_shape_of(*tensor) : std::nullopt;
-  const bool padded = shape && tensor->viewed == nullptr && block_length(shape->format) > 1;
-  return std::max(nominal_bytes(*tensor), padded ? RepackedTensors::room_for(*shape) : 0);
+  const auto shape = padded_shape_of(*tensor);
+  return std::max(host().ggml.nbytes(tensor), shape ? RepackedTensors::room_for(*shape) : 0);
 }
 
-Card::BufferType buffer_type(Card& card, abi::BufferTypeCalls calls) {
-  host = &card.host;
-  calls.alignment = [](abi::BufferType* /*type*/) { return alignment; };
-  return {card.host.buffer_type(calls, &card.table), &card};
+abi::BufferType buffer_type(Card& card) {
+  the_host = &card.host;
+  abi::BufferType type{{}, &card};
+  type.set(card.host.layout.buffer_type.alignment, [](abi::BufferType* /*type*/) { return alignment; });
+  type.set(card.host.layout.buffer_type.device, &card.table);
+  return type;
 }
 
 }  // namespace
 
-Card::BufferType device_buffer_type(Card& card) {
-  return buffer_type(card, {.name = [](abi::BufferType* type) { return Card::BufferType::card_of(type).name.c_str(); },
-                            .allocate = allocate_on_device,
-                            .tensor_bytes = tensor_bytes});
+abi::BufferType device_buffer_type(Card& card) {
+  const abi::BufferTypeLayout& layout = card.host.layout.buffer_type;
+  abi::BufferType type = buffer_type(card);
+  type.set(layout.name, [](abi::BufferType* self) { return card_of(self).name.c_str(); });
+  type.set(layout.allocate, allocate_on_device);
+  type.set(layout.tensor_bytes, tensor_bytes);
+  return type;
 }
 
-Card::BufferType pinned_buffer_type(Card& card) {
-  return buffer_type(card, {.name = [](abi::BufferType* /*type*/) { return "Kiln_Host"; },
-                            .allocate = allocate_pinned,
-                            .is_host = [](abi::BufferType* /*type*/) { return true; }});
+abi::BufferType pinned_buffer_type(Card& card) {
+  const abi::BufferTypeLayout& layout = card.host.layout.buffer_type;
+  abi::BufferType type = buffer_type(card);
+  type.set(layout.name, [](abi::BufferType* /*type*/) { return "Kiln_Host"; });
+  type.set(layout.allocate, allocate_pinned);
+  type.set(layout.is_host, [](abi::BufferType* /*type*/) { return true; });
+  return type;
 }
 
 }  // namespace kiln::ggml

@@ -10,13 +10,13 @@ Transfers& Card::Access::transfers() const {
   return card_.transfers_ ? *card_.transfers_ : card_.transfers_.emplace(card_.engine->gpu());
 }
 
-Card::Card(const Host& ggml, const Switches& debug, const Device& gpu, std::string called)
+Card::Card(const Host& ggml, Switches settings, const Device& gpu, std::string called)
     : host(ggml),
-      switches(debug),
+      switches(std::move(settings)),
       device(gpu),
       engine(jit::Engine::of(gpu)),
       name(std::move(called)),
-      warmer(gpu, ggml.log),
+      warmer(gpu),
       repacked_(gpu) {
   std::array<char, 32> id{};
   engine->driver().device_pci_bus_id.unchecked(id.data(), id.size() - 1, engine->gpu()->device());
@@ -25,11 +25,12 @@ Card::Card(const Host& ggml, const Switches& debug, const Device& gpu, std::stri
 
 bool Card::holds(const abi::Tensor& tensor) const {
   const abi::Buffer* buffer = owner_of(tensor).buffer;
-  return buffer != nullptr && host.fields(buffer).type == &buffer_type.table;
+  return buffer != nullptr && host.ggml.backend_buffer_get_type(buffer) == &buffer_type;
 }
 
 bool Card::is_lasting(const abi::Tensor& owner) const {
-  return owner.operation == abi::Tensor::leaf && holds(owner) && host.fields(owner.buffer).usage != abi::Usage::compute;
+  return owner.operation == abi::Tensor::leaf && holds(owner) &&
+         host.ggml.backend_buffer_get_usage(owner.buffer) != abi::Usage::compute;
 }
 
 bool Card::may_repack(const abi::Tensor& owner) const {
@@ -37,13 +38,14 @@ bool Card::may_repack(const abi::Tensor& owner) const {
   return shape && (owner.flags & abi::Tensor::input_flag) == 0 && repacked_.may_repack(owner.data, *shape);
 }
 
-void Card::log_once(abi::Level level, const std::string& text) {
-  const std::scoped_lock lock(log_mutex_);
-  if (logged_.insert(text).second) host.log(level, text);
+void Card::give_up(const std::exception& error) const noexcept {
+  if (cuda::has_shut_down(engine->driver())) return;  // the program is exiting, and only frees what it has
+  host.abort(text::cat(name, " cannot go on, since ", error.what(),
+                       ". ggml has no way to hear of this, and results would be wrong. Start the program again"));
 }
 
-abi::Status Card::report(const std::exception& error) noexcept {
-  host.log(abi::Level::error, error.what());
+abi::Status Card::report(const std::exception& error) const noexcept {
+  if (!cuda::has_shut_down(engine->driver())) engine->log(LogLevel::error, error.what());
   const auto* own = dynamic_cast<const Error*>(&error);
   return own != nullptr && own->code() == ErrorCode::out_of_memory ? abi::Status::out_of_memory : abi::Status::failed;
 }

@@ -1,27 +1,20 @@
 #pragma once
 
-#include <atomic>
 #include <mutex>
 #include <optional>
-#include <set>
 
+#include "ggml/host.hpp"
 #include "ggml/switches.hpp"
 #include "ggml/transfers.hpp"
 #include "ggml/values.hpp"
 #include "ggml/warmer.hpp"
+#include "jit/shared.hpp"
 
 namespace kiln::ggml {
 
 /// One GPU, as all of ggml's buffers and backends on it share it.
 class Card : public Residence {
  public:
-  /// ggml hands back the address of the table.
-  struct BufferType {
-    abi::BufferType table;
-    Card* card;
-    static Card& card_of(const abi::BufferType* type) { return *reinterpret_cast<const BufferType*>(type)->card; }
-  };
-
   /// The lock on the GPU's memory and on what is known of it, with the GPU's context current.
   class Access {
    public:
@@ -37,22 +30,25 @@ class Card : public Residence {
     cuda::ContextScope scope_;
   };
 
-  Card(const Host& ggml, const Switches& debug, const Device& gpu, std::string called);
+  Card(const Host& ggml, Switches settings, const Device& gpu, std::string called);
 
   [[nodiscard]] bool holds(const abi::Tensor& tensor) const;
   [[nodiscard]] bool is_lasting(const abi::Tensor& owner) const override;
   [[nodiscard]] bool may_repack(const abi::Tensor& owner) const override;  ///< needs an Access
 
-  void log_once(abi::Level level, const std::string& text);
+  void log_once(LogLevel level, const std::string& text) const { engine->shared().log.once(level, text); }
 
-  /// Runs a call of ggml's that has no way to fail. After an error, which is logged, no graph is computed any more.
+  /// Runs a call of ggml's that has no way to fail. After an error the program would go on with wrong data, so it ends.
   template <class Action>
-  bool must(const Action& action) noexcept {
-    const bool done = attempt(action) == abi::Status::success;
-    if (!done) broken = true;
-    return done;
+  void must(const Action& action) noexcept {
+    try {
+      action();
+    } catch (const std::exception& error) {
+      give_up(error);
+    }
   }
 
+  /// Runs a call whose failure ggml can hear of, or that harms no result.
   template <class Action>
   abi::Status attempt(const Action& action) noexcept {
     try {
@@ -70,20 +66,18 @@ class Card : public Residence {
   const std::string name;
   std::string bus_id;
   Warmer warmer;
-  std::atomic<bool> broken = false;
 
   abi::Device table;
-  BufferType buffer_type{};
-  BufferType* host_buffer_type = nullptr;
+  abi::BufferType buffer_type;
+  abi::BufferType* host_buffer_type = nullptr;
 
  private:
-  abi::Status report(const std::exception& error) noexcept;
+  abi::Status report(const std::exception& error) const noexcept;
+  void give_up(const std::exception& error) const noexcept;
 
   std::mutex mutex_;
   RepackedTensors repacked_;
   std::optional<Transfers> transfers_;
-  std::mutex log_mutex_;
-  std::set<std::string> logged_;
 };
 
 /// Of a tensor that could be repacked weights.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/scratch_pool.hpp"
 #include "platform/text.hpp"
 
 namespace kiln::ggml {
@@ -37,20 +38,40 @@ bool is_worth_capturing(const Program& program) {
 
 }  // namespace
 
+Executor::Executor(Card& card)
+    : card_(card), stream_(card.engine->gpu()), mark_(card.engine->gpu(), CU_EVENT_DISABLE_TIMING) {}
+
+Executor::~Executor() {
+  cuda::clean_up(*card_.engine->gpu(), [&](const cuda::Driver& driver) {
+    driver.stream_synchronize(stream());
+    card_.engine->extension<ops::ScratchPool>().release(stream());
+  });
+}
+
+std::size_t Executor::Known::size() const {
+  std::size_t steps = 0;
+  for (const Segment& segment : segments) steps += segment.program.steps.size() + 1;
+  return steps;
+}
+
 void Executor::run(const abi::Graph& graph) {
   const Card::Access access(card_);
   Known& known = recall(access, graph);
   access.transfers().finish();
-  if (known.replay) return known.replay->launch(stream());
-  launch_steps(known.prepared);
-  // The capture comes after the launches, so that the GPU works meanwhile.
   known.runs = std::min(known.runs + 1, 3);
-  if (known.runs == 2 && card_.switches.capture && is_worth_capturing(known.prepared.program)) capture(known);
+  for (std::size_t i = 0; i < known.segments.size(); ++i) {
+    const Segment& segment = known.segments[i];
+    known.replays[i] ? known.replays[i]->launch(stream()) : launch_steps(segment);
+    // The capture comes after the launches, so that the GPU works meanwhile.
+    if (known.runs == 2) known.replays[i] = capture(segment);
+    if (segment.cpu_node) (cpu_ ? *cpu_ : cpu_.emplace(card_)).compute(*graph.nodes[*segment.cpu_node], stream());
+  }
 }
 
 Executor::Known& Executor::recall(const Card::Access& access, const abi::Graph& graph) {
   if (epoch_ != access.repacked().epoch()) known_.clear();
-  auto found = graph.identity != 0 ? std::ranges::find(known_, graph.identity, &Known::identity) : known_.end();
+  const std::uint64_t identity = card_.host.identity_of(graph);
+  auto found = identity != 0 ? std::ranges::find(known_, identity, &Known::identity) : known_.end();
   if (found == known_.end()) {
     const cache::Key key = key_of(graph);
     found = std::ranges::find(known_, key, &Known::key);
@@ -59,40 +80,46 @@ Executor::Known& Executor::recall(const Card::Access& access, const abi::Graph& 
       found = known_.begin();
     }
   }
-  found->identity = graph.identity;
+  found->identity = identity;
   known_.splice(known_.begin(), known_, found);
   return known_.front();
 }
 
 void Executor::learn(const Card::Access& access, const abi::Graph& graph, const cache::Key& key) {
-  Prepared prepared = prepare(card_, access, graph, stream());
+  card_.engine->extension<ops::ScratchPool>().keep(stream());
+  Known fresh{.key = key, .segments = prepare(card_, access, graph, stream()), .replays = {}};
+  fresh.replays.resize(fresh.segments.size());
   if (epoch_ != access.repacked().epoch()) known_.clear();
   epoch_ = access.repacked().epoch();
-  if (const std::size_t wanted = prepared.placement.spare_bytes; wanted > spare_.size()) {
+  std::size_t spare_bytes = 0;
+  for (const Segment& segment : fresh.segments) spare_bytes = std::max(spare_bytes, segment.placement.spare_bytes);
+  if (spare_bytes > spare_.size()) {
     synchronize();
     known_.clear();
     spare_ = {};
-    spare_ = cuda::Memory(card_.engine->gpu(), gpu::round_up<std::size_t>(wanted, 2 << 20));
+    spare_ = cuda::Memory(card_.engine->gpu(), gpu::round_up<std::size_t>(spare_bytes, 2 << 20));
   }
-  prepared.bindings.addresses = prepared.placement.addresses(prepared.program, spare_.data());
+  for (Segment& segment : fresh.segments)
+    segment.bindings.addresses = segment.placement.addresses(segment.program, spare_.data());
 
-  std::size_t steps = prepared.program.steps.size();
-  const auto too_old = std::ranges::find_if(known_, [&](const Known& known) {
-    return (steps += known.prepared.program.steps.size() + 1) > most_known_steps;
-  });
+  std::size_t steps = fresh.size();
+  const auto too_old =
+      std::ranges::find_if(known_, [&](const Known& known) { return (steps += known.size()) > most_known_steps; });
   known_.erase(too_old, known_.end());
-  known_.push_front({.key = key, .prepared = std::move(prepared)});
+  known_.push_front(std::move(fresh));
 }
 
-void Executor::launch_steps(const Prepared& prepared) const {
-  for (const Step& step : prepared.program.steps) launch(card_.device, step, prepared.bindings, stream());
+void Executor::launch_steps(const Segment& segment) const {
+  for (const Step& step : segment.program.steps) launch(card_.device, step, segment.bindings, stream());
 }
 
-void Executor::capture(Known& known) {
+std::optional<cuda::Graph> Executor::capture(const Segment& segment) const {
+  if (!card_.switches.capture || !is_worth_capturing(segment.program)) return std::nullopt;
   try {
-    known.replay.emplace(card_.engine->gpu(), stream(), [&] { launch_steps(known.prepared); });
+    return cuda::Graph(card_.engine->gpu(), stream(), [&] { launch_steps(segment); });
   } catch (const Error& error) {
-    card_.log_once(abi::Level::warn, text::cat("kernels are launched one by one, since ", error.what()));
+    card_.log_once(LogLevel::warn, text::cat("kernels are launched one by one, since ", error.what()));
+    return std::nullopt;
   }
 }
 

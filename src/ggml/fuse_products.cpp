@@ -73,6 +73,7 @@ void fuse_gates(Rewriter& rewriter) {
     merged.gate = gate->parts[0].weights;
     merged.gate_bias = gate->parts[0].bias;
     merged.activation = *activation;
+    merged.rounding = std::min(gate->rounding, up->rounding);
     rewriter.merge({gate.place, up.place, glu.place}, merged);
   });
 }
@@ -101,9 +102,11 @@ void fuse_input_norms(Rewriter& rewriter) {
     for (const int place : places) {
       const auto product = rewriter.at<Product>(place);
       if (!product || !product->lasting || product->experts || !alike(product->x, norm->y)) return;
+      if (product->rounding == ops::Rounding::none) return;
       if (places.size() > 1 && (product->gate || product->residual)) return;
       if (merged) {
         merged->parts.push_back(product->parts[0]);
+        merged->rounding = std::min(merged->rounding, product->rounding);
       } else {
         merged = *product;
       }

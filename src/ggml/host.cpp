@@ -1,137 +1,139 @@
 #include "ggml/host.hpp"
 
-#include <cstdio>
-#include <optional>
-#include <utility>
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <cstring>
 
-#include "kiln/error.hpp"
+#include "ggml/arena.hpp"
+#include "kiln/tensor.hpp"
 #include "platform/text.hpp"
 
 namespace kiln::ggml {
 namespace {
 
 using text::cat;
-using Version = std::pair<int, int>;
 
-constexpr Version oldest{0, 12};
-constexpr Version newest{1, 0};
-constexpr std::size_t object_header_bytes = 32;
-
-[[noreturn]] void decline(std::string_view cause) {
-  throw Error(ErrorCode::refused, cat(cause, "; kiln works with the unmodified ggml ", oldest.first, '.', oldest.second,
-                                      " to ", newest.first, '.', newest.second, ", as in llama.cpp from b9222 on"));
+void require(const abi::Functions& ggml, bool as_expected, std::string_view what) {
+  if (!as_expected) decline_host(cat("this program's ggml ", ggml.version(), " has changed ", what));
 }
 
-template <class Function>
-Function* find(const Lookup& lookup, const char* name) {
-  void* address = lookup(name);
-  if (address == nullptr) decline(cat("this program's ggml has no ", name));
-  return reinterpret_cast<Function*>(address);
+/// kiln's types have ggml's numbers.
+void check_types(const abi::Functions& ggml) {
+  for (const Format format : formats()) {
+    const auto type = static_cast<int>(format);
+    const int length = block_length(format);
+    require(ggml,
+            text::lower(ggml.type_name(type)) == name(format) && ggml.blck_size(type) == length &&
+                ggml.type_size(type) == row_bytes(format, length),
+            cat("its type ", name(format)));
+  }
+  const auto name_of = [&](Integer type) { return std::string_view(ggml.type_name(static_cast<int>(type))); };
+  require(ggml, name_of(Integer::i32) == "i32" && name_of(Integer::i64) == "i64", "its types of integers");
 }
 
-template <class Function>
-void find(const Lookup& lookup, const char* name, Function*& function) {
-  function = find<Function>(lookup, name);
+/// Each field that kiln reads, against what ggml's own functions put there.
+void check_tensors(const abi::Functions& ggml) {
+  using Sizes = decltype(abi::Tensor::sizes);
+  constexpr Sizes sizes{2, 3, 5, 7}, strides{4, 8, 24, 120};
+  constexpr std::int64_t offset = 12;
+  constexpr float factor = 2.5F;
+  const Arena arena(ggml);
+  abi::Tensor* leaf = arena.floats(sizes);
+  require(ggml, ggml.get_name(leaf) == leaf->name.data(), "its tensors");
+
+  abi::Tensor* view = ggml.view_1d(arena.context(), leaf, 1, offset);
+  abi::Tensor* scaled = ggml.scale(arena.context(), view, factor);
+  const abi::Tensor* sum = ggml.add(arena.context(), leaf, scaled);
+  ggml.set_input(leaf);
+  ggml.set_output(scaled);
+  leaf->data = reinterpret_cast<std::byte*>(view);
+  require(ggml,
+          leaf->type == static_cast<int>(Format::f32) && leaf->sizes == sizes && leaf->strides == strides &&
+              leaf->operation == abi::Tensor::leaf && ggml.get_data(leaf) == view &&
+              leaf->flags == abi::Tensor::input_flag && scaled->flags == abi::Tensor::output_flag &&
+              view->viewed == leaf && view->view_offset == offset &&
+              std::bit_cast<float>(scaled->parameters[0]) == factor && sum->sources[0] == leaf &&
+              sum->sources[1] == scaled,
+          "its tensors");
 }
 
-bool is_known(std::string_view version) {
-  const auto parts = text::split(version, '.');
-  if (parts.size() < 3) return false;
-  const Version found{text::parse_number<int>(parts[0]).value_or(-1), text::parse_number<int>(parts[1]).value_or(-1)};
-  return found >= oldest && found <= newest;
+abi::Functions checked_functions(const Lookup& lookup) {
+  const abi::Functions ggml = find_functions(lookup);
+  check_types(ggml);
+  check_tensors(ggml);
+  return ggml;
 }
 
-template <std::size_t Place>
-std::size_t own_place(void* /*type*/) {
-  return Place;
+/// Returns whether a graph ends as kiln expects, so that its identity can be trusted.
+bool check_graphs(const abi::Functions& ggml) {
+  const Arena arena(ggml);
+  abi::Tensor* x = arena.floats({1, 1, 1, 1});
+  abi::Tensor* twice = ggml.add(arena.context(), x, x);
+  abi::Tensor* thrice = ggml.add(arena.context(), twice, x);
+  abi::Graph* graph = arena.graph(4);
+  ggml.build_forward_expand(graph, thrice);
+
+  // No pointer is followed before it is known to point into the context.
+  const std::size_t slots = graph->slot_count;
+  require(ggml,
+          graph->node_count == 2 && graph->nodes == ggml.graph_nodes(graph) && arena.holds(graph->use_counts, slots) &&
+              arena.holds(graph->slot_tensors, slots) && arena.holds(graph->occupied_slots, (slots + 31) / 32) &&
+              use_count(*graph, *x) == 3 && use_count(*graph, *twice) == 1 && use_count(*graph, *thrice) == 0 &&
+              (twice->flags & abi::Tensor::compute_flag) != 0,
+          "its graphs");
+  return static_cast<void*>(graph->nodes) == graph + 1 && graph->identity == 0;  // the nodes follow the structure
 }
 
-// The tables change between two raises of the version, so ggml is asked where it looks: each entry of a made-up table
-// answers with its own place.
-std::optional<abi::Generation> probe_buffer_types(const Lookup& lookup) {
-  using Entry = std::size_t (*)(void*);
-  std::array<Entry, 12> table{own_place<0>, own_place<1>, own_place<2>, own_place<3>, own_place<4>,  own_place<5>,
-                              own_place<6>, own_place<7>, own_place<8>, own_place<9>, own_place<10>, own_place<11>};
-  const std::size_t alignment = find<std::size_t(void*)>(lookup, "ggml_backend_buft_get_alignment")(table.data());
-  const void* device = find<void*(void*)>(lookup, "ggml_backend_buft_get_device")(table.data());
-  const auto fits = [&](std::size_t alignment_at, std::size_t device_at) {
-    return alignment == alignment_at / sizeof(Entry) &&
-           device == reinterpret_cast<void*>(table.at(device_at / sizeof(Entry)));
-  };
-  using Type = abi::BufferType;
-  if (fits(offsetof(Type::Second, alignment), offsetof(Type::Second, device))) return abi::Generation::second;
-  if (fits(offsetof(Type::Third, alignment), offsetof(Type::Third, device))) return abi::Generation::third;
-  return std::nullopt;
-}
-
-template <class Table>
-Table table_of(const abi::BufferTypeCalls& calls, abi::Device* device) {
-  Table table{};
-  table.name = calls.name;
-  table.allocate = calls.allocate;
-  table.alignment = calls.alignment;
-  table.tensor_bytes = calls.tensor_bytes;
-  table.is_host = calls.is_host;
-  table.device = device;
-  return table;
+/// The CPU's properties show whether the fields are where kiln has them. Without them, only the size can be compared.
+bool has_known_properties(const Host& host) {
+  const std::size_t bytes = host.layout.device.properties_bytes;
+  abi::Device* cpu = host.cpu();
+  if (cpu == nullptr || bytes < sizeof(abi::Properties)) return bytes == sizeof(abi::Properties);
+  std::vector<abi::Properties> room(bytes / sizeof(abi::Properties) + 1);
+  host.ggml.backend_dev_get_props(cpu, room.data());
+  const abi::Properties& found = room.front();
+  return found.name == host.ggml.backend_dev_name(cpu) && found.description == host.ggml.backend_dev_description(cpu) &&
+         found.kind == abi::DeviceKind::cpu && found.bus_id == nullptr && !found.asynchronous &&
+         found.wraps_host_memory;
 }
 
 }  // namespace
 
-HostLog::HostLog(const Lookup& lookup) : write_(reinterpret_cast<decltype(write_)>(lookup("ggml_log_internal"))) {}
+Host::Host(const Lookup& lookup)
+    : ggml(checked_functions(lookup)), layout(probe_layout(ggml)), has_identity_(check_graphs(ggml)) {
+  require(ggml, has_known_properties(*this), "the properties of its devices");
+}
 
-void HostLog::operator()(abi::Level level, std::string_view text) const {
-  const std::string line = cat("kiln: ", text, '\n');
-  if (write_ != nullptr) {
-    write_(level, "%s", line.c_str());
-  } else {
-    std::fputs(line.c_str(), stderr);
+int Host::interface_version() const {
+  // ggml has taken every backend that is registered, so any of them knows.
+  for (abi::Device* device : devices()) {
+    int version = 0;
+    if (const abi::Registry* registry = ggml.backend_dev_backend_reg(device)) {
+      std::memcpy(&version, registry, sizeof version);
+      return version;
+    }
   }
+  // Version 3 came with an entry before this one.
+  return layout.buffer_type.alignment.place == 2 ? 2 : 3;
 }
 
-Host::Host(const Lookup& lookup) : log(lookup) {
-  const std::string_view version = find<const char*()>(lookup, "ggml_version")();
-  if (!is_known(version)) decline(cat("this program has ggml '", version, "'"));
-  const std::string patched = cat("this program's ggml ", version, " has changed structures");
-
-  find(lookup, "ggml_op_desc", operation_name_);
-  find(lookup, "ggml_nbytes", tensor_bytes_);
-  find(lookup, "ggml_backend_buffer_init", new_buffer_);
-  find(lookup, "ggml_backend_cpu_buffer_type", cpu_buffer_type_);
-  find(lookup, "ggml_backend_buft_alloc_buffer", allocate_);
-  const auto free_buffer = find<void(abi::Buffer*)>(lookup, "ggml_backend_buffer_free");
-
-  const auto generation = probe_buffer_types(lookup);
-  const std::size_t tensor_bytes = find<std::size_t()>(lookup, "ggml_tensor_overhead")() - object_header_bytes;
-  if (!generation || tensor_bytes != sizeof(abi::Tensor)) decline(patched);
-  generation_ = *generation;
-
-  abi::BufferType type{};
-  abi::Buffer* sample = new_buffer(&type, {}, this, 0);
-  const auto ends_after = [&](std::size_t table_bytes) {
-    buffer_calls_ = table_bytes;
-    return fields(sample).type == &type && fields(sample).context == this;
-  };
-  const bool known = ends_after(offsetof(abi::BufferCalls, list_copies)) ||
-                     (generation_ == abi::Generation::third && ends_after(sizeof(abi::BufferCalls)));
-  if (!known) decline(patched);  // ggml would look for a call in the sample to free it, so it stays
-  free_buffer(sample);
+std::vector<abi::Device*> Host::devices() const {
+  const bool has_registry = ggml.backend_dev_count != nullptr && ggml.backend_dev_get != nullptr;
+  std::vector<abi::Device*> all(has_registry ? ggml.backend_dev_count() : 0);
+  for (std::size_t i = 0; i < all.size(); ++i) all[i] = ggml.backend_dev_get(i);
+  return all;
 }
 
-abi::BufferType Host::buffer_type(const abi::BufferTypeCalls& calls, abi::Device* device) const {
-  if (generation_ == abi::Generation::second) return {.second = table_of<abi::BufferType::Second>(calls, device)};
-  return {.third = table_of<abi::BufferType::Third>(calls, device)};
+abi::Device* Host::cpu() const {
+  const std::vector<abi::Device*> all = devices();
+  const auto found = std::ranges::find(all, abi::DeviceKind::cpu, ggml.backend_dev_type);
+  return found != all.end() ? *found : nullptr;
 }
 
-abi::Buffer* Host::new_buffer(abi::BufferType* type, const abi::BufferCalls& calls, void* context,
-                              std::size_t bytes) const {
-  return new_buffer_(type, calls, context, bytes);
-}
-
-abi::Buffer* Host::new_cpu_buffer(std::size_t bytes) const { return allocate_(cpu_buffer_type_(), bytes); }
-
-const abi::BufferFields& Host::fields(const abi::Buffer* buffer) const {
-  return *reinterpret_cast<const abi::BufferFields*>(reinterpret_cast<const std::byte*>(buffer) + buffer_calls_);
+void Host::abort(const std::string& cause) const {
+  ggml.abort("kiln", __LINE__, "%s", cause.c_str());
+  std::abort();
 }
 
 int use_count(const abi::Graph& graph, const abi::Tensor& tensor) {

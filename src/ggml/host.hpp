@@ -1,55 +1,44 @@
 #pragma once
 
-#include <functional>
+#include <string>
 #include <string_view>
+#include <vector>
 
-#include "ggml/abi.hpp"
+#include "ggml/layout.hpp"
 
 namespace kiln::ggml {
 
-/// The address of one of ggml's functions, or null.
-using Lookup = std::function<void*(const char* name)>;
-
-/// Writes a line to ggml's log, or to standard error if there is none.
-class HostLog {
- public:
-  explicit HostLog(const Lookup& lookup);
-  void operator()(abi::Level level, std::string_view text) const;
-
- private:
-  void (*write_)(abi::Level, const char* format, ...);
-};
-
-/// The ggml that loaded kiln.
+/// The ggml that loaded kiln. Any version will do whose structures pass the checks here.
 class Host {
  public:
-  /// Throws, with a message for the user, unless its version is known and its structures are laid out as expected.
+  /// Throws, with a message for the user, if they do not.
   explicit Host(const Lookup& lookup);
 
-  const HostLog log;
+  const abi::Functions ggml;
+  const abi::Layout layout;
 
-  [[nodiscard]] abi::Generation generation() const { return generation_; }
+  /// What a registry must claim for ggml to take it.
+  [[nodiscard]] int interface_version() const;
 
   /// Such as "MUL_MAT"; for an activation, its own name, such as "SWIGLU". Their numbers change between versions.
-  [[nodiscard]] std::string_view operation_of(const abi::Tensor& node) const { return operation_name_(&node); }
+  [[nodiscard]] std::string_view operation_of(const abi::Tensor& node) const { return ggml.op_desc(&node); }
 
-  /// Of any type, with the gaps.
-  [[nodiscard]] std::size_t bytes_of(const abi::Tensor& tensor) const { return tensor_bytes_(&tensor); }
+  /// 0 where this ggml's graphs may not have one.
+  [[nodiscard]] std::uint64_t identity_of(const abi::Graph& graph) const { return has_identity_ ? graph.identity : 0; }
 
-  [[nodiscard]] abi::BufferType buffer_type(const abi::BufferTypeCalls& calls, abi::Device* device) const;
-  [[nodiscard]] abi::Buffer* new_buffer(abi::BufferType* type, const abi::BufferCalls& calls, void* context,
-                                        std::size_t bytes) const;
-  [[nodiscard]] abi::Buffer* new_cpu_buffer(std::size_t bytes) const;
-  [[nodiscard]] const abi::BufferFields& fields(const abi::Buffer* buffer) const;
+  [[nodiscard]] void* context_of(const abi::Buffer* buffer) const {
+    return reinterpret_cast<void* const*>(buffer)[layout.buffer.context];
+  }
+
+  /// Those that are registered now, in ggml's order.
+  [[nodiscard]] std::vector<abi::Device*> devices() const;
+  [[nodiscard]] abi::Device* cpu() const;  ///< null if there is none yet
+
+  /// Ends the process in ggml's own way.
+  [[noreturn]] void abort(const std::string& cause) const;
 
  private:
-  const char* (*operation_name_)(const abi::Tensor*) = nullptr;
-  std::size_t (*tensor_bytes_)(const abi::Tensor*) = nullptr;
-  abi::Buffer* (*new_buffer_)(abi::BufferType*, abi::BufferCalls, void*, std::size_t) = nullptr;
-  abi::BufferType* (*cpu_buffer_type_)() = nullptr;
-  abi::Buffer* (*allocate_)(abi::BufferType*, std::size_t) = nullptr;
-  abi::Generation generation_ = abi::Generation::second;
-  std::size_t buffer_calls_ = 0;
+  bool has_identity_ = false;
 };
 
 /// How many nodes of the whole graph read this tensor; -1 if that is not known.

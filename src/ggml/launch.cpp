@@ -1,10 +1,13 @@
 #include "ggml/launch.hpp"
 
 #include "ops/matmul_group.hpp"
+#include "ops/strided_product.hpp"
 #include "ops/weights.hpp"
 
 namespace kiln::ggml {
 namespace {
+
+ops::MatmulTerms terms_of(const step::Product& product) { return {.rounding = product.rounding, .skips = true}; }
 
 struct Launcher {
   const Device& device;
@@ -30,7 +33,13 @@ struct Launcher {
   void operator()(const step::SetRows& s) const { set_rows(device, at(s.table), at(s.x), at(s.rows), stream); }
   void operator()(const step::AddRows& s) const { add_rows(device, at(s.y), at(s.x), at(s.table), at(s.rows), stream); }
   void operator()(const step::SumRows& s) const { sum_rows(device, at(s.y), at(s.x), stream); }
-  void operator()(const step::ViewProduct& s) const { matmul(device, at(s.y), at(s.a), at(s.x), stream); }
+
+  void operator()(const step::ViewProduct& s) const {
+    // The tiles round x to f16, and the dot products do not.
+    const auto kernel =
+        s.rounding == ops::Rounding::none ? std::optional(ops::StridedKernel::few_vectors) : std::nullopt;
+    ops::strided_product(device, at(s.y), at(s.a), at(s.x), stream, kernel);
+  }
 
   void operator()(const step::GetRows& s) const {
     if (const auto& table = bindings.weights[s.table.value]) return get_rows(at(s.y), *table, at(s.rows), stream);
@@ -128,7 +137,7 @@ struct Launcher {
     };
     const Weights weights = copy_of(s.parts[0].weights);
     const std::optional<Weights> gate = s.gate ? std::optional(copy_of(s.gate)) : std::nullopt;
-    matmul(weights, matmul_of(s, s.parts[0], gate ? &*gate : nullptr));
+    ops::matmul(weights, matmul_of(s, s.parts[0], gate ? &*gate : nullptr), terms_of(s));
     driver.stream_synchronize(stream);
   }
 
@@ -147,7 +156,8 @@ struct Launcher {
       if (multiply_normed(s, *s.norm)) return;
       (*this)(*s.norm);
     }
-    for (const auto& part : s.parts) matmul(*repacked(part.weights), matmul_of(s, part, repacked(s.gate)));
+    for (const auto& part : s.parts)
+      ops::matmul(*repacked(part.weights), matmul_of(s, part, repacked(s.gate)), terms_of(s));
   }
 };
 

@@ -10,7 +10,9 @@ using Kind = Need::Kind;
 
 std::vector<Need> needs_of(const Step& step) {
   if (const auto* product = std::get_if<step::Product>(&step)) {
-    return {{product->experts ? Kind::experts : Kind::weights, std::get<Format>(product->parts[0].weights.type)}};
+    return {{.kind = product->experts ? Kind::experts : Kind::weights,
+             .format = std::get<Format>(product->parts[0].weights.type),
+             .rounding = product->rounding}};
   }
   if (const auto* product = std::get_if<step::ViewProduct>(&step)) {
     return {{Kind::view_products, std::get<Format>(product->a.type)}};
@@ -33,7 +35,8 @@ std::vector<jit::Ladder> ladders_of(const Need& need, const Profile& profile) {
   switch (need.kind) {
     case Kind::weights:
     case Kind::experts:
-      return ops::matmul_ladders(profile, {need.format, any_size, any_size, need.kind == Kind::experts ? 2 : 1});
+      return ops::matmul_ladders(profile, {need.format, any_size, any_size, need.kind == Kind::experts ? 2 : 1}, false,
+                                 need.rounding);
     case Kind::attention:
       return ops::attention_ladders(profile, need.format, need.value_format, need.head_size);
     case Kind::layers:

@@ -14,8 +14,9 @@ struct Need {
 
   Kind kind = Kind::layers;
   Format format = Format::f32;
-  Format value_format = Format::f32;  ///< of attention
-  int head_size = 0;                  ///< likewise
+  Format value_format = Format::f32;            ///< of attention
+  int head_size = 0;                            ///< likewise
+  ops::Rounding rounding = ops::Rounding::any;  ///< of weights and experts
 
   auto operator<=>(const Need&) const = default;
 };

@@ -8,10 +8,8 @@
 namespace kiln::ggml {
 namespace {
 
-bool is_empty(const abi::Tensor& tensor) { return std::ranges::count(tensor.sizes, 0) > 0; }
-
-void check(const abi::Tensor& tensor) {
-  if (!type_of(tensor)) throw Declined{text::cat("on tensors of ggml's type ", tensor.type)};
+void check(const Host& host, const abi::Tensor& tensor) {
+  if (!type_of(tensor)) throw Declined{text::cat("on ", host.ggml.type_name(tensor.type))};
   require(type_of(owner_of(tensor)).has_value(), "on a view of another type");
   const auto [columns, a, b, c] = tensor.sizes;
   require(columns <= ops::kLargestCount && a * b * c <= ops::kLargestCount, "on over 2^30 rows or columns");
@@ -24,14 +22,14 @@ Operand floats(const Operand& operand) {
 
 }  // namespace
 
-Node::Node(Translation& translation, const abi::Tensor& tensor, int sources, unsigned parameters)
+Node::Node(const Host& host, Translation& translation, const abi::Tensor& tensor, int sources, unsigned parameters)
     : translation_(translation), tensor_(tensor) {
-  check(tensor);
+  check(host, tensor);
   for (int i = 0; i < std::ssize(tensor.sources); ++i) {
     if (!has_source(i)) continue;
     require(i < sources, "with an operand that kiln does not know");
     require(is_empty(tensor) || !is_empty(*tensor.sources[i]) || tensor.viewed != nullptr, "of nothing");
-    check(*tensor.sources[i]);
+    check(host, *tensor.sources[i]);
   }
   for (unsigned i = 0; i < tensor.parameters.size(); ++i) {
     require(tensor.parameters[i] == 0 || (parameters >> i & 1U) != 0, "with a parameter that kiln does not know");

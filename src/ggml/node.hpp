@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 
+#include "ggml/host.hpp"
 #include "ggml/values.hpp"
 
 namespace kiln::ggml {
@@ -29,7 +30,7 @@ struct Translation {
 class Node {
  public:
   /// Declines a node that has a type, a size, a source or a parameter that kiln does not know. Parameters are bits.
-  Node(Translation& translation, const abi::Tensor& tensor, int sources, unsigned parameters);
+  Node(const Host& host, Translation& translation, const abi::Tensor& tensor, int sources, unsigned parameters);
 
   [[nodiscard]] bool has_source(int index) const { return tensor_.sources.at(index) != nullptr; }
 

@@ -65,7 +65,7 @@ std::optional<Type> type_of(const abi::Tensor& tensor) {
 }
 
 std::size_t bytes_of(const abi::Tensor& tensor) {
-  if (std::ranges::count(tensor.sizes, 0) > 0) return 0;
+  if (is_empty(tensor)) return 0;
   const Type type = type_of(tensor).value_or(Format::f32);
   std::int64_t bytes = ops::block_bytes(type) + (tensor.sizes[0] / ops::block_length(type) - 1) * tensor.strides[0];
   for (int d = 1; d < 4; ++d) bytes += (tensor.sizes[d] - 1) * tensor.strides[d];

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -53,6 +54,8 @@ struct Operand {
 
 /// From the first byte of a tensor to its last. Its type is one of kiln's.
 [[nodiscard]] std::size_t bytes_of(const abi::Tensor& tensor);
+
+[[nodiscard]] inline bool is_empty(const abi::Tensor& tensor) { return std::ranges::count(tensor.sizes, 0) > 0; }
 
 [[nodiscard]] inline const abi::Tensor& owner_of(const abi::Tensor& tensor) {
   // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter)

@@ -1,5 +1,8 @@
 #include "ggml/plugin.hpp"
 
+#include <cstdio>
+#include <cstring>
+
 #include "ggml/tables.hpp"
 #include "platform/process.hpp"
 #include "platform/text.hpp"
@@ -9,39 +12,41 @@ namespace {
 
 using text::cat;
 
-Options logging_to(const HostLog& log, Options options) {
-  options.log = [&log](LogLevel level, std::string_view text) {
-    // What is let through was asked for, with KILN_LOG, so it must not be hidden as llama.cpp's own detail is.
-    log(level == LogLevel::error ? abi::Level::error : abi::Level::warn, text);
-  };
-  return options;
+/// Not ggml's log: llama-cli and llama-bench hide that, --fit mutes it while kiln first sees a model, and it is not
+/// flushed at exit.
+void to_standard_error(LogLevel /*level*/, std::string_view text) {
+  std::fputs(cat("kiln: ", text, '\n').c_str(), stderr);
 }
+
+Plugin& plugin_of(const abi::Registry* registry) { return *static_cast<Plugin*>(registry->context); }
 
 }  // namespace
 
 std::unique_ptr<Plugin> Plugin::open(const Lookup& lookup, Options options, const jit::Machine& machine) noexcept {
+  std::optional<Runtime> runtime;
   try {
-    return std::unique_ptr<Plugin>(new Plugin(lookup, std::move(options), machine));
+    if (!options.log) options.log = to_standard_error;
+    runtime = jit::Shared::runtime(options, machine);
+    return std::unique_ptr<Plugin>(new Plugin(lookup, *runtime));
   } catch (const std::exception& error) {
-    const HostLog log(lookup);
-    log(abi::Level::warn, cat("not used: ", error.what()));
+    const std::string message = cat("not used: ", error.what());
+    runtime ? jit::Shared::of(*runtime).log.write(LogLevel::warn, message) : options.log(LogLevel::warn, message);
     return nullptr;
   }
 }
 
-Plugin::Plugin(const Lookup& lookup, Options options, const jit::Machine& machine)
-    : host_(lookup), runtime_(jit::Shared::runtime(logging_to(host_.log, std::move(options)), machine)) {
-  registry_ = {
-      .generation = host_.generation(),
-      .name = [](abi::Registry* /*registry*/) { return "Kiln"; },
-      .device_count = [](abi::Registry* registry) { return static_cast<Plugin*>(registry->context)->cards_.size(); },
-      .device =
-          [](abi::Registry* registry, std::size_t index) {
-            const auto& cards = static_cast<Plugin*>(registry->context)->cards_;
-            return index < cards.size() ? &cards[index]->table : nullptr;
-          },
-      .context = this};
-  const Switches switches = Switches::parse(platform::environment("KILN_GGML_DEBUG").value_or(""));
+Plugin::Plugin(const Lookup& lookup, Runtime runtime) : host_(lookup), runtime_(std::move(runtime)) {
+  const abi::RegistryLayout& layout = host_.layout.registry;
+  const int version = host_.interface_version();
+  std::memcpy(registry_.words.data(), &version, sizeof version);
+  registry_.set(layout.name, [](abi::Registry* /*registry*/) { return "Kiln"; });
+  registry_.set(layout.device_count, [](abi::Registry* registry) { return plugin_of(registry).cards_.size(); });
+  registry_.set(layout.device, [](abi::Registry* registry, std::size_t index) {
+    const auto& cards = plugin_of(registry).cards_;
+    return index < cards.size() ? &cards[index]->table : nullptr;
+  });
+  registry_.context = this;
+  const Switches switches = Switches::of_environment();
 
   std::vector<std::string> obstacles;
   for (int index = 0; index < std::max(runtime_.device_count(), 1); ++index) {  // with none, device(0) says why
@@ -52,8 +57,9 @@ Plugin::Plugin(const Lookup& lookup, Options options, const jit::Machine& machin
     }
   }
   if (cards_.empty()) throw Error(ErrorCode::no_device, text::join(obstacles, "; "));
-  for (const std::string& obstacle : obstacles) host_.log(abi::Level::warn, cat("a GPU is not used: ", obstacle));
+  for (const std::string& obstacle : obstacles) log().write(LogLevel::warn, cat("a GPU is not used: ", obstacle));
   pinned_ = pinned_buffer_type(*cards_.front());
+  announce_rivals();
 }
 
 void Plugin::add(const Device& device, const Switches& switches) {
@@ -65,6 +71,41 @@ void Plugin::add(const Device& device, const Switches& switches) {
   card->buffer_type = device_buffer_type(*card);
   card->host_buffer_type = &pinned_;
   cards_.push_back(std::move(card));
+}
+
+// llama.cpp gives a GPU to the first backend that shows it. They are matched by name here, since asking ggml-cuda for a
+// PCI id would make it take memory on that GPU.
+void Plugin::announce_rivals() const {
+  for (abi::Device* rival : host_.devices()) {
+    const std::string_view description = host_.ggml.backend_dev_description(rival);
+    std::vector<std::string_view> names;
+    for (const auto& card : cards_) {
+      if (card->device.profile().name == description) names.emplace_back(card->name);
+    }
+    if (names.empty()) continue;
+    log().write(LogLevel::warn, cat(host_.ggml.backend_dev_name(rival), " comes first for the ", description,
+                                    ", so llama.cpp uses kiln only with --device ", text::join(names, ",")));
+    return;
+  }
+}
+
+bool Plugin::serves(const Lookup& lookup) const {
+  if (lookup("ggml_version") == reinterpret_cast<void*>(host_.ggml.version)) return true;
+  log().once(LogLevel::warn,
+             "not used by a second copy of ggml in this process; load a copy of kiln's file for that one");
+  return false;
+}
+
+void Plugin::keep_ggml_cuda() {
+  if (host_.ggml.backend_register == nullptr || host_.ggml.backend_load == nullptr) return;
+  for (const auto& neighbour : {platform::library_path(), platform::program_path()}) {
+    std::error_code error;
+    const std::filesystem::path file = neighbour.value_or("").replace_filename("libggml-cuda.so");
+    if (!neighbour || !exists(file, error)) continue;
+    host_.ggml.backend_register(&registry_);  // ggml passes over it when it comes again
+    host_.ggml.backend_load(file.c_str());
+    return;
+  }
 }
 
 }  // namespace kiln::ggml

@@ -11,21 +11,30 @@ namespace kiln::ggml {
 /// kiln as ggml sees it: a registry of the GPUs that it can serve.
 class Plugin {
  public:
-  /// Null, after a message that says why, if ggml is not one that kiln knows or no GPU can be served.
+  /// Null, after a message that says why, if ggml is not one that kiln can serve or no GPU can be served.
   static std::unique_ptr<Plugin> open(const Lookup& lookup, Options options = {},
                                       const jit::Machine& machine = {}) noexcept;
 
   [[nodiscard]] abi::Registry* registry() { return &registry_; }
 
+  /// False, after a message, for another ggml than the one that it was opened for.
+  [[nodiscard]] bool serves(const Lookup& lookup) const;
+
+  /// Of the files `libggml-cuda*` in its folders, ggml loads only one. Where that is kiln, this registers kiln and then
+  /// loads ggml-cuda, so that kiln is the default and both can be used.
+  void keep_ggml_cuda();
+
  private:
-  Plugin(const Lookup& lookup, Options options, const jit::Machine& machine);
+  Plugin(const Lookup& lookup, Runtime runtime);
   void add(const Device& device, const Switches& switches);
+  void announce_rivals() const;
+  [[nodiscard]] jit::Log& log() const { return jit::Shared::of(runtime_).log; }
 
   Host host_;
   Runtime runtime_;
   abi::Registry registry_;
   std::vector<std::unique_ptr<Card>> cards_;
-  Card::BufferType pinned_{};
+  abi::BufferType pinned_{};
 };
 
 }  // namespace kiln::ggml

@@ -8,6 +8,7 @@
 #include "ggml/operand.hpp"
 #include "kiln/attention.hpp"
 #include "kiln/layers.hpp"
+#include "ops/matmul_terms.hpp"
 
 namespace kiln::ggml {
 
@@ -98,6 +99,7 @@ struct Combine {
 
 struct ViewProduct {
   Operand y{}, a{}, x{};
+  ops::Rounding rounding = ops::Rounding::any;
 };
 
 /// Products of repacked weights with one x. Only a single part may have a gate, a residual or experts.
@@ -111,8 +113,9 @@ struct Product {
   Activation activation = Activation::silu;
   Operand residual{};
   std::optional<Normalize> norm{};  ///< gives x, which then need not be written
-  Operand experts{};                ///< dense
-  bool lasting = true;              ///< the weights are repacked where they lie; otherwise a copy is, at each run
+  Operand experts{};                ///< dense; -1 gives zeros
+  ops::Rounding rounding = ops::Rounding::any;
+  bool lasting = true;  ///< the weights are repacked where they lie; otherwise a copy is, at each run
 };
 
 struct Attend {

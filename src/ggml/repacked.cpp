@@ -1,8 +1,15 @@
 #include "ggml/repacked.hpp"
 
-#include <vector>
+#include <tuple>
 
 namespace kiln::ggml {
+namespace {
+
+bool is_same(const WeightsShape& a, const WeightsShape& b) {
+  return std::tie(a.format, a.rows, a.columns, a.matrices) == std::tie(b.format, b.rows, b.columns, b.matrices);
+}
+
+}  // namespace
 
 // Floats get no padding, or every mask and input would.
 std::size_t RepackedTensors::room_for(const WeightsShape& shape) {
@@ -10,19 +17,20 @@ std::size_t RepackedTensors::room_for(const WeightsShape& shape) {
 }
 
 bool RepackedTensors::may_repack(std::byte* data, const WeightsShape& shape) const {
-  return fits(shape) && cuda::address(data) % 16 == 0 && !plain_.contains(data);
+  const auto noted = padded_.find(data);
+  const bool has_room = noted != padded_.end() && is_same(noted->second, shape);
+  return (has_room || ops::repacked_bytes(shape) <= ops::file_bytes(shape)) && cuda::address(data) % 16 == 0 &&
+         !plain_.contains(data);
 }
 
 const Weights* RepackedTensors::find(std::byte* data, const WeightsShape& shape) const {
   const auto found = tensors_.find(data);
-  if (found == tensors_.end()) return nullptr;
-  const auto fields = [](const WeightsShape& s) { return std::tie(s.format, s.rows, s.columns, s.matrices); };
-  return fields(found->second.shape()) == fields(shape) ? &found->second : nullptr;
+  return found != tensors_.end() && is_same(found->second.shape(), shape) ? &found->second : nullptr;
 }
 
 const Weights& RepackedTensors::repack(std::byte* data, const WeightsShape& shape, ops::Repacker& repacker,
                                        std::byte* pinned) {
-  restore({data, room_for(shape)});
+  restore({data, ops::repacked_bytes(shape)});
   ++epoch_;
   return tensors_.emplace(data, repacker.in_place(shape, data, pinned)).first->second;
 }
@@ -31,19 +39,28 @@ void RepackedTensors::restore(Range range) { release(range, false); }
 
 void RepackedTensors::prepare_to_write(Range range) { release(range, true); }
 
+bool RepackedTensors::evict(Range range) {
+  const std::vector<std::byte*> restored = release(range, false);
+  plain_.insert(restored.begin(), restored.end());
+  return !restored.empty();
+}
+
 void RepackedTensors::keep_plain(Range tensor) {
-  restore(tensor);
+  evict(tensor);
   plain_.insert(tensor.data());
 }
 
 void RepackedTensors::forget(Range range) {
   std::byte* const end = range.data() + range.size();
   tensors_.erase(tensors_.lower_bound(range.data()), tensors_.lower_bound(end));
+  padded_.erase(padded_.lower_bound(range.data()), padded_.lower_bound(end));
   plain_.erase(plain_.lower_bound(range.data()), plain_.lower_bound(end));
   ++epoch_;
 }
 
-void RepackedTensors::release(Range range, bool overwritten) {
+std::vector<std::byte*> RepackedTensors::release(Range range, bool overwritten) {
+  std::vector<std::byte*> released;
+  if (range.empty()) return released;
   std::byte* const end = range.data() + range.size();
   for (auto next = tensors_.lower_bound(end); next != tensors_.begin();) {
     const auto& [data, weights] = *std::prev(next);
@@ -58,9 +75,11 @@ void RepackedTensors::release(Range range, bool overwritten) {
       driver.copy_to_device(cuda::address(data), bytes.data(), size);
       driver.context_synchronize();
     }
+    released.push_back(data);
     next = tensors_.erase(std::prev(next));
     ++epoch_;
   }
+  return released;
 }
 
 }  // namespace kiln::ggml

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 #include <span>
+#include <vector>
 
 #include "ops/weights.hpp"
 
@@ -19,6 +20,9 @@ class RepackedTensors {
   [[nodiscard]] static std::size_t room_for(const WeightsShape& shape);
   [[nodiscard]] static bool fits(const WeightsShape& shape) { return ops::repacked_bytes(shape) <= room_for(shape); }
 
+  /// Notes that the tensor was given room_for(). Nothing else tells: a client of rpc-server lays tensors out itself.
+  void note_room(std::byte* data, const WeightsShape& shape) { padded_[data] = shape; }
+
   /// Rises whenever something that a bound program relies on has changed.
   [[nodiscard]] std::uint64_t epoch() const { return epoch_; }
 
@@ -34,17 +38,22 @@ class RepackedTensors {
   /// The same, but for a tensor of which nothing will be left.
   void prepare_to_write(Range range);
 
-  /// Restores a tensor, and never repacks it again.
+  /// Restores those in the range, and never repacks them again. Returns whether there were any.
+  bool evict(Range range);
+
+  /// Never repacks a tensor, whether or not it has been.
   void keep_plain(Range tensor);
 
   /// For memory that is cleared or freed.
   void forget(Range range);
 
  private:
-  void release(Range range, bool overwritten);
+  /// Returns the addresses of the tensors that were repacked.
+  std::vector<std::byte*> release(Range range, bool overwritten);
 
   std::shared_ptr<jit::Engine> engine_;
   std::map<std::byte*, Weights> tensors_;
+  std::map<std::byte*, WeightsShape> padded_;
   std::set<std::byte*> plain_;
   std::uint64_t epoch_ = 0;
 };

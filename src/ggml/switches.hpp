@@ -1,18 +1,30 @@
 #pragma once
 
+#include <cstdint>
+#include <set>
+#include <string>
 #include <string_view>
 
 namespace kiln::ggml {
 
-/// The words of KILN_GGML_DEBUG.
+/// What the variables say about the backend.
 struct Switches {
+  // The words of KILN_GGML_DEBUG.
   bool fuse = true;
   bool capture = true;
   bool list_steps = false;
-  bool twice = false;  ///< each GPU shows as two, to try a split by layers on one
+  bool twice = false;                ///< each GPU shows as two, to try a split by layers on one
+  bool use_cpu = true;               ///< for nodes that ggml could not move there itself
+  std::set<std::string> declined{};  ///< operations in lower case, or "all"
 
-  /// Throws for a word that is not known.
+  /// From this many tokens on, sending weights that the host holds to the GPU beats multiplying where they are.
+  std::int64_t least_tokens_to_upload = 32;
+
+  [[nodiscard]] bool declines(std::string_view operation) const;
+
+  /// Both throw for a value that is not understood.
   static Switches parse(std::string_view words);
+  static Switches of_environment();
 };
 
 }  // namespace kiln::ggml

@@ -6,11 +6,14 @@
 namespace kiln::ggml {
 
 [[nodiscard]] abi::Device device_table(Card& card, abi::Registry* registry);
-[[nodiscard]] Card::BufferType device_buffer_type(Card& card);
-[[nodiscard]] Card::BufferType pinned_buffer_type(Card& card);
+[[nodiscard]] abi::BufferType device_buffer_type(Card& card);
+[[nodiscard]] abi::BufferType pinned_buffer_type(Card& card);
 
 /// ggml frees it through its table.
 [[nodiscard]] abi::Backend* new_backend(Card& card);
+
+[[nodiscard]] inline Card& card_of(const abi::Device* device) { return *static_cast<Card*>(device->context); }
+[[nodiscard]] inline Card& card_of(const abi::BufferType* type) { return *static_cast<Card*>(type->context); }
 
 [[nodiscard]] inline const cuda::Event& event_of(const abi::Event* event) {
   return *static_cast<const cuda::Event*>(event->context);

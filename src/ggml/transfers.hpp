@@ -21,8 +21,9 @@ class PinnedMemory {
   void* data_ = nullptr;
 };
 
-/// The copies that ggml takes to be over when they return. A token's few small inputs are only staged and sent on their
-/// way, so whoever uses the GPU's memory by other means calls finish() first. A context must be current.
+/// The copies that ggml takes to be over when its call returns. The first four only start one, and that call ends with
+/// settle(). A token's few small inputs are staged and not waited for even then, so whoever uses the GPU's memory by
+/// other means calls finish() first. A context must be current.
 class Transfers {
  public:
   explicit Transfers(const cuda::GpuPtr& gpu) : gpu_(gpu), stream_(gpu), staging_(gpu, staging_bytes) {}
@@ -31,6 +32,7 @@ class Transfers {
   void read(void* to, Range from);
   void copy(Range to, const std::byte* from);
   void fill(Range range, unsigned char value);
+  void settle();
   void finish();
 
  private:
@@ -43,6 +45,7 @@ class Transfers {
   cuda::OwnedStream stream_;
   PinnedMemory staging_;
   std::size_t staged_ = 0;
+  bool unsettled_ = false;
 };
 
 }  // namespace kiln::ggml

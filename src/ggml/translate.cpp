@@ -210,7 +210,7 @@ std::string add_node(const Host& host, Translation& translation, const abi::Tens
   if (found == rules().end()) return std::string(operation);
   const Rule& rule = found->second;
   try {
-    if (rule.translate != nullptr) rule.translate(Node(translation, node, rule.sources, rule.parameters));
+    if (rule.translate != nullptr) rule.translate(Node(host, translation, node, rule.sources, rule.parameters));
     return {};
   } catch (const Declined& declined) {
     return text::cat(operation, ' ', declined.reason);
@@ -219,13 +219,21 @@ std::string add_node(const Host& host, Translation& translation, const abi::Tens
 
 }  // namespace
 
+bool is_only_view(const Host& host, const abi::Tensor& node) {
+  const auto found = rules().find(host.operation_of(node));
+  return found != rules().end() && found->second.translate == nullptr;
+}
+
+bool computes_something(const Host& host, const abi::Tensor& node) {
+  return (node.flags & abi::Tensor::compute_flag) != 0 && !is_empty(node) && !is_only_view(host, node);
+}
+
 Program translate(const Host& host, const Residence& residence, const abi::Graph& graph) {
   Translation translation{Values(residence, &graph)};
   for (const abi::Tensor* node : std::span(graph.nodes, graph.node_count)) {
-    if ((node->flags & abi::Tensor::compute_flag) == 0) continue;
+    if (!computes_something(host, *node)) continue;
     if (const std::string objection = add_node(host, translation, *node); !objection.empty()) {
-      throw Error(ErrorCode::refused,
-                  text::cat("the graph has ", objection, ", which kiln had declined; let ggml's scheduler place it"));
+      throw Error(ErrorCode::refused, text::cat("kiln has no kernel for ", objection));
     }
   }
   return {translation.values.take(), std::move(translation.steps)};

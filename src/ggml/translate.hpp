@@ -8,6 +8,12 @@
 
 namespace kiln::ggml {
 
+/// Whether the node is a leaf, or only shows another's elements in a new shape.
+[[nodiscard]] bool is_only_view(const Host& host, const abi::Tensor& node);
+
+/// False for those, for a node with no elements, and for one that the graph only carries along.
+[[nodiscard]] bool computes_something(const Host& host, const abi::Tensor& node);
+
 /// A step for each node that computes something. Throws for a node that kiln declines.
 [[nodiscard]] Program translate(const Host& host, const Residence& residence, const abi::Graph& graph);
 

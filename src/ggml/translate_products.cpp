@@ -21,11 +21,28 @@ bool passes(const Check& check) {
   }
 }
 
+/// ggml ranks the forms that x may be rounded to. Its hint for the sums needs no look: they are always f32.
+ops::Rounding hinted_rounding(const Node& node) {
+  constexpr int hint_for_x = 3;
+  constexpr int no_hint = 0, bf16 = 15, eight_bits = 30, four_bits = 40;
+  const int rank = node.integer(hint_for_x);
+  if (rank == no_hint || rank >= four_bits) return ops::Rounding::any;
+  if (rank >= eight_bits) return ops::Rounding::int8;
+  // kiln scales x before it becomes f16, and so keeps the range of bf16.
+  return rank >= bf16 ? ops::Rounding::f16 : ops::Rounding::none;
+}
+
+/// f32 matrices in a model are mostly routers and indexers. Their results decide choices, which rounding to f16 would
+/// now and then change. So they stay in f32 while that costs about as much as a launch; beyond, they get the 11 bits
+/// that ggml-cuda's TF32 has.
+ops::Rounding rounding_of(const Node& node, const Operand& a, const Operand& y) {
+  constexpr std::int64_t most_exact_terms = 1 << 25;
+  const bool exact = a.is(Format::f32) && y.elements() <= most_exact_terms / std::max<std::int64_t>(a.sizes[0], 1);
+  return exact ? ops::Rounding::none : hinted_rounding(node);
+}
+
 /// The weights and x.
 std::pair<Operand, Operand> factors_of(const Node& node) {
-  // From this rank on, x may be rounded to 8 bits. The precision of the sums needs no check: they are always f32.
-  constexpr int eight_bits = 30;
-  require(node.integer(3) == 0 || node.integer(3) >= eight_bits, "with activations that may not be rounded");
   const Operand a = node.source(0);
   const Operand x = node.source(1);
   require(std::holds_alternative<Format>(a.type) && x.is(Format::f32), "by other than f32");
@@ -49,9 +66,9 @@ void translate_product(const Node& node) {
   // Weights that the host sends for one batch are repacked each time, and so need no kernels of their own.
   const bool are_weights = lasting || (a.is_quantized() && !node.source_is_view(0));
   if (are_weights && a.sizes[2] == 1 && y.is_dense() && suits_weights(a, x, y.rows())) {
-    node.emit(step::Product{.parts = {{y, a}}, .x = x, .lasting = lasting});
+    node.emit(step::Product{.parts = {{y, a}}, .x = x, .rounding = rounding_of(node, a, y), .lasting = lasting});
   } else {
-    node.emit(step::ViewProduct{y, a, x});
+    node.emit(step::ViewProduct{y, a, x, rounding_of(node, a, y)});
   }
 }
 
@@ -62,7 +79,11 @@ void translate_experts_product(const Node& node) {
   require(y.is(Format::f32) && y.is_dense() && suits_weights(a, x, y.rows()) &&
               experts.sizes[0] <= ops::most_experts_used && (x.sizes[1] == 1 || x.sizes[1] == experts.sizes[0]),
           "in this layout");
-  node.emit(step::Product{.parts = {{y, a}}, .x = x, .experts = experts, .lasting = node.may_repack_source(0)});
+  node.emit(step::Product{.parts = {{y, a}},
+                          .x = x,
+                          .experts = experts,
+                          .rounding = rounding_of(node, a, y),
+                          .lasting = node.may_repack_source(0)});
 }
 
 void translate_attention(const Node& node) {

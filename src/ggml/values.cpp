@@ -24,14 +24,26 @@ Values::Values(const Residence& residence, const abi::Graph* graph)
     if ((node->flags & abi::Tensor::output_flag) != 0 || uses <= 0 || uses != uses_here[node]) {
       seen_outside_.insert(&owner_of(*node));
     }
+    if (node->viewed == nullptr && node->operation != abi::Tensor::leaf && type_of(*node)) {
+      results_.push_back(node);
+      result_buffers_.insert(node->buffer);
+    }
   }
+}
+
+// An rpc-server is not told which buffers ggml reuses. There, an input looks like weights until a result lies over it.
+bool Values::is_lasting(const abi::Tensor& owner) const {
+  if (!residence_.is_lasting(owner)) return false;
+  if (!result_buffers_.contains(owner.buffer)) return true;
+  return std::ranges::none_of(results_, [&, end = owner.data + bytes_of(owner)](const abi::Tensor* result) {
+    return result->data < end && owner.data < result->data + bytes_of(*result);
+  });
 }
 
 Operand Values::operand_of(const abi::Tensor& tensor, Kind kind_if_new) {
   const abi::Tensor& owner = owner_of(tensor);
   const auto [entry, is_new] = numbers_.try_emplace(&owner, static_cast<int>(values_.size()));
-  if (is_new)
-    values_.push_back({residence_.is_lasting(owner) ? Kind::lasting : kind_if_new, owner.data, bytes_of(owner)});
+  if (is_new) values_.push_back({is_lasting(owner) ? Kind::lasting : kind_if_new, owner.data, bytes_of(owner)});
   return {entry->second, tensor.viewed != nullptr ? tensor.view_offset : 0, type_of(tensor).value_or(Format::f32),
           tensor.sizes, tensor.strides};
 }
@@ -60,7 +72,7 @@ Operand Values::temporary(Type type, const Sizes& sizes) {
 }
 
 bool Values::may_repack(const abi::Tensor& tensor) const {
-  return tensor.viewed == nullptr && residence_.is_lasting(tensor) && residence_.may_repack(tensor);
+  return tensor.viewed == nullptr && is_lasting(tensor) && residence_.may_repack(tensor);
 }
 
 }  // namespace kiln::ggml

@@ -40,9 +40,12 @@ class Values {
 
  private:
   Operand operand_of(const abi::Tensor& tensor, Value::Kind kind_if_new);
+  [[nodiscard]] bool is_lasting(const abi::Tensor& owner) const;
 
   const Residence& residence_;
   bool has_graph_;
+  std::vector<const abi::Tensor*> results_;  ///< the nodes that own memory
+  std::unordered_set<const abi::Buffer*> result_buffers_;
   std::unordered_set<const abi::Tensor*> seen_outside_;
   std::unordered_map<const abi::Tensor*, int> numbers_;
   std::vector<Value> values_;

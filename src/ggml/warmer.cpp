@@ -19,11 +19,14 @@ bool has_compiler(jit::Engine& engine) {
 
 }  // namespace
 
-Warmer::Warmer(Device device, const HostLog& log)
+Warmer::Warmer(Device device)
     : device_(std::move(device)),
-      log_(log),
+      log_(jit::Engine::of(device_)->shared().log),
       can_compile_(has_compiler(*jit::Engine::of(device_))),
-      at_exit_(std::make_shared<platform::ExitAction>([this] { stop_working(); })) {}
+      at_exit_(std::make_shared<platform::ExitAction>([this] { stop_working(); })) {
+  // Backends are loaded on the main thread, where this is surest. A model may be loaded on any.
+  platform::before_exit(at_exit_);
+}
 
 Warmer::~Warmer() = default;
 
@@ -73,8 +76,8 @@ void Warmer::build(const std::vector<Need>& needs, const std::stop_token& stop) 
   const auto start = std::chrono::steady_clock::now();
   const auto report = [&](const WarmProgress& progress) {
     if (progress.kernel.empty() && progress.done < progress.total) {
-      log_(abi::Level::info, cat("compiling ", progress.total - progress.done, " kernels for ", device_.profile().name,
-                                 " in the background; later runs find them in the cache"));
+      log_.once(LogLevel::warn, cat("compiling kernels for the ", device_.profile().name,
+                                    " in the background; later runs find them in the cache"));
     }
     // Again and again, since NVRTC makes static objects while it compiles, and crashes if they die under it.
     if (!progress.kernel.empty()) platform::before_exit(at_exit_);
@@ -88,9 +91,9 @@ void Warmer::build(const std::vector<Need>& needs, const std::stop_token& stop) 
     const WarmResult result = jit::warm({.devices = {device_}, .progress = report}, catalogue, stop);
     if (result.compiled == 0 || stop.stop_requested()) return;
     const auto milliseconds = (std::chrono::steady_clock::now() - start) / 1ms;
-    log_(abi::Level::info, cat("compiled ", result.compiled, " kernels in ", milliseconds, " ms"));
+    log_.write(LogLevel::info, cat("compiled ", result.compiled, " kernels in ", milliseconds, " ms"));
   } catch (const std::exception& error) {
-    log_(abi::Level::warn, cat("compiling in the background failed: ", error.what()));
+    log_.once(LogLevel::warn, cat("compiling in the background failed: ", error.what()));
   }
 }
 

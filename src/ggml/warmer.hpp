@@ -5,8 +5,8 @@
 #include <mutex>
 #include <thread>
 
-#include "ggml/host.hpp"
 #include "ggml/needs.hpp"
+#include "jit/log.hpp"
 #include "platform/exit.hpp"
 
 namespace kiln::ggml {
@@ -15,7 +15,7 @@ namespace kiln::ggml {
 /// load. A graph then waits only for the kernels that it launches. Safe across threads.
 class Warmer {
  public:
-  Warmer(Device device, const HostLog& log);
+  explicit Warmer(Device device);
   ~Warmer();
   Warmer(const Warmer&) = delete;
   Warmer& operator=(const Warmer&) = delete;
@@ -32,7 +32,7 @@ class Warmer {
   void stop_working();
 
   Device device_;
-  const HostLog& log_;
+  jit::Log& log_;
   bool can_compile_;
   std::mutex mutex_;
   std::condition_variable_any changed_;

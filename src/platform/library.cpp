@@ -43,6 +43,35 @@ Library::Library(const std::filesystem::path& file) : handle_(dlopen(file.c_str(
   if (handle_ == nullptr) error_ = dlerror();
 }
 
+Library Library::loaded(const char* file) {
+  Library library;
+  library.handle_ = dlopen(*file != '\0' ? file : nullptr, RTLD_LAZY | RTLD_NOLOAD);
+  return library;
+}
+
+Library Library::around(const void* address) {
+  Dl_info symbol{};
+  void* module = nullptr;
+  if (dladdr1(address, &symbol, &module, RTLD_DL_LINKMAP) == 0) return {};
+  return loaded(static_cast<const link_map*>(module)->l_name);
+}
+
+Library Library::exporting(const char* symbol) {
+  // The loader holds a lock during the walk, so the modules are opened after it.
+  std::vector<std::string> files;
+  const auto add = [](dl_phdr_info* module, std::size_t /*size*/, void* list) {
+    static_cast<std::vector<std::string>*>(list)->emplace_back(module->dlpi_name);
+    return 0;
+  };
+  dl_iterate_phdr(add, &files);
+  for (const std::string& file : files) {
+    Library library = loaded(file.c_str());
+    if (library.address(symbol) != nullptr) return library;
+    if (library) dlclose(library.handle_);
+  }
+  return {};
+}
+
 void* Library::address(const char* symbol) const { return handle_ != nullptr ? dlsym(handle_, symbol) : nullptr; }
 
 std::vector<std::filesystem::path> loader_folders() {

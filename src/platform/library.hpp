@@ -12,6 +12,12 @@ class Library {
   /// A bare file name is looked up by the system's loader. On failure the object is false and error() says why.
   explicit Library(const std::filesystem::path& file);
 
+  /// The module that holds this address, with those that it depends on. The program counts as one.
+  static Library around(const void* address);
+
+  /// The first of the process's modules that has the symbol, whatever it is called and however it was loaded.
+  static Library exporting(const char* symbol);
+
   explicit operator bool() const { return handle_ != nullptr; }
   [[nodiscard]] const std::string& error() const { return error_; }
 
@@ -22,6 +28,8 @@ class Library {
   }
 
  private:
+  Library() = default;
+  static Library loaded(const char* file);
   [[nodiscard]] void* address(const char* symbol) const;
 
   void* handle_ = nullptr;

@@ -1,30 +1,46 @@
 // The entry points of libggml-cuda-kiln.so. It is linked to no ggml, and uses the one that has loaded it.
-#include <dlfcn.h>
+#include <atomic>
 
 #include "ggml/plugin.hpp"
+#include "platform/library.hpp"
 
 namespace {
 
-void* find_in_ggml(const char* name) {
-  if (void* address = dlsym(RTLD_DEFAULT, name)) return address;
-  // Bindings load ggml without making its names global.
-  for (const char* file : {"libggml-base.so.1", "libggml-base.so.0", "libggml-base.so"}) {
-    if (void* library = dlopen(file, RTLD_LAZY | RTLD_NOLOAD)) return dlsym(library, name);
-  }
-  return nullptr;
+using kiln::ggml::Plugin;
+using kiln::platform::Library;
+
+/// Bindings load ggml without making its names global, and wheels rename its files. So it is found by who calls.
+kiln::ggml::Lookup ggml_of(const void* caller) {
+  const Library own = Library::around(caller);
+  const bool is_ggml = own.function<void()>("ggml_version") != nullptr;
+  const Library with_registry = is_ggml ? own : Library::exporting("ggml_backend_register");
+  const Library library = with_registry ? with_registry : Library::exporting("ggml_version");
+  return [library](const char* name) { return reinterpret_cast<void*>(library.function<void()>(name)); };
 }
 
-kiln::ggml::Plugin* plugin() {
+Plugin* plugin_for(const void* caller) noexcept {
+  const kiln::ggml::Lookup lookup = ggml_of(caller);
   // It is never destroyed: programs free their models at any point of their exit.
-  static kiln::ggml::Plugin* const instance = kiln::ggml::Plugin::open(find_in_ggml).release();
-  return instance;
+  static Plugin* const instance = Plugin::open(lookup).release();
+  return instance != nullptr && instance->serves(lookup) ? instance : nullptr;
 }
+
+// ggml asks a file for its score once as it loads it. It has asked before if it chose the file among those of a folder.
+std::atomic<int> scores_since_init = 0;
 
 }  // namespace
 
 extern "C" {
 
-KILN_API int ggml_backend_score() { return plugin() != nullptr ? 1 : 0; }
+KILN_API int ggml_backend_score() {
+  ++scores_since_init;
+  return plugin_for(__builtin_return_address(0)) != nullptr ? 1 : 0;
+}
 
-KILN_API void* ggml_backend_init() { return plugin() != nullptr ? plugin()->registry() : nullptr; }
+KILN_API void* ggml_backend_init() {
+  Plugin* plugin = plugin_for(__builtin_return_address(0));
+  if (plugin == nullptr) return nullptr;
+  if (scores_since_init.exchange(0) > 1) plugin->keep_ggml_cuda();
+  return plugin->registry();
+}
 }
