@@ -8,6 +8,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from svg import document, text
+
 Case = dict[str, Any]
 Series = dict[int, float]  # microseconds by tokens
 
@@ -46,10 +48,6 @@ def table(cases: list[Case]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def text(x: float, y: float, words: object, colour: str = "black", anchor: str = "middle") -> str:
-    return f'<text x="{x:.0f}" y="{y:.0f}" fill="{colour}" text-anchor="{anchor}">{words}</text>'
-
-
 def panel(shape: str, series: dict[str, Series]) -> list[str]:
     """Both axes are logarithmic."""
     tokens = sorted({count for times in series.values() for count in times})
@@ -77,14 +75,10 @@ def panel(shape: str, series: dict[str, Series]) -> list[str]:
 
 def plot(cases: list[Case]) -> str:
     shapes = by_shape(cases)
-    size = f'width="{WIDTH * len(shapes)}" height="{HEIGHT}"'
-    lines = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-size="12" font-family="sans-serif">',
-        f'<rect {size} fill="white"/>',
-    ]
+    lines = []
     for index, (shape, series) in enumerate(shapes.items()):
         lines += [f'<g transform="translate({WIDTH * index})">', *panel(shape, series), "</g>"]
-    return "\n".join([*lines, "</svg>\n"])
+    return document(WIDTH * len(shapes), HEIGHT, lines)
 
 
 def main() -> None:

@@ -17,6 +17,9 @@ Bytes = NDArray[np.uint8]
 POOL_SUPERBLOCKS = 4099
 SUPERBLOCK = 256
 
+# The formats of 256 weights a block, each with one of 32 for rows that it does not divide.
+FOR_ODD_ROWS = {Format.Q4_K: Format.Q5_0, Format.Q6_K: Format.Q8_0, Format.IQ3_S: Format.Q4_0}
+
 
 @dataclass(frozen=True)
 class Tensor:
@@ -39,6 +42,8 @@ class Tensor:
 
 def matrix(name: str, shape: tuple[int, ...], format: Format) -> Tensor:
     """A matrix whose products are about as large as its inputs."""
+    if shape[-1] % SUPERBLOCK != 0:
+        format = FOR_ODD_ROWS.get(format, format)
     return Tensor(f"{name}.weight", shape, format, deviation=shape[-1] ** -0.5)
 
 
@@ -50,15 +55,15 @@ def bias(name: str, *shape: int) -> Tensor:
     return Tensor(f"{name}.bias", shape)
 
 
-def _random_k_blocks(format: Format, deviation: float, rng: np.random.Generator) -> Bytes:
-    """The gguf package cannot encode K-quants, but any bytes are a valid block once its f16 scales are finite."""
+def _random_superblocks(format: Format, deviation: float, rng: np.random.Generator) -> Bytes:
+    """The gguf package cannot encode these, but any bytes are a valid block once its f16 scales are finite."""
     blocks = rng.integers(0, 256, (POOL_SUPERBLOCKS, gguf.GGML_QUANT_SIZES[format][1]), dtype=np.uint8)
     scales = rng.uniform(0.5, 1.0, (POOL_SUPERBLOCKS, 1))
     if format == Format.Q4_K:
         # The second scale is the minimum's: half of the quants' range centres the weights on zero.
         fields, scales = slice(0, 4), scales * [1.0, 7.5]
     else:
-        fields = slice(-2, None)
+        fields = slice(-2, None) if format == Format.Q6_K else slice(0, 2)
     blocks[:, fields] = scales.astype("<f2").view(np.uint8)
     scales = scales * (deviation / float(gguf.dequantize(blocks, format).std()))
     blocks[:, fields] = scales.astype("<f2").view(np.uint8)
@@ -83,8 +88,8 @@ class RandomWeights:
         return self._tiled(tensor.format, tensor.deviation, size)[start : start + size].reshape(tensor.byte_shape)
 
     def _make_pool(self, format: Format, deviation: float) -> Bytes:
-        if format in (Format.Q4_K, Format.Q6_K):
-            return _random_k_blocks(format, deviation, self._rng)
+        if format in FOR_ODD_ROWS:
+            return _random_superblocks(format, deviation, self._rng)
         values = self._rng.normal(0.0, deviation, (POOL_SUPERBLOCKS, SUPERBLOCK)).astype(np.float32)
         return gguf.quantize(values, format).view(np.uint8)
 

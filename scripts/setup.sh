@@ -1,6 +1,10 @@
 # shellcheck shell=bash
 # What ./run, ./test and the other scripts share. Source it from the root of the checkout.
 
+# The programs that kiln plugs into are slow to install, so every checkout shares them.
+# shellcheck disable=SC2034
+hosts=${KILN_HOSTS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/kiln-hosts}
+
 say() { printf '\n== %s\n' "$*"; }
 
 # Installs those of these Debian packages that are missing. A program of the same name will do.
@@ -47,14 +51,14 @@ fetch_cuda() {
   mv "$folder.part" "$folder"
 }
 
-# fetch_conda FOLDER PACKAGE... installs packages of conda-forge.
+# fetch_conda /FOLDER PACKAGE... installs packages of conda-forge.
 fetch_conda() {
   local conda
   [[ -d $1/bin ]] && return 0
   conda=$(type -P micromamba mamba conda | head -n 1) || true
   [[ -n $conda ]] || { echo "Install micromamba, mamba or conda, which fetches ${*:2}." >&2; return 1; }
   say "Fetching ${*:2} into $1"
-  "$conda" create --yes --quiet --prefix "$PWD/$1" --override-channels --channel conda-forge "${@:2}"
+  "$conda" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}"
 }
 
 # Prints the folder of a CUDA Toolkit, 12 or later, that has NVRTC.

@@ -1,12 +1,14 @@
-// A ggml that kiln does not know is declined before any of its structures is touched.
+// kiln's checks of the ggml at hand. A later version is played by a real one, some of whose functions are replaced.
 #include "ggml/host.hpp"
 
 #include <gmock/gmock.h>
 
+#include <cstring>
 #include <map>
 
 #include "ggml/switches.hpp"
 #include "kiln/error.hpp"
+#include "platform/library.hpp"
 
 namespace kiln::ggml {
 namespace {
@@ -24,8 +26,8 @@ void open_ggml(const char* its_version) {
   });
 }
 
-TEST(GgmlHost, DeclinesOtherVersionsAndNamesThoseThatWork) {
-  for (const char* other : {"0.9.5", "0.11.1", "1.1.0", "2.0.0", "", "unknown", "0.12"}) {
+TEST(GgmlHost, DeclinesOldVersionsAndNamesThoseThatWork) {
+  for (const char* other : {"0.9.5", "0.11.1", "", "unknown", "0.12"}) {
     EXPECT_THAT([&] { open_ggml(other); },
                 ThrowsMessage<Error>(AllOf(HasSubstr(std::string("ggml '") + other + "'"), HasSubstr("b9222"))));
   }
@@ -33,49 +35,119 @@ TEST(GgmlHost, DeclinesOtherVersionsAndNamesThoseThatWork) {
 
 TEST(GgmlHost, DeclinesAGgmlThatLacksAFunction) {
   EXPECT_THAT([] { open_ggml(nullptr); }, ThrowsMessage<Error>(HasSubstr("no ggml_version")));
-  EXPECT_THAT([] { open_ggml("0.12.0"); }, ThrowsMessage<Error>(HasSubstr("no ggml_op_desc")));
+  EXPECT_THAT([] { open_ggml("0.12.0"); }, ThrowsMessage<Error>(HasSubstr("no ggml_abort")));
 }
 
-/// Where a made-up ggml has its fields, in pointers.
-struct Layout {
-  std::size_t alignment_at, device_at, buffer_calls;
-  std::size_t tensor_overhead = 368;
-} layout;
-std::array<void*, 20> buffer;
+abi::Functions real;
 
-Host open_ggml(const Layout& its_layout) {
-  layout = its_layout;
-  const auto address = [](auto function) { return reinterpret_cast<void*>(+function); };
-  const std::map<std::string_view, void*> functions{
-      {"ggml_version", address([] { return "0.26.0"; })},
-      {"ggml_tensor_overhead", address([] { return layout.tensor_overhead; })},
-      {"ggml_backend_buft_get_device", address([](void** type) { return type[layout.device_at]; })},
-      {"ggml_backend_buft_get_alignment",
-       address([](std::size_t (**type)(void*)) { return type[layout.alignment_at](static_cast<void*>(type)); })},
-      {"ggml_backend_buffer_init", address([](void* type, abi::BufferCalls, void* context, std::size_t) {
-         buffer = {};
-         buffer.at(layout.buffer_calls) = type;
-         buffer.at(layout.buffer_calls + 1) = context;
-         return &buffer;
-       })}};
-  return Host([&](const char* name) { return functions.contains(name) ? functions.at(name) : address([](void*) {}); });
+/// Calls the entry at a place of a table.
+template <class... Arguments>
+void call(const void* table, std::size_t place, Arguments... arguments) {
+  reinterpret_cast<void (*)(Arguments...)>(static_cast<void* const*>(table)[place])(arguments...);
 }
 
-TEST(GgmlHost, TellsTheGenerationsApartByTheirTables) {
-  EXPECT_EQ(open_ggml({2, 6, 11}).generation(), abi::Generation::second);
-  EXPECT_EQ(open_ggml({3, 8, 11}).generation(), abi::Generation::third);
-  EXPECT_EQ(open_ggml({3, 8, 14}).generation(), abi::Generation::third);
-}
+struct Release {
+  const char* name;
+  const char* library;
+  int interface;
+  bool has_lists;
+};
 
-TEST(GgmlHost, DeclinesAPatchedGgmlOfAKnownVersion) {
-  for (const Layout& patched : {Layout{2, 7, 11}, {2, 6, 12}, {2, 6, 14}, {3, 8, 11, 376}}) {
-    EXPECT_THAT([&] { open_ggml(patched); }, ThrowsMessage<Error>(HasSubstr("changed structures")));
+class RealGgml : public testing::TestWithParam<Release> {
+ protected:
+  void SetUp() override {
+    if (!library_) GTEST_SKIP() << "llama.cpp " << GetParam().name << " is not installed";
+    real = open().ggml;
   }
+
+  Host open() const {
+    return Host([&](const char* name) {
+      return replaced_.contains(name) ? replaced_.at(name) : reinterpret_cast<void*>(library_.function<void()>(name));
+    });
+  }
+
+  template <class Function>
+  void replace(std::string_view name, Function function) {
+    replaced_[name] = reinterpret_cast<void*>(+function);
+  }
+
+  void expect_declined_for(const char* what) {
+    EXPECT_THAT([&] { open(); }, ThrowsMessage<Error>(HasSubstr(std::string("has changed ") + what)));
+    replaced_.clear();
+  }
+
+ private:
+  platform::Library library_{std::filesystem::path(KILN_HOSTS_DIR) / GetParam().library};
+  std::map<std::string_view, void*> replaced_;
+};
+
+TEST_P(RealGgml, HasTheEntriesOfItsHeader) {
+  const Host host = open();
+  EXPECT_EQ(host.interface_version(), GetParam().interface);
+  EXPECT_EQ(host.layout.buffer.write.place, 4);
+  EXPECT_EQ(host.layout.backend.compute.place, 13);
+  EXPECT_EQ(host.layout.device.supports.place, 9);
+  const abi::BufferLayout& buffer = host.layout.buffer;
+  for (const auto& place : {buffer.write_list.place, buffer.read_list.place, buffer.copy_list.place})
+    EXPECT_EQ(place.has_value(), GetParam().has_lists);
+  abi::Graph graph{};
+  graph.identity = 7;
+  EXPECT_EQ(host.identity_of(graph), 7);
 }
+
+TEST_P(RealGgml, IsAcceptedAsALaterVersionWhoseEntriesHaveMoved) {
+  replace("ggml_version", [] { return "1.7.0"; });
+  replace("ggml_backend_synchronize", [](abi::Backend* backend) { call(backend, 30, backend); });
+  EXPECT_EQ(open().layout.backend.synchronize.place, 30);
+}
+
+TEST_P(RealGgml, MayDropTheCopiesOfOneTensorIfItHasThoseOfLists) {
+  replace("ggml_backend_tensor_set", [](abi::Tensor* tensor, const void* from, std::size_t offset, std::size_t bytes) {
+    call(tensor->buffer, real.backend_tensor_set_n != nullptr ? 11 : 10, tensor->buffer, &tensor, &from, &offset,
+         &bytes, std::size_t{1});
+  });
+  if (!GetParam().has_lists) return expect_declined_for("its buffers");
+  const abi::BufferLayout layout = open().layout.buffer;
+  EXPECT_FALSE(layout.write.place);
+  EXPECT_EQ(layout.write_list.place, 11);
+}
+
+TEST_P(RealGgml, IsDeclinedIfACallGetsOtherArguments) {
+  replace("ggml_backend_graph_compute_async",
+          [](abi::Backend* backend, abi::Graph* graph) { call(backend, 13, backend, std::size_t{0}, graph); });
+  expect_declined_for("its backends");
+  replace("ggml_backend_event_free", [](abi::Event* event) { call(event->context, 13, event->context, event); });
+  expect_declined_for("its events");
+}
+
+TEST_P(RealGgml, IsDeclinedIfAStructureHasChanged) {
+  replace("ggml_get_name", [](const abi::Tensor* tensor) { return tensor->name.data() + 8; });
+  expect_declined_for("its tensors");
+  replace("ggml_set_output", [](abi::Tensor* tensor) { tensor->flags |= 32; });
+  expect_declined_for("its tensors");
+  replace("ggml_type_size", [](int type) { return real.type_size(type) + (type == 12 ? 2 : 0); });
+  expect_declined_for("its type q4_k");
+  replace("ggml_build_forward_expand", [](abi::Graph* graph, abi::Tensor* result) {
+    real.build_forward_expand(graph, result);
+    graph->use_counts = reinterpret_cast<std::int32_t*>(graph->slot_count);
+  });
+  expect_declined_for("its graphs");
+  replace("ggml_backend_dev_get_props", [](abi::Device* device, abi::Properties* properties) {
+    real.backend_dev_get_props(device, properties);
+    std::memset(properties + 1, 0, sizeof(void*));
+  });
+  expect_declined_for("the properties");
+}
+
+INSTANTIATE_TEST_SUITE_P(Releases, RealGgml,
+                         testing::Values(Release{"b9222", "llama.cpp-b9222/lib/libggml-base.so", 2, false},
+                                         Release{"1_0", "llama.cpp-1.0/bin/libggml-base.so", 3, true}),
+                         [](const auto& test) { return test.param.name; });
 
 TEST(GgmlSwitches, TakeAnyLetterCaseAndRefuseAnUnknownWord) {
-  const Switches switches = Switches::parse("No-Fusion, steps");
+  const Switches switches = Switches::parse("No-Fusion, steps, Decline=Mul_Mat");
   EXPECT_TRUE(!switches.fuse && switches.capture && switches.list_steps && !switches.twice);
+  EXPECT_TRUE(switches.declines("MUL_MAT") && !switches.declines("ADD"));
   EXPECT_THAT([] { Switches::parse("steps,fast"); }, ThrowsMessage<Error>(HasSubstr("'fast'")));
 }
 

@@ -1,0 +1,49 @@
+"""What compare.py times. A case is one run of a program, and gives a row for each of its tests."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A file for random_model.py to write."""
+
+    title: str
+    shape: str
+    format: str = "Q4_K_M"
+    layers: int | None = None
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    weights: Weights
+    setting: str = ""  # for the table
+    options: str = "-p 512 -n 128"  # of llama-bench, or with `sequences`, of llama-batched-bench
+    sequences: tuple[int, ...] = ()
+    variables: dict[str, str] = field(default_factory=dict)  # for kiln
+
+
+LLAMA_8B = Weights("Llama 3 8B Q4_K_M", "llama-3-8b")
+QWEN_30B = Weights("Qwen3 30B-A3B Q4_K_M", "qwen3-30b-a3b")
+QWEN_CUT = Weights("Qwen3 30B-A3B Q4_K_M, 12 layers", "qwen3-30b-a3b", layers=12)
+ON_HOST = "-ncmoe 99 -p 2048 -n 0 -ub 512,2048 -r 2"
+
+CASES = (
+    Case("8b", LLAMA_8B),
+    Case("8b-deep", LLAMA_8B, "after 32,768 tokens", "-p 512 -n 128 -d 32768 -r 3"),
+    Case("8b-sequences", LLAMA_8B, "after 512 tokens", "-npp 512 -ntg 64 -c 40960", (2, 4, 8, 16, 32, 64)),
+    Case("8b-unified", LLAMA_8B, "unified cache, after 8,192 tokens", "-npp 8192 -ntg 64 -c 69632 -kvu", (8,)),
+    Case("1b", Weights("Llama 3.2 1B Q4_K_M", "llama-3.2-1b")),
+    Case("gemma", Weights("Gemma 3 12B Q4_K_M", "gemma-3-12b")),
+    Case("30b", QWEN_30B),
+    Case("30b-sequences", QWEN_30B, "after 128 tokens", "-npp 128 -ntg 64 -c 8192", (2, 4, 8, 16, 32)),
+    Case("gpt-oss", Weights("gpt-oss 20B MXFP4", "gpt-oss-20b", "Q8_0")),
+    Case("qwen3.5", Weights("Qwen3.5 9B Q4_K_M", "qwen3.5-9b"), options="-p 512 -n 32 -r 2"),
+    Case("iq3", Weights("Llama 3 8B IQ3_M", "llama-3-8b", "IQ3_M"), options="-p 128 -n 16 -r 2"),
+    Case("minilm", Weights("MiniLM Q8_0", "minilm", "Q8_0"), "embeddings", "-embd 1 -p 512 -n 0 -r 50"),
+    Case("8b-as-89", LLAMA_8B, "planned as sm_89", "-p 16,512 -n 128", variables={"KILN_TARGET": "89"}),
+    Case("8b-as-75", LLAMA_8B, "planned as sm_75", "-p 16,512 -n 128", variables={"KILN_TARGET": "75"}),
+    Case("30b-as-89", QWEN_30B, "planned as sm_89", variables={"KILN_TARGET": "89"}),
+    Case("mapped", QWEN_CUT, "experts in a mapped file", ON_HOST),
+    Case("pinned", QWEN_CUT, "experts in pinned memory", f"{ON_HOST} -lm none"),
+)

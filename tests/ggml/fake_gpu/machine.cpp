@@ -1,0 +1,18 @@
+// Sets the fake driver up for other people's programs, which can be told things only through variables.
+#include "fake_driver/machine.hpp"
+
+#include <cstdlib>
+
+extern "C" kiln::fake::Machine* fake_machine();
+
+namespace {
+
+[[gnu::constructor]] void set_up() {
+  kiln::fake::Machine& machine = *fake_machine();
+  machine.gpus.front().memory = std::size_t{16} << 30;
+  machine.has_memory = std::getenv("FAKE_HAS_MEMORY") != nullptr;
+  if (const char* count = std::getenv("FAKE_LAUNCHES_UNTIL_FAULT"))
+    machine.launches_until_fault = std::strtoul(count, nullptr, 10);
+}
+
+}  // namespace

@@ -1,0 +1,206 @@
+"""Models inside llama.cpp. Only Logits and RpcLogits need a GPU."""
+
+import contextlib
+import json
+import re
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from in_llama_cpp import BUILD, FAKE_GPU, HOST, PLUGIN, SOURCE, InFolder, main
+
+# What one token's layer must be fused into.
+PLAIN = "norm+product|product|product rope|rope+store|store attention product+residual"
+FAMILIES = {
+    "llama": f"{PLAIN} norm+product+gate product+residual",
+    "mistral": f"{PLAIN} norm+product+gate product+residual",
+    "qwen2": "norm+product+bias|product+bias|product+bias rope|rope+store|store attention",
+    "qwen3": "norm+product|product|product norm+rope|norm+rope+store|store attention",
+    "gemma2": "attention product norm+weight+bias norm+product+gate product norm+weight+bias",
+    "gemma3": "norm+rope|norm+rope+store|store attention product norm+weight+bias",
+    "qwen3-moe": "product route experts+gate experts combine+residual",
+    "gpt-oss": "product+bias route experts+bias+gate experts+bias combine+residual",
+}
+SETTINGS = [
+    "-fa on -b 128",
+    "-fa on -b 1",
+    "-fa off -b 4",
+    "-fa on -b 1 -ctk q8_0 -ctv q8_0",
+    "-fa on -b 256 -ngl 2",
+    "-fa on -b 64 -ngl 99 --cpu-moe",
+    "-fa on -b 32 -ub 16 -dev Kiln0,Kiln1 -ts 1,1",
+]
+
+
+# With these, the fake GPU holds the tensors and the host's CPU backend does all the work.
+ALL_ON_CPU = {"KILN_GGML_DEBUG": "decline=all", "FAKE_HAS_MEMORY": "1", **FAKE_GPU}
+
+
+def perplexity(family: str, setting: str) -> str:
+    return f"-m {family} -f {SOURCE / 'docs/commands.md'} -c 128 --chunks 2 -fit off --no-warmup {setting}"
+
+
+def devices_for(setting: str) -> tuple[str, str]:
+    """The options, and what to add to KILN_GGML_DEBUG."""
+    return (setting, "twice") if "-dev" in setting else (f"{setting} -dev Kiln0", "")
+
+
+class WithModels(InFolder):
+    def warm_all(self, *options: str) -> None:
+        self.generate(*FAMILIES)
+        models = [f"--model={family}" for family in FAMILIES]
+        self.output(BUILD / "kiln", "warm", "--kv-type", "f16,q8_0", *models, *options)
+        self.variables["KILN_COMPILE"] = "never"
+
+    def save_logits(self, family: str, setting: str) -> None:
+        options = f"--kl-divergence-base {family}.logits -dev none {setting}"
+        self.llama("perplexity", perplexity(family, options), CUDA_VISIBLE_DEVICES="")
+
+    def divergence(self, family: str, setting: str, **variables: str) -> tuple[float, str]:
+        """From the saved logits, with the log."""
+        options = f"--kl-divergence-base {family}.logits --kl-divergence {setting}"
+        log = self.llama("perplexity", perplexity(family, options), **variables)
+        # That of the first chunk: llama.cpp may exit before its last lines are written.
+        return float(re.findall(r"(\S+) ±", re.findall(r"(?m)^ +1 +.*±.*", log)[0])[2]), log
+
+    @contextlib.contextmanager
+    def rpc_server(self, **variables: str) -> Iterator[str]:
+        """Gives the options of a client. The server's log goes to server.log."""
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        command = [str(HOST / "bin/ggml-rpc-server"), "-H", "127.0.0.1", "-p", str(port), "-d", "Kiln0"]
+        environment = self.variables | {"GGML_BACKEND_PATH": str(PLUGIN), **variables}
+        with (self.folder / "server.log").open("w") as log:
+            server = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+        try:
+            for _ in range(300):
+                with contextlib.suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.1)
+            yield f"--rpc 127.0.0.1:{port} -dev RPC0"
+        finally:
+            server.kill()
+            server.wait()
+
+
+class Graphs(WithModels):
+    def test_each_family_is_fused_and_runs_wholly_on_what_was_warmed(self) -> None:
+        self.warm_all("--target", "90")
+        for family, layer in FAMILIES.items():
+            for setting in SETTINGS:
+                with self.subTest(family=family, setting=setting):
+                    options, debug = devices_for(setting)
+                    log = self.llama(
+                        "perplexity",
+                        perplexity(family, f"{options} -lv 4"),
+                        KILN_GGML_DEBUG=f"steps,{debug}",
+                        **FAKE_GPU,
+                    )
+                    self.assertEqual(re.findall("kiln: (?:.* runs on the CPU|a graph runs unfused).*", log), [])
+                    if "-ngl" not in setting:
+                        self.assertIn(f"graph splits = {3 if debug else 2}", log)
+                    if setting == "-fa on -b 1":
+                        self.assertIn(layer, log)
+
+    def test_weights_on_the_host_come_to_the_gpu_from_the_batch_that_the_variable_names(self) -> None:
+        self.generate("llama")
+        for least, uploads in (("8", True), ("9", False)):
+            options = perplexity("llama", "-fa on -b 8 -ngl 0 -dev Kiln0")
+            log = self.llama(
+                "perplexity", options, GGML_OP_OFFLOAD_MIN_BATCH=least, KILN_GGML_DEBUG="steps", **FAKE_GPU
+            )
+            self.assertEqual("product" in log, uploads)
+
+
+class CpuRung(WithModels):
+    def test_what_is_written_into_a_cache_on_the_gpu_is_what_the_cpu_would_write(self) -> None:
+        self.generate("llama", "qwen35", options="--format F16")
+        for family, setting in (("llama", "-fa on -b 16 -ctk q5_1 -ctv q8_0"), ("qwen35", "-fa off -b 32")):
+            with self.subTest(family):
+                self.save_logits(family, setting)
+                divergence, log = self.divergence(family, f"{setting} -dev Kiln0", **ALL_ON_CPU)
+                self.assertLess(divergence, 1e-5)
+                self.assertIn("kiln: SET_ROWS runs on the CPU through copies", log)
+
+
+class Logits(WithModels):
+    def divergences(self, family: str) -> list[float]:
+        self.save_logits(family, "-b 128")
+        return [self.divergence(family, how, KILN_GGML_DEBUG=debug)[0] for how, debug in map(devices_for, SETTINGS)]
+
+    def test_each_family_agrees_with_the_cpu(self) -> None:
+        self.need_gpu()
+        self.warm_all()
+        with ThreadPoolExecutor() as pool:
+            for family, found in zip(FAMILIES, pool.map(self.divergences, FAMILIES), strict=True):
+                print(family, found)
+                # The CPU rounds activations to 8 bits, which now and then changes a choice of experts.
+                self.assertLess(max(found), 1e-2 if family == "qwen3-moe" else 1e-3, family)
+
+    def test_a_hybrid_model_agrees_with_the_cpu(self) -> None:
+        self.need_gpu()
+        self.generate("qwen35")
+        self.assertLess(max(self.divergences("qwen35")), 1e-3)
+
+
+class Judge(InFolder):
+    def judge(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        script = SOURCE / "bench/judge.py"
+        return self.finish(
+            sys.executable, script, HOST / "bin", "--plugin", PLUGIN, "--fake-gpu", *arguments, **FAKE_GPU
+        )
+
+    def test_every_architecture_loads_and_the_floor_holds(self) -> None:
+        done = self.judge()
+        self.assertEqual(done.returncode, 0, done.stdout[-3000:])
+        self.assertRegex(done.stdout, "(?m)^qwen35 +loads")
+
+    def test_it_fails_below_the_floor(self) -> None:
+        floor = json.loads((SOURCE / "tests/ggml/floor.json").read_text())
+        floor["accepted"]["ADD"] += 1
+        (self.folder / "floor.json").write_text(json.dumps(floor))
+        done = self.judge("--only", "support", "--floor", "floor.json")
+        self.assertEqual(done.returncode, 1, done.stdout[-3000:])
+        self.assertRegex(done.stdout, r"1 problems\nADD: \d+ cases are accepted")
+
+    def test_the_copies_of_lists_of_tensors_pass_llama_cpps_test(self) -> None:
+        log = self.output(HOST / "bin/test-backend-tensor", GGML_BACKEND_PATH=str(PLUGIN), **ALL_ON_CPU)
+        self.assertIn("Kiln0 PASSED", log)
+
+
+# The client gives the last matrix no room for padding: its rows are no multiple of 8, and its columns one of 512.
+ODD_ROWS = "--vocabulary 1021"
+
+
+class Rpc(WithModels):
+    def test_weights_are_repacked_in_place_only_where_they_were_given_the_room(self) -> None:
+        self.generate("llama", options=ODD_ROWS)
+        self.assertNotIn("cannot be repacked", self.llama("perplexity", perplexity("llama", "-dev Kiln0"), **FAKE_GPU))
+        with self.rpc_server(**FAKE_GPU) as client:
+            self.llama("perplexity", perplexity("llama", client))
+        log = (self.folder / "server.log").read_text()
+        self.assertEqual(re.findall("weights of (.*) cannot be repacked", log), ["1 x 1021 x 512"])
+
+    def test_nodes_that_the_client_never_asked_about_run_on_the_cpu(self) -> None:
+        self.generate("qwen35", options="--format F16")
+        self.save_logits("qwen35", "-fa on -b 32")
+        with self.rpc_server(**ALL_ON_CPU) as client:
+            self.assertLess(self.divergence("qwen35", f"-fa on -b 32 {client}", CUDA_VISIBLE_DEVICES="")[0], 1e-5)
+
+
+class RpcLogits(WithModels):
+    def test_models_with_odd_rows_agree_with_the_cpu(self) -> None:
+        self.need_gpu()
+        self.generate("llama", "qwen35", options=ODD_ROWS)
+        with self.rpc_server() as client:
+            for family in ("llama", "qwen35"):
+                self.save_logits(family, "-b 128")
+                for setting in ("-fa on -b 1", "-fa off -b 32"):
+                    self.assertLess(self.divergence(family, f"{setting} {client}")[0], 1e-3, (family, setting))
+
+
+if __name__ == "__main__":
+    main()
