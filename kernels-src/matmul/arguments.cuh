@@ -45,7 +45,7 @@ struct Product {
   [[nodiscard]] KILN_INLINE bool is_skipped(int slot) const { return skips && experts[slot] == -1; }
 };
 
-// How the few-token kernel divides a product. The grid is (splits of k, groups of tiles, slots with experts), and a
+// How the few-token kernel divides a product. The grid is (splits of k, groups of tiles, groups of slots), and a
 // block is (32, warps along k, the rest of its warps). Those without a tile only help to convert x.
 struct StreamGeometry {
   static constexpr int kWarps = 16, kMostSplits = 8, kMostTokens = 8;

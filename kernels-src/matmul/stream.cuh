@@ -59,7 +59,12 @@ __global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, kStreamBloc
   using F = typename Math::Format;
   constexpr int kTokenBytes = Math::Activations::kTokenBytes;
   const int warp_k = warp_uniform(threadIdx.y), warp_n = warp_uniform(threadIdx.z), warp = warp_n * blockDim.y + warp_k;
-  const int tokens = Math::kTokens == 1 || p.experts ? 1 : p.slots, first_slot = blockIdx.z;
+  // Only with f32 sums may a launch have more tokens than a block takes.
+  constexpr bool kInGroups = Math::Activations::kTokenBytes == Floats<F::kPiece>::kTokenBytes;
+  const int first_slot = kInGroups && !p.experts ? blockIdx.z * Math::kTokens : blockIdx.z;
+  const int tokens = Math::kTokens == 1 || p.experts ? 1
+                     : kInGroups                     ? min(p.slots - first_slot, Math::kTokens)
+                                                     : p.slots;
   const StreamLayout layout{{Strip<F>::kBytes, int(geometry.tiles * blockDim.y), geometry.stages},
                             kTokenBytes,
                             tokens,
@@ -106,7 +111,7 @@ __global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, kStreamBloc
   if (!sum_over_warps(sums[0][0], layout.rings, warp)) return;
   if (geometry.paired && !Pair::sum(sums[0][0], layout)) return;
   if (tile >= p.tiles) return;
-  if (geometry.mailboxes && !sum_over_blocks(sums[0][0], geometry, first_slot * p.tiles + tile)) return;
+  if (geometry.mailboxes && !sum_over_blocks(sums[0][0], geometry, blockIdx.z * p.tiles + tile)) return;
   write_few(sums, p, expert, tile, gains.of_sums, first_slot, tokens);
 }
 

@@ -97,6 +97,11 @@ const ops::MatmulKernels* checked_kernels(const Weights& weights, const Matmul& 
   jit::Engine& engine = *state.engine;
   ops::Bucket bucket = ops::bucket_of(problem, engine.profile());
   bucket.rounding = rounding;
+  // The tiles need a pass that packs x, which takes longer than the whole product of a router.
+  if (rounding == ops::Rounding::none && bucket.format == Format::f32 && !bucket.experts &&
+      problem.tokens <= ops::most_exact_stream_tokens) {
+    bucket.size = std::min(bucket.size, ops::Bucket::Size::few);
+  }
   bucket.too_wide_for_f16 =
       state.too_wide_for_f16 || (product.gate != nullptr && Weights::State::of(*product.gate).too_wide_for_f16);
   const auto load = [&] {

@@ -60,10 +60,10 @@ gpu::StreamLayout fit_stream(const Method& method, const FormatInfo& format, int
 StreamPlan divide_stream(const Method& method, const FormatInfo& format, const Extent& extent, const Profile& profile,
                          const StreamDivision& division) {
   const auto [splits, tiles, warps_k] = division;
-  const int tokens = extent.matrices > 0 ? 1 : static_cast<int>(extent.slots);
+  const int tokens = extent.matrices > 0 ? 1 : static_cast<int>(std::min<int64_t>(extent.slots, method.shape.tokens));
   const int split_spans = ceil_div(extent.spans, splits);
   const int groups = ceil_div(extent.tiles, tiles);
-  const int64_t products = extent.slots / tokens;
+  const int64_t products = ceil_div<int64_t>(extent.slots, tokens);
   const gpu::StreamLayout layout = fit_stream(method, format, tokens, split_spans, division);
   const int64_t mail = layout.paired ? 0 : products * extent.tiles * (splits - 1) * gpu::kWarpSize * 16;
   if (layout.staged_spans == 0 || warps_k > split_spans || (splits - 1) * split_spans >= extent.spans ||

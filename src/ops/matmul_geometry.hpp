@@ -10,6 +10,9 @@
 
 namespace kiln::ops {
 
+/// With f32 arithmetic, one launch of the few-token kernel takes this many tokens, in groups.
+inline constexpr int most_exact_stream_tokens = 128;
+
 struct Extent {
   int tiles;
   int spans;

@@ -89,7 +89,8 @@ gpu::Product describe(const Weights& weights, const Matmul& product) {
 }
 
 int64_t MatmulKernels::most_tokens(const Weights& weights, const Matmul& product) const {
-  if (method_.streams() && product.experts == nullptr) return method_.shape.tokens;
+  if (method_.streams() && product.experts == nullptr)
+    return method_.math == Method::Math::f32 ? most_exact_stream_tokens : method_.shape.tokens;
   int64_t slots = most_slots;
   if (!method_.streams() && method_.family != Family::plain) {
     const int64_t slot_bytes =

@@ -81,7 +81,8 @@ struct Launching {
 /// The first launch of a product that may have to run in parts.
 ops::Extent first_part(MatmulProblem problem, const ops::Method& method, const ops::FormatInfo& format) {
   const bool one_tile = method.streams() && problem.experts_used == 0;
-  const int most_slots = one_tile ? method.shape.tokens : most_blocks_across;
+  const int of_stream = method.math == ops::Method::Math::f32 ? ops::most_exact_stream_tokens : method.shape.tokens;
+  const int most_slots = one_tile ? of_stream : most_blocks_across;
   problem.tokens = std::min<int64_t>(problem.tokens, most_slots / std::max(problem.experts_used, 1));
   return ops::extent_of(problem, format);
 }
