@@ -101,7 +101,7 @@ class Graphs(WithModels):
                     )
                     self.assertEqual(re.findall("kiln: (?:.* runs on the CPU|a graph runs unfused).*", log), [])
                     if "-ngl" not in setting:
-                        self.assertIn(f"graph splits = {3 if debug else 2}", log)
+                        self.assertEqual(re.findall(r" splits = (\d+)", log)[-1], "3" if debug else "2")
                     if setting == "-fa on -b 1":
                         self.assertIn(layer, log)
 
