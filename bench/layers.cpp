@@ -9,7 +9,7 @@
 #include "kiln/layers.hpp"
 #include "measure/random.hpp"
 #include "measure/timing.hpp"
-#include "ops/strided_product.hpp"
+#include "ops/matmul/strided_product.hpp"
 
 namespace {
 

@@ -17,9 +17,9 @@
 #include "measure/matmul_bench.hpp"
 #include "measure/random.hpp"
 #include "measure/timing.hpp"
-#include "ops/matmul_launch.hpp"
-#include "ops/matmul_plan.hpp"
-#include "ops/matmul_tuning.hpp"
+#include "ops/matmul/launch.hpp"
+#include "ops/matmul/plan.hpp"
+#include "ops/matmul/tuning.hpp"
 #include "platform/text.hpp"
 
 namespace {
@@ -35,7 +35,7 @@ class Sweep {
         bench_(bench),
         engine_(*jit::Engine::of(gpu.device())),
         profile_(engine_.profile()),
-        format_(info_of(shape.format)),
+        format_(quant::info_of(shape.format)),
         problem_{shape, tokens},
         extent_(extent_of(problem_, format_)),
         x_(gpu, measure::random_activations(tokens * shape.columns, 1)),
@@ -232,7 +232,7 @@ class Sweep {
   const measure::MatmulBench& bench_;
   jit::Engine& engine_;
   const Profile& profile_;
-  const FormatInfo& format_;
+  const quant::FormatInfo& format_;
   MatmulProblem problem_;
   Extent extent_;
   measure::Array<float> x_, y_;

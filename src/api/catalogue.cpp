@@ -2,12 +2,12 @@
 
 #include <iterator>
 
+#include "formats/weights.hpp"
 #include "jit/record.hpp"
-#include "ops/attention_operands.hpp"
-#include "ops/attention_plan.hpp"
+#include "ops/attention/operands.hpp"
+#include "ops/attention/plan.hpp"
 #include "ops/catalogue.hpp"
-#include "ops/layer_kernels.hpp"
-#include "ops/matmul_method.hpp"
+#include "ops/general.hpp"
 #include "platform/text.hpp"
 
 namespace kiln::api {
@@ -42,7 +42,7 @@ std::vector<Ladder> ladders_of(const Problem& problem, const Profile& profile) {
 }
 
 void add_weights(std::vector<Problem>& problems, const WeightsShape& shape) {
-  problems.push_back(ops::recorded_problem(shape));
+  problems.push_back(quant::recorded_problem(shape));
   problems.push_back({"weight_rows", {{"format", static_cast<int>(shape.format)}}});
 }
 

@@ -1,7 +1,7 @@
 #include "cli/attention_arguments.hpp"
 
 #include "cli/values.hpp"
-#include "ops/attention_operands.hpp"
+#include "ops/attention/operands.hpp"
 
 namespace kiln::cli {
 

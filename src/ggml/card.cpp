@@ -54,7 +54,7 @@ std::optional<WeightsShape> weights_shape_of(const abi::Tensor& tensor) {
   const auto type = type_of(tensor);
   if (!type || !std::holds_alternative<Format>(*type) || tensor.sizes[3] != 1) return std::nullopt;
   const WeightsShape shape{std::get<Format>(*type), tensor.sizes[1], tensor.sizes[0], tensor.sizes[2]};
-  return ops::is_valid(shape) ? std::optional(shape) : std::nullopt;
+  return quant::is_valid(shape) ? std::optional(shape) : std::nullopt;
 }
 
 }  // namespace kiln::ggml

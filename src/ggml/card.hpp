@@ -3,11 +3,11 @@
 #include <mutex>
 #include <optional>
 
-#include "ggml/host.hpp"
 #include "ggml/switches.hpp"
 #include "ggml/transfers.hpp"
 #include "ggml/values.hpp"
 #include "ggml/warmer.hpp"
+#include "ggml_abi/host.hpp"
 #include "jit/shared.hpp"
 
 namespace kiln::ggml {

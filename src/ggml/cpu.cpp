@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "ggml/arena.hpp"
+#include "ggml_abi/arena.hpp"
 #include "platform/text.hpp"
 
 namespace kiln::ggml {

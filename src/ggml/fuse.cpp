@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "ops/layer_kernels.hpp"
+#include "ops/general.hpp"
 
 namespace kiln::ggml {
 namespace {

@@ -1,8 +1,8 @@
 #include "ggml/launch.hpp"
 
-#include "ops/matmul_group.hpp"
-#include "ops/strided_product.hpp"
-#include "ops/weights.hpp"
+#include "formats/weights.hpp"
+#include "ops/matmul/group.hpp"
+#include "ops/matmul/strided_product.hpp"
 
 namespace kiln::ggml {
 namespace {
@@ -131,7 +131,7 @@ struct Launcher {
                                 stream);
       driver.stream_synchronize(stream);
     }
-    ops::Repacker repacker(device, stream);
+    quant::Repacker repacker(device, stream);
     const auto copy_of = [&](const Operand& weights) {
       return repacker.copy_of(shape_of_weights(weights), data(weights), used);
     };

@@ -1,8 +1,8 @@
 #include "ggml/needs.hpp"
 
-#include "ops/attention_plan.hpp"
+#include "ops/attention/plan.hpp"
 #include "ops/catalogue.hpp"
-#include "ops/layer_kernels.hpp"
+#include "ops/general.hpp"
 
 namespace kiln::ggml {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/strided_tensor.hpp"
+#include "ops/tensor.hpp"
 #include "platform/text.hpp"
 
 namespace kiln::ggml {

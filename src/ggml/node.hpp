@@ -5,8 +5,8 @@
 #include <map>
 #include <string>
 
-#include "ggml/host.hpp"
 #include "ggml/values.hpp"
+#include "ggml_abi/host.hpp"
 
 namespace kiln::ggml {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/strided_tensor.hpp"
+#include "ops/tensor.hpp"
 
 namespace kiln::ggml {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "ggml/abi.hpp"
+#include "ggml_abi/abi.hpp"
 #include "kiln/tensor.hpp"
 
 namespace kiln::ggml {

@@ -14,7 +14,7 @@ using text::cat;
 const Operand* whole_table(const Program& program, const Step& step) {
   const auto* get = std::get_if<step::GetRows>(&step);
   if (get == nullptr || !std::holds_alternative<Format>(get->table.type) || !get->table.is_dense()) return nullptr;
-  const bool whole = ops::file_bytes(shape_of_weights(get->table)) == program.values[get->table.value].bytes;
+  const bool whole = quant::file_bytes(shape_of_weights(get->table)) == program.values[get->table.value].bytes;
   return whole && get->table.sizes[3] == 1 ? &get->table : nullptr;
 }
 
@@ -52,7 +52,7 @@ class Binder {
   }
 
   bool repack_weights(Stream stream) {
-    std::optional<ops::Repacker> repacker;
+    std::optional<quant::Repacker> repacker;
     for (const Step& step : program_.steps) {
       for (const Use& use : uses_of(step)) {
         if (use.role != Use::Role::weights) continue;
@@ -70,13 +70,13 @@ class Binder {
     return true;
   }
 
-  Weights repack(const WeightsShape& shape, Range range, ops::Repacker& repacker) {
+  Weights repack(const WeightsShape& shape, Range range, quant::Repacker& repacker) {
     try {
       return repacked_.repack(range.data(), shape, repacker, nullptr);
     } catch (const Error& error) {
       if (error.code() != ErrorCode::out_of_memory) throw;
       card_.log_once(LogLevel::info, "the GPU is nearly full, so weights are repacked by way of the host");
-      const PinnedMemory pinned(card_.engine->gpu(), ops::file_bytes(shape));
+      const PinnedMemory pinned(card_.engine->gpu(), quant::file_bytes(shape));
       return repacked_.repack(range.data(), shape, repacker, pinned.data());
     }
   }

@@ -8,7 +8,7 @@
 #include "ggml/operand.hpp"
 #include "kiln/attention.hpp"
 #include "kiln/layers.hpp"
-#include "ops/matmul_terms.hpp"
+#include "ops/matmul/terms.hpp"
 
 namespace kiln::ggml {
 

@@ -13,13 +13,13 @@ bool is_same(const WeightsShape& a, const WeightsShape& b) {
 
 // Floats get no padding, or every mask and input would.
 std::size_t RepackedTensors::room_for(const WeightsShape& shape) {
-  return block_length(shape.format) > 1 ? ops::repacked_bytes(shape) : ops::file_bytes(shape);
+  return block_length(shape.format) > 1 ? quant::repacked_bytes(shape) : quant::file_bytes(shape);
 }
 
 bool RepackedTensors::may_repack(std::byte* data, const WeightsShape& shape) const {
   const auto noted = padded_.find(data);
   const bool has_room = noted != padded_.end() && is_same(noted->second, shape);
-  return (has_room || ops::repacked_bytes(shape) <= ops::file_bytes(shape)) && cuda::address(data) % 16 == 0 &&
+  return (has_room || quant::repacked_bytes(shape) <= quant::file_bytes(shape)) && cuda::address(data) % 16 == 0 &&
          !plain_.contains(data);
 }
 
@@ -28,9 +28,9 @@ const Weights* RepackedTensors::find(std::byte* data, const WeightsShape& shape)
   return found != tensors_.end() && is_same(found->second.shape(), shape) ? &found->second : nullptr;
 }
 
-const Weights& RepackedTensors::repack(std::byte* data, const WeightsShape& shape, ops::Repacker& repacker,
+const Weights& RepackedTensors::repack(std::byte* data, const WeightsShape& shape, quant::Repacker& repacker,
                                        std::byte* pinned) {
-  restore({data, ops::repacked_bytes(shape)});
+  restore({data, quant::repacked_bytes(shape)});
   ++epoch_;
   return tensors_.emplace(data, repacker.in_place(shape, data, pinned)).first->second;
 }
@@ -64,11 +64,11 @@ std::vector<std::byte*> RepackedTensors::release(Range range, bool overwritten) 
   std::byte* const end = range.data() + range.size();
   for (auto next = tensors_.lower_bound(end); next != tensors_.begin();) {
     const auto& [data, weights] = *std::prev(next);
-    if (data + ops::repacked_bytes(weights.shape()) <= range.data()) break;
+    if (data + quant::repacked_bytes(weights.shape()) <= range.data()) break;
     const auto scope = engine_->enter();
     const cuda::Driver& driver = engine_->driver();
     driver.context_synchronize();
-    const std::size_t size = ops::file_bytes(weights.shape());
+    const std::size_t size = quant::file_bytes(weights.shape());
     if (!overwritten || data < range.data() || data + size > end) {
       std::vector<std::byte> bytes(size);
       weights.download(bytes);

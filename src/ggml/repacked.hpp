@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "ops/weights.hpp"
+#include "formats/weights.hpp"
 
 namespace kiln::ggml {
 
@@ -18,7 +18,7 @@ class RepackedTensors {
 
   /// The bytes that a buffer must give a tensor, so that it could be repacked there.
   [[nodiscard]] static std::size_t room_for(const WeightsShape& shape);
-  [[nodiscard]] static bool fits(const WeightsShape& shape) { return ops::repacked_bytes(shape) <= room_for(shape); }
+  [[nodiscard]] static bool fits(const WeightsShape& shape) { return quant::repacked_bytes(shape) <= room_for(shape); }
 
   /// Notes that the tensor was given room_for(). Nothing else tells: a client of rpc-server lays tensors out itself.
   void note_room(std::byte* data, const WeightsShape& shape) { padded_[data] = shape; }
@@ -30,7 +30,7 @@ class RepackedTensors {
   [[nodiscard]] const Weights* find(std::byte* data, const WeightsShape& shape) const;
 
   /// Nothing on the GPU may be using the tensor.
-  const Weights& repack(std::byte* data, const WeightsShape& shape, ops::Repacker& repacker, std::byte* pinned);
+  const Weights& repack(std::byte* data, const WeightsShape& shape, quant::Repacker& repacker, std::byte* pinned);
 
   /// Puts the file's bytes back in every tensor that the range touches.
   void restore(Range range);

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "ggml/node.hpp"
-#include "ops/layer_kernels.hpp"
-#include "ops/strided_tensor.hpp"
+#include "ops/general.hpp"
+#include "ops/tensor.hpp"
 #include "platform/text.hpp"
 
 namespace kiln::ggml {

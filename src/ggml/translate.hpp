@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "ggml/host.hpp"
 #include "ggml/values.hpp"
+#include "ggml_abi/host.hpp"
 
 namespace kiln::ggml {
 

@@ -1,12 +1,12 @@
 // The nodes that multiply matrices.
 #include <limits>
 
+#include "formats/weights.hpp"
 #include "ggml/launch.hpp"
 #include "ggml/node.hpp"
-#include "ops/attention_operands.hpp"
-#include "ops/matmul_plan.hpp"
-#include "ops/strided_tensor.hpp"
-#include "ops/weights.hpp"
+#include "ops/attention/operands.hpp"
+#include "ops/matmul/plan.hpp"
+#include "ops/tensor.hpp"
 
 namespace kiln::ggml {
 namespace {
@@ -53,7 +53,7 @@ std::pair<Operand, Operand> factors_of(const Node& node) {
 bool suits_weights(const Operand& a, const Operand& x, std::int64_t slots) {
   const auto stride = x.row_stride();
   return a.is_dense() && a.sizes[3] == 1 && stride && *stride <= std::numeric_limits<int>::max() &&
-         slots <= ops::most_product_slots && ops::is_valid(shape_of_weights(a));
+         slots <= ops::most_product_slots && quant::is_valid(shape_of_weights(a));
 }
 
 }  // namespace

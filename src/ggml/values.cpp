@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "ggml/host.hpp"
+#include "ggml_abi/host.hpp"
 
 namespace kiln::ggml {
 

@@ -7,7 +7,7 @@
 
 #include "measure/parallel.hpp"
 #include "measure/random.hpp"
-#include "ops/attention_operands.hpp"
+#include "ops/attention/operands.hpp"
 
 namespace kiln::measure {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "kiln/layers.hpp"
 #include "measure/gpu.hpp"
-#include "ops/matmul_group.hpp"
+#include "ops/matmul/group.hpp"
 
 namespace kiln::measure {
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "jit/ladder.hpp"
-#include "ops/matmul_terms.hpp"
+#include "ops/matmul/terms.hpp"
 
 namespace kiln::ops {
 

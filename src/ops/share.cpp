@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <array>
 
-#include "ops/lazy.hpp"
+#include "jit/lazy.hpp"
 
 namespace kiln::ops {
 namespace {
 
 struct Shares {
   explicit Shares(jit::Engine& /*engine*/) {}
-  LazyMap<cuda::ContextId, int> of_contexts;
-  LazyMap<int, Profile> profiles;
+  jit::LazyMap<cuda::ContextId, int> of_contexts;
+  jit::LazyMap<int, Profile> profiles;
 };
 
 /// The driver's CUdevResource, with room for later versions.

@@ -3,7 +3,7 @@ target_compile_definitions(ggml_tests PRIVATE KILN_HOSTS_DIR="${PROJECT_BINARY_D
 kiln_fake(gpu libcuda.so.1 13000 ../fake_driver/driver.cpp ../fake_driver/image.cpp ../fake_driver/streams.cpp
           fake_gpu/machine.cpp)
 kiln_fake(ggml_cuda libggml-cuda.so 0 fake_gpu/ggml_cuda.cpp)
-target_link_libraries(fake_ggml_cuda PRIVATE kiln_ggml)
+target_link_libraries(fake_ggml_cuda PRIVATE kiln_ggml_abi)
 
 # ./test links the llama.cpps that are installed into build/hosts. The tests of one that is missing are skipped.
 set(ggml_base ${PROJECT_BINARY_DIR}/hosts/llama.cpp-b9222/lib/libggml-base.so)

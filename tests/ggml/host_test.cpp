@@ -1,5 +1,5 @@
 // kiln's checks of the ggml at hand. A later version is played by a real one, some of whose functions are replaced.
-#include "ggml/host.hpp"
+#include "ggml_abi/host.hpp"
 
 #include <gmock/gmock.h>
 

@@ -1,5 +1,5 @@
 // What is decided on the host: the ladder, the grids and the refusals.
-#include "ops/attention_plan.hpp"
+#include "ops/attention/plan.hpp"
 
 #include <gmock/gmock.h>
 
@@ -8,8 +8,8 @@
 
 #include "jit/engine.hpp"
 #include "jit/gate.hpp"
-#include "ops/attention_grid.hpp"
-#include "ops/attention_operands.hpp"
+#include "ops/attention/grid.hpp"
+#include "ops/attention/operands.hpp"
 
 namespace kiln::ops {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "measure/random.hpp"
-#include "ops/strided_tensor.hpp"
+#include "ops/tensor.hpp"
 
 namespace kiln::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "ops/layer_kernels.hpp"
+#include "ops/general.hpp"
 
 #include <gtest/gtest.h>
 

@@ -4,9 +4,9 @@
 
 #include "jit/engine.hpp"
 #include "measure/layer_chain.hpp"
+#include "ops/general.hpp"
 #include "ops/layer_fixture.hpp"
-#include "ops/layer_kernels.hpp"
-#include "ops/layer_space.hpp"
+#include "ops/row_space.hpp"
 
 namespace kiln::test {
 namespace {

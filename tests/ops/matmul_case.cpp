@@ -10,8 +10,8 @@
 #include "jit/gate.hpp"
 #include "measure/accuracy.hpp"
 #include "measure/random.hpp"
-#include "ops/matmul_launch.hpp"
-#include "ops/matmul_plan.hpp"
+#include "ops/matmul/launch.hpp"
+#include "ops/matmul/plan.hpp"
 #include "platform/text.hpp"
 
 namespace kiln::test {
@@ -128,7 +128,7 @@ testing::AssertionResult MatmulOnGpu::is_right(const MatmulCase& c, const std::o
   std::optional<ops::MatmulKernels> kernels;
   if (method) {
     jit::Engine& engine = *jit::Engine::of(gpu.device());
-    const ops::FormatInfo& format = ops::info_of(shape.format);
+    const quant::FormatInfo& format = quant::info_of(shape.format);
     jit::Choice choice = engine.select({.subject = "a test", .rungs = {rung_of(*method, format, c.experts_used > 0)}});
     plan = choice.plan;
     kernels.emplace(engine, *method, format, choice.kernels);
@@ -181,7 +181,7 @@ std::vector<ops::Method> runnable_methods(Format format, const Profile& profile)
     std::ranges::copy(ops::methods_for(bucket, profile), std::back_inserter(all));
     for (ops::Method method : all) {
       const auto refused = [&] {
-        return jit::gate(rung_of(method, ops::info_of(format), false), profile, Precision::fp4).has_value();
+        return jit::gate(rung_of(method, quant::info_of(format), false), profile, Precision::fp4).has_value();
       };
       if (method.math == ops::Method::Math::fp4 && refused()) method.math = ops::Method::Math::fp4_stand_in;
       if (!refused() && seen.emplace(method.name(), method.shape.tokens).second) methods.push_back(method);

@@ -9,7 +9,7 @@
 
 #include "kiln/matmul.hpp"
 #include "measure/gpu.hpp"
-#include "ops/matmul_method.hpp"
+#include "ops/matmul/method.hpp"
 
 namespace kiln::test {
 

@@ -6,7 +6,7 @@
 #include <random>
 
 #include "jit/gate.hpp"
-#include "ops/matmul_plan.hpp"
+#include "ops/matmul/plan.hpp"
 #include "platform/text.hpp"
 #include "target/gpus.hpp"
 

@@ -1,5 +1,5 @@
 // The launches that a usable rung can make, for any GPU and product.
-#include "ops/matmul_geometry.hpp"
+#include "ops/matmul/geometry.hpp"
 
 #include <gtest/gtest.h>
 
@@ -21,7 +21,7 @@ constexpr int most_blocks_across = 65535;  // a grid's y and z
 struct Launching {
   const ops::Method& method;
   const Candidate& kernel;
-  const ops::FormatInfo& format;
+  const quant::FormatInfo& format;
   const Profile& profile;
   ops::Extent extent;
 
@@ -79,7 +79,7 @@ struct Launching {
 };
 
 /// The first launch of a product that may have to run in parts.
-ops::Extent first_part(MatmulProblem problem, const ops::Method& method, const ops::FormatInfo& format) {
+ops::Extent first_part(MatmulProblem problem, const ops::Method& method, const quant::FormatInfo& format) {
   const bool one_tile = method.streams() && problem.experts_used == 0;
   const int of_stream = method.math == ops::Method::Math::f32 ? ops::most_exact_stream_tokens : method.shape.tokens;
   const int most_slots = one_tile ? of_stream : most_blocks_across;
@@ -92,7 +92,7 @@ TEST(MatmulGeometry, CoversTheProductWithinEveryLimitOnEveryUsableRung) {
   std::set<Family> families;
   for (int i = 0; i < 3000 && !HasFailure(); ++i) {
     const MatmulDraw draw = draws.next();
-    const ops::FormatInfo& format = ops::info_of(draw.problem.weights.format);
+    const quant::FormatInfo& format = quant::info_of(draw.problem.weights.format);
     const jit::Ladder ladder = draw.ladder();
     const auto methods = ops::methods_for(draw.bucket(), draw.profile);
     for (std::size_t index = 0; index < methods.size(); ++index) {

@@ -1,5 +1,5 @@
 // Products of one token that share a launch, with the norm before them.
-#include "ops/matmul_group.hpp"
+#include "ops/matmul/group.hpp"
 
 #include <cmath>
 

@@ -5,12 +5,12 @@
 #include <cmath>
 #include <cstring>
 
+#include "formats/weights.hpp"
 #include "jit/engine.hpp"
 #include "measure/accuracy.hpp"
 #include "measure/random.hpp"
 #include "measure/reference.hpp"
 #include "ops/matmul_case.hpp"
-#include "ops/weights.hpp"
 
 namespace kiln::test {
 namespace {
@@ -49,7 +49,7 @@ TEST_F(MatmulOnGpu, RepacksInPlaceByWayOfTheHost) {
   void* pinned = nullptr;
   engine.driver().mem_alloc_host(&pinned, bytes.size(), 0);
   std::vector<std::byte> back(bytes.size());
-  ops::Repacker(gpu_->device(), gpu_->stream())
+  quant::Repacker(gpu_->device(), gpu_->stream())
       .in_place(shape, memory.data(), static_cast<std::byte*>(pinned))
       .download(back);
   engine.driver().mem_free_host(pinned);
@@ -62,7 +62,7 @@ TEST_F(MatmulOnGpu, JudgesTheRangeOfACopyByItsUsedMatricesAlone) {
   auto bytes = measure::random_weights(shape, 1);
   std::fill(bytes.begin() + std::ssize(bytes) / 2, bytes.end(), std::byte{0xf7});
   const Array<std::byte> memory(*gpu_, bytes);
-  ops::Repacker repacker(gpu_->device(), gpu_->stream());
+  quant::Repacker repacker(gpu_->device(), gpu_->stream());
   for (const std::int32_t used : {0, 1}) {
     const Weights copy = repacker.copy_of(shape, memory.data(), {&used, 1});
     EXPECT_EQ(Weights::State::of(copy).too_wide_for_f16, used == 1);

@@ -7,8 +7,8 @@
 #include <cmath>
 #include <random>
 
-#include "ops/format_list.hpp"
-#include "ops/weights.hpp"
+#include "formats/list.hpp"
+#include "formats/weights.hpp"
 #include "platform/text.hpp"
 
 namespace kiln::test {
@@ -35,7 +35,7 @@ float weight_in_strips(const gpu::u8* matrix, int rows, int columns, int row, in
 
 std::vector<Repacker> repackers() {
   std::vector<Repacker> all;
-  ops::for_each_format([&]<class F>(F /*type*/, Format format, auto... /*names*/) {
+  quant::for_each_format([&]<class F>(F /*type*/, Format format, auto... /*names*/) {
     all.push_back({format, gpu::repack_share<F>, weight_in_strips<F>});
   });
   return all;
@@ -47,7 +47,7 @@ struct Repacked {
 
   /// `filler` is what lies around the file's bytes, and in the strips beforehand.
   Repacked(const Repacker& repacker, int row_count, int column_count, gpu::u8 filler)
-      : info(ops::info_of(repacker.format)),
+      : info(quant::info_of(repacker.format)),
         rows(row_count),
         columns(column_count),
         row_size(static_cast<gpu::i64>(row_bytes(info.format, columns))),
@@ -72,7 +72,7 @@ struct Repacked {
     return std::as_bytes(std::span(file).subspan(guard_bytes + row_size * (which * rows + row), row_size));
   }
 
-  const ops::FormatInfo& info;
+  const quant::FormatInfo& info;
   int rows, columns;
   gpu::i64 row_size, matrix_size;
   Bytes file, strips;
@@ -139,7 +139,7 @@ TEST_P(Repacking, WritesAllOfTheStripsFromTheMatricesAloneAndNothingOutside) {
 }
 
 TEST_P(Repacking, KeepsTheSizeOfTheFileForRoundShapes) {
-  const ops::FormatInfo& info = ops::info_of(GetParam().format);
+  const quant::FormatInfo& info = quant::info_of(GetParam().format);
   for (const auto& [rows, columns] : {std::pair{8, 256}, {14336, 4096}, {2880, 2880}, {1 << 22, 1 << 20}}) {
     if (columns % info.block_length != 0) continue;
     EXPECT_EQ(info.strip.matrix_bytes(rows, columns), rows * row_bytes(info.format, columns))
@@ -150,12 +150,14 @@ TEST_P(Repacking, KeepsTheSizeOfTheFileForRoundShapes) {
 INSTANTIATE_TEST_SUITE_P(Formats, Repacking, ::testing::ValuesIn(repackers()),
                          [](const auto& run) { return std::string(name(run.param.format)); });
 
-ops::Gain gain_of(Format format, const std::vector<float>& peaks) { return ops::gain_for(ops::info_of(format), peaks); }
+quant::Gain gain_of(Format format, const std::vector<float>& peaks) {
+  return quant::gain_for(quant::info_of(format), peaks);
+}
 
 TEST(Gain, IsThePowerOfTwoThatBringsThePeakClosestBelowTheLargestF16) {
   for (const Format format : {Format::f32, Format::bf16, Format::q4_0, Format::q4_k, Format::mxfp4}) {
     for (const float peak : {0x1p-80F, 6e-8F, 0.01F, 1.0F, 32752.0F, 65504.0F, 65505.0F, 0x1p100F}) {
-      const ops::Gain gain = gain_of(format, {peak / 2, peak, 0});
+      const quant::Gain gain = gain_of(format, {peak / 2, peak, 0});
       EXPECT_EQ(gain.value, std::ldexp(1.0F, std::ilogb(gain.value))) << peak;
       EXPECT_LE(peak * gain.value, 65504) << peak;
       EXPECT_GT(2 * peak * gain.value, 65504) << peak;
@@ -165,7 +167,7 @@ TEST(Gain, IsThePowerOfTwoThatBringsThePeakClosestBelowTheLargestF16) {
 }
 
 TEST(Gain, LeavesF16WeightsAndZerosAsTheyAre) {
-  for (const ops::Gain& gain : {gain_of(Format::f16, {6e-8F, 65504}), gain_of(Format::q4_0, {0, 0})}) {
+  for (const quant::Gain& gain : {gain_of(Format::f16, {6e-8F, 65504}), gain_of(Format::q4_0, {0, 0})}) {
     EXPECT_EQ(gain.value, 1);
     EXPECT_FALSE(gain.too_wide);
   }
@@ -180,7 +182,7 @@ TEST(Gain, FindsSpansThatDifferTooMuchForF16) {
 
 TEST(Gain, StaysANormalFloatAtTheEndsOfTheRange) {
   for (const float peak : {0x1p-149F, 0x1p-126F, 0x1p127F}) {
-    const ops::Gain gain = gain_of(Format::f32, {peak});
+    const quant::Gain gain = gain_of(Format::f32, {peak});
     EXPECT_TRUE(std::isnormal(gain.value) && std::isnormal(1 / gain.value)) << peak;
     EXPECT_TRUE(gain.too_wide) << peak;
   }

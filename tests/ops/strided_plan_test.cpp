@@ -1,11 +1,11 @@
-#include "ops/strided_plan.hpp"
+#include "ops/matmul/strided_plan.hpp"
 
 #include <random>
 
 #include "jit/engine.hpp"
 #include "jit/selector.hpp"
 #include "ops/layer_fixture.hpp"
-#include "ops/strided_tensor.hpp"
+#include "ops/tensor.hpp"
 
 namespace kiln::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "ops/strided_product.hpp"
+#include "ops/matmul/strided_product.hpp"
 
 #include <cmath>
 

@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "ggml/host.hpp"
+#include "ggml_abi/host.hpp"
 
 extern "C" [[gnu::visibility("default")]] void* ggml_backend_init() {
   using namespace kiln::ggml;

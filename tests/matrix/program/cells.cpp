@@ -7,9 +7,9 @@
 #include <set>
 
 #include "api/catalogue.hpp"
+#include "formats/table.hpp"
 #include "jit/gate.hpp"
 #include "jit/request.hpp"
-#include "ops/formats.hpp"
 #include "platform/text.hpp"
 #include "target/features.hpp"
 #include "target/gpus.hpp"
@@ -34,7 +34,7 @@ std::string identity_of(const Candidate& kernel) {
 
 bool names_a_format(std::string_view word) {
   return word == "floats" || std::ranges::any_of(formats(), [&](Format format) {
-           return word == name(format) || word == ops::info_of(format).type;
+           return word == name(format) || word == quant::info_of(format).type;
          });
 }
 

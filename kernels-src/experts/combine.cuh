@@ -1,0 +1,41 @@
+// The weighted sum of what a token's experts gave.
+#pragma once
+
+#include "tile/chunks.cuh"
+
+namespace kiln::gpu::view {
+
+template <Access A>
+__global__ void __launch_bounds__(kLayerThreads, kLayerBlocks) combine_experts(const CombineArguments args) {
+  constexpr int kInFlight = A == Access::any ? 1 : 8;
+  allow_next_kernel();
+  const Place<1> place(args.chunks);
+  const Row y = place.of(args.y), x = place.of(args.x), residual = place.of(args.residual);
+  Row weights = args.weights.row(place.row, args.slots);
+  if (A == Access::f32) weights.element = Element::f32;
+  wait_for_previous_kernel();
+  if (place.first >= place.length) return;
+
+  const Quad rest = load<A>(residual, place.first);
+  Quad sum{};
+#pragma unroll 1
+  for (int first = 0; first < args.slots; first += kInFlight) {
+    Quad values[kInFlight];
+    float factors[kInFlight];
+    KILN_UNROLL
+    for (int s = 0; s < kInFlight; s++) {
+      Row slot = x;
+      slot.data += (first + s) * args.slot_stride;
+      if (first + s >= args.slots) slot.length = 0;
+      values[s] = load<A>(slot, place.first);
+      factors[s] = load_one(weights, first + s);
+    }
+    KILN_UNROLL
+    for (int i = 0; i < 4 * kInFlight; i++) sum.at[i % 4] += values[i / 4].at[i % 4] * factors[i / 4];
+  }
+  KILN_UNROLL
+  for (int i = 0; i < 4; i++) sum.at[i] += rest.at[i];
+  store<A>(y, place.first, sum);
+}
+
+}  // namespace kiln::gpu::view

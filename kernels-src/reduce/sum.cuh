@@ -1,0 +1,19 @@
+#pragma once
+
+#include "tile/team.cuh"
+
+namespace kiln::gpu::view {
+
+template <Access A>
+__global__ void __launch_bounds__(kMaxTeam) sum_rows(const SumArguments args) {
+  allow_next_kernel();
+  const bool inside = team_row() < args.rows;
+  const Row x = args.x.row(team_row(), inside ? args.length : 0), y = args.y.row(team_row(), inside ? 1 : 0);
+  wait_for_previous_kernel();
+
+  float sum = 0;
+  each_value<A>(x.length, hold_row<A>(x), [&](float value) { sum += value; });
+  store_one(y, threadIdx.x, team_sum<0>(sum));
+}
+
+}  // namespace kiln::gpu::view

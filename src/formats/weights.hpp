@@ -1,0 +1,86 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "formats/table.hpp"
+#include "jit/engine.hpp"
+#include "kiln/matmul.hpp"
+
+namespace kiln {
+
+struct Weights::State {
+  static const State& of(const Weights& weights) { return *weights.state_; }
+  static Weights share(State state) { return Weights(std::make_shared<State>(std::move(state))); }
+
+  std::shared_ptr<jit::Engine> engine;
+  WeightsShape shape;
+  std::int64_t matrix_bytes = 0;
+  std::byte* data = nullptr;  ///< the repacked matrices (quant/strips.cuh)
+  cuda::Memory memory{};      ///< what `data` points to, unless that is the caller's
+  cuda::Memory gain_memory{};
+  float first_gain = 1;  ///< of the first matrix, for the host
+  bool too_wide_for_f16 = false;
+  cuda::ContextId context = 0;
+
+  /// Throws if the weights have ended with the context that they were made in.
+  void check_exists() const;
+
+  [[nodiscard]] const gpu::u8* strips() const { return reinterpret_cast<const gpu::u8*>(data); }
+  [[nodiscard]] const float* gains() const { return gain_memory.data<float>(); }
+};
+
+namespace quant {
+
+/// Throws unless kiln takes weights of this shape.
+void check_shape(const WeightsShape& shape);
+bool is_valid(const WeightsShape& shape);
+
+/// How a record names the repacking of such weights, and all products with them.
+jit::Problem recorded_problem(const WeightsShape& shape);
+jit::Ladder repack_ladder(const WeightsShape& shape);
+
+/// As in a file, and repacked. The second is more only if rows or columns are padded.
+std::size_t file_bytes(const WeightsShape& shape);
+std::size_t repacked_bytes(const WeightsShape& shape);
+
+/// Makes Weights on a stream, and returns when that is done. It keeps its staging memory from one call to the next.
+class Repacker {
+ public:
+  Repacker(const Device& device, Stream stream) : engine_(jit::Engine::of(device)), stream_(stream) {}
+
+  [[nodiscard]] Weights upload(const WeightsShape& shape, std::span<const std::byte> bytes);
+  /// If `used` lists matrices, the others may hold any bytes.
+  [[nodiscard]] Weights copy_of(const WeightsShape& shape, const void* on_device,
+                                std::span<const std::int32_t> used = {});
+
+  /// The memory has room for repacked_bytes(), is aligned to 16, and outlives the result. If this throws for want of
+  /// memory or of a kernel, the bytes are as they were. They pass through the device's memory, or through `pinned`,
+  /// which is host memory for file_bytes().
+  [[nodiscard]] Weights in_place(const WeightsShape& shape, std::byte* on_device, std::byte* pinned = nullptr);
+
+ private:
+  /// Brings a range of the file's bytes to where the kernel may read them.
+  using Source = std::function<const std::byte*(std::size_t offset, std::size_t bytes)>;
+
+  Weights repack(const WeightsShape& shape, std::byte* destination, const Source& source,
+                 std::span<const std::int32_t> used = {});
+  std::byte* staging(std::size_t bytes);
+
+  std::shared_ptr<jit::Engine> engine_;
+  Stream stream_;
+  cuda::Memory staging_, peaks_;
+};
+
+/// The power of two that a matrix's scales are multiplied by when its weights become f16.
+struct Gain {
+  float value = 1;
+  bool too_wide = false;  ///< some columns would lose precision beside the largest
+};
+
+/// From the largest magnitude of each span.
+Gain gain_for(const FormatInfo& format, std::span<const float> peaks);
+
+}  // namespace quant
+}  // namespace kiln

@@ -1,0 +1,5 @@
+kiln_module(ggml_abi USES kiln_formats)
+target_compile_options(kiln_ggml_abi PRIVATE ${KILN_COLD_CODE})
+if(NOT PROJECT_IS_TOP_LEVEL)
+  set_target_properties(kiln_ggml_abi PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()

@@ -1,0 +1,184 @@
+#include "ops/attention/plan.hpp"
+
+#include <algorithm>
+
+#include "formats/table.hpp"
+#include "ops/attention/operands.hpp"
+#include "platform/text.hpp"
+#include "target/features.hpp"
+#include "target/gpus.hpp"
+
+namespace kiln::ops {
+namespace {
+
+using gpu::attention::DirectLayout;
+using gpu::attention::PortableLayout;
+using gpu::attention::SplitLayout;
+using gpu::attention::TileLayout;
+using text::cat;
+
+constexpr std::array padded_sizes{64, 128, 256};
+
+/// Queries times the heads of a group. Up to here, reading the cache once for every 16 rows is cheaper than packing it.
+constexpr int most_split_rows = 64;
+
+int padded(int size) { return *std::ranges::lower_bound(padded_sizes, size); }
+
+bool is_float(Format format) { return format == Format::f16 || format == Format::bf16; }
+
+bool has_direct_kernel(const AttentionKind& kind) {
+  return is_float(kind.key_format) && is_float(kind.value_format) && kind.size <= DirectLayout::kLargestSize;
+}
+
+/// A tile kernel reads packed tiles, so all formats that become f16 share it.
+Format packed(Format format) { return format == Format::bf16 ? format : Format::f16; }
+
+std::string formats_of(const AttentionKind& kind) {
+  if (kind.key_format == kind.value_format) return std::string(name(kind.key_format));
+  return cat(name(kind.key_format), " and ", name(kind.value_format));
+}
+
+/// `function` is also the name of its file.
+Candidate kernel(const char* function, const char* config, const AttentionKind& kind, const std::string& parameters,
+                 std::vector<Feature> needs, int threads, int shared_bytes) {
+  constexpr std::string_view space = "kiln::gpu::";
+  return {.name = cat("attention_", function, " (", formats_of(kind), ", head size ", kind.size, ")"),
+          .source = cat("#include \"attention/", function, ".cuh\"\n"),
+          .entry = cat(space, "attention::", function, "<", space, "attention::", config, "<", space,
+                       quant::info_of(kind.key_format).type, ", ", space, quant::info_of(kind.value_format).type, ", ",
+                       kind.size, parameters, ">>"),
+          .needs = std::move(needs),
+          .shared_bytes = shared_bytes,
+          .threads = threads,
+          .pdl = true};
+}
+
+class LadderBuilder {
+ public:
+  LadderBuilder(const Profile& profile, const AttentionKind& kind) : profile_(profile), kind_(kind) {
+    // What the GPU has beyond Turing's tensor cores is used, and bf16 cannot do without it.
+    const bool bfloat = kind.key_format == Format::bf16 || kind.value_format == Format::bf16;
+    if (bfloat || has(Feature::mma_k16)) mma_needs_.push_back(Feature::mma_k16);
+    if (has(Feature::cp_async)) mma_needs_.push_back(Feature::cp_async);
+  }
+
+  void add_wgmma(int keys, int stages) {
+    add_tiles(cat("wgmma_128x", keys), "tiles_wgmma", {kind_.size, 128, keys, stages},
+              {Feature::wgmma, Feature::bulk_copy, Feature::setmaxnreg, Feature::mma_k16});
+  }
+
+  void add_mma(int keys) { add_tiles(cat("mma_64x", keys), "tiles_mma", {kind_.size, 64, keys, 0}, mma_needs_); }
+
+  void add_direct(int warps) {
+    const DirectLayout layout{kind_.size, warps};
+    add({.name = "direct",
+         .kernels = {kernel("direct", "DirectConfig", kind_, cat(", ", warps), mma_needs_, layout.threads(),
+                            layout.bytes())}},
+        layout);
+  }
+
+  void add_split(int warps, bool deep) {
+    const SplitLayout layout{kind_.size, warps, deep, static_cast<int>(row_bytes(kind_.key_format, kind_.size)),
+                             static_cast<int>(row_bytes(kind_.value_format, kind_.size))};
+    // A rung that this architecture never holds is no news, unlike one lost to a lowered limit.
+    const auto* architecture = target::find_architecture(profile_.capability);
+    const bool never_fits = architecture != nullptr && has(Feature::mma_k8) &&
+                            layout.bytes() > std::max(architecture->smpbo_kib << 10, profile_.smpbo);
+    add({.name = cat("split_", warps, "_warps", deep ? "_deep" : ""),
+         .kernels = {kernel("split", "SplitConfig", kind_, cat(", ", warps, deep ? ", true" : ", false"), mma_needs_,
+                            layout.threads(), layout.bytes())},
+         .unfit = never_fits ? cat("needs ", layout.bytes(),
+                                   " bytes of shared memory a block, and the limit (smpbo) is ", profile_.smpbo)
+                             : ""},
+        layout);
+  }
+
+  void add_portable() {
+    const PortableLayout layout{kind_.size};
+    add({.name = "portable",
+         .kernels = {kernel("portable", "PortableConfig", kind_, "", {}, layout.threads(), layout.bytes())}},
+        layout);
+  }
+
+  AttentionLadder take() {
+    constexpr std::array queries{"one token's", "few", "many"};
+    result_.ladder.subject = cat("attention on ", formats_of(kind_), " with heads of up to ", kind_.size, " and ",
+                                 queries[static_cast<int>(kind_.rows)], " queries");
+    result_.ladder.problem = attention_problem(kind_.key_format, kind_.value_format, kind_.size);
+    return std::move(result_);
+  }
+
+ private:
+  [[nodiscard]] bool has(Feature feature) const { return target::why_absent(feature, profile_).empty(); }
+
+  void add(jit::Rung rung, const AttentionLayout& layout) {
+    result_.ladder.rungs.push_back(std::move(rung));
+    result_.layouts.push_back(layout);
+  }
+
+  void add_tiles(std::string rung, const char* function, const TileLayout& layout, std::vector<Feature> needs) {
+    const std::string parameters = cat(", ", layout.rows, ", ", layout.keys, ", ", layout.stages);
+    const AttentionKind operands{packed(kind_.key_format), packed(kind_.value_format), kind_.size};
+    add({.name = std::move(rung),
+         .kernels = {kernel("prepare", "TileConfig", kind_, parameters, mma_needs_, gpu::attention::kPrepareThreads, 0),
+                     kernel(function, "TileConfig", operands, parameters, std::move(needs), layout.threads(),
+                            layout.bytes())},
+         .unfit = kind_.rows != AttentionRows::many
+                      ? cat("is for more than ", most_split_rows, " queries times heads of a group")
+                      : ""},
+        layout);
+  }
+
+  const Profile& profile_;
+  AttentionKind kind_;
+  std::vector<Feature> mma_needs_{Feature::mma_k8, Feature::f16_math};
+  AttentionLadder result_;
+};
+
+}  // namespace
+
+AttentionKind kind_of(const AttentionShape& shape) {
+  AttentionKind kind{shape.key_format, value_format(shape), padded(std::max(shape.head_size, shape.value_size))};
+  const std::int64_t rows = shape.queries * (shape.heads / shape.kv_heads);
+  if (rows <= most_split_rows) kind.rows = AttentionRows::few;
+  if (rows <= DirectLayout::kRows && has_direct_kernel(kind)) kind.rows = AttentionRows::of_one_token;
+  return kind;
+}
+
+AttentionLadder attention_ladder(const Profile& profile, const AttentionKind& kind) {
+  const bool wide = kind.size > 128;  // its sums leave registers for half as many keys
+  LadderBuilder ladder(profile, kind);
+  ladder.add_wgmma(wide ? 64 : 128, 2);
+  ladder.add_mma(wide ? 32 : 64);
+  if (kind.rows == AttentionRows::of_one_token) ladder.add_direct(8);
+  ladder.add_split(8, true);
+  ladder.add_split(8, false);
+  ladder.add_split(4, false);
+  ladder.add_split(2, false);
+  ladder.add_portable();
+  return ladder.take();
+}
+
+std::vector<jit::Ladder> attention_ladders(const Profile& profile, Format key_format, Format value_format,
+                                           int head_size) {
+  std::vector<jit::Ladder> ladders;
+  for (const int size : padded_sizes) {
+    if (head_size > size || (head_size != 0 && padded(head_size) != size)) continue;
+    AttentionKind kind = kind_of(checked({.head_size = size, .key_format = key_format, .value_format = value_format}));
+    for (const AttentionRows rows : {AttentionRows::of_one_token, AttentionRows::few, AttentionRows::many}) {
+      if (rows == AttentionRows::of_one_token && !has_direct_kernel(kind)) continue;
+      kind.rows = rows;
+      ladders.push_back(attention_ladder(profile, kind).ladder);
+    }
+  }
+  return ladders;
+}
+
+jit::Problem attention_problem(Format key_format, Format value_format, int head_size) {
+  return {"attention",
+          {{"kv_format", static_cast<int>(key_format)},
+           {"value_format", static_cast<int>(value_format)},
+           {"head_size", head_size}}};
+}
+
+}  // namespace kiln::ops

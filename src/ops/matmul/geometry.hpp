@@ -1,0 +1,85 @@
+// How one product is divided among blocks and warps. All of it is launch arguments, and a pure function of the sizes.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "matmul/arguments.cuh"
+#include "ops/matmul/method.hpp"
+
+namespace kiln::ops {
+
+/// With f32 arithmetic, one launch of the few-token kernel takes this many tokens, in groups.
+inline constexpr int most_exact_stream_tokens = 128;
+
+struct Extent {
+  int tiles;
+  int spans;
+  std::int64_t slots;
+  int matrices;  ///< among which the slots are routed; 0 without experts
+
+  auto operator<=>(const Extent&) const = default;
+};
+
+Extent extent_of(const MatmulProblem& problem, const quant::FormatInfo& format);
+
+struct StreamPlan {
+  Dim3 grid{};
+  Dim3 block{};
+  gpu::StreamGeometry geometry{};
+  int shared_bytes = 0;     ///< 0 if the division does not fit
+  double microseconds = 0;  ///< an estimate, to choose by
+};
+
+/// Every division that fits, and the one with the lowest estimate.
+std::vector<StreamPlan> stream_plans(const Method& method, const quant::FormatInfo& format, const Extent& extent,
+                                     const Profile& profile);
+StreamPlan plan_stream(const Method& method, const quant::FormatInfo& format, const Extent& extent,
+                       const Profile& profile);
+
+struct VectorDivision {
+  int tiles;  ///< of a block, at most
+  int warps_k;
+  int warps_n;
+};
+
+struct VectorPlan {
+  Dim3 grid{};
+  Dim3 block{};
+  gpu::VectorGeometry geometry{};
+  int shared_bytes = 0;  ///< 0 if the division does not fit
+};
+
+/// For products that differ only in their tiles.
+VectorPlan plan_vector(const Method& method, const quant::FormatInfo& format, std::span<const Extent> parts,
+                       const VectorDivision& division);
+VectorPlan plan_vector(const Method& method, const quant::FormatInfo& format, std::span<const Extent> parts,
+                       const Profile& profile);
+
+struct TilePlan {
+  int blocks = 0;
+  int whole_tiles = 0;
+  int share = 1;
+  bool splits = false;
+  bool take_turns = false;
+  int segment_spans = 1;
+  int pack_threads = 0;
+
+  double microseconds = 0;  ///< an estimate, to choose by
+};
+
+/// With `share` spans of the last wave to a block.
+TilePlan plan_tiles(const Method& method, const quant::FormatInfo& format, const Extent& extent, const Profile& profile,
+                    int share);
+TilePlan plan_tiles(const Method& method, const quant::FormatInfo& format, const Extent& extent,
+                    const Profile& profile);
+
+/// Of a block that packs this many spans of x.
+int pack_threads(const quant::FormatInfo& format, int spans);
+
+/// With experts: the most batches, and the most packed positions, that any routing gives.
+std::int64_t most_batches(const Extent& extent, int batch_tokens);
+std::int64_t most_positions(const Extent& extent);
+
+}  // namespace kiln::ops

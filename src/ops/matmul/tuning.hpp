@@ -1,0 +1,77 @@
+// The tuned constants of the matmul kernels. `bench_tune_matmul` prints the sweeps that they come from.
+#pragma once
+
+#include <array>
+
+#include "ops/matmul/method.hpp"
+
+namespace kiln::ops::tuning {
+
+// Two launches can share a multiprocessor, less the 1 KiB that the driver keeps of each, so that one starts while the
+// other ends. But after a small kernel, two blocks of one launch may then meet, and with several tokens both take twice
+// as long. So the few-token kernel takes a whole multiprocessor, except for the 4-bit floats, whose slow start counts
+// most.
+inline constexpr int multiprocessor_bytes = 228 << 10;
+inline constexpr int shared_ring_bytes = 113 << 10;
+inline constexpr int sole_ring_bytes = 200 << 10;
+inline constexpr int direct_stream_bytes = 96 << 10;
+
+inline constexpr int stream_trigger_steps = 4;
+inline constexpr int vector_trigger_steps = 2;
+inline constexpr int vector_long_stream = 300 << 10;  ///< bytes of one multiprocessor
+inline constexpr int vector_tiles = 16;
+inline constexpr int long_row = 4096;
+
+inline constexpr double slots_per_expert_to_sort = 0.75;
+
+struct WarpgroupTile {
+  gpu::TileShape shape;  ///< tokens, warps, row tiles, x stages, weight stages, chunks of an x stage
+  int group_steps;
+};
+
+/// For Bucket::Size::tile16 and on.
+inline constexpr std::array<WarpgroupTile, 5> warpgroup_tiles{{
+    {{16, 8, 1, 4, 5, 4}, 4},
+    {{32, 8, 1, 4, 4, 4}, 4},
+    {{64, 8, 1, 5, 3, 2}, 4},
+    {{128, 8, 1, 6, 3, 1}, 2},
+    {{128, 8, 2, 6, 3, 1}, 2},
+}};
+
+/// The large tile of formats that are slow to decode, whose weights each meet twice the tokens.
+inline constexpr WarpgroupTile wide_tile{{256, 8, 1, 4, 3, 1}, 2};
+
+struct TiledTile {
+  Method::Math math;
+  gpu::TileShape shape;
+  int blocks_per_sm;
+};
+
+inline constexpr std::array<TiledTile, 9> tiled_tiles{{
+    {Method::Math::f16, {64, 8, 2, 2, 0}, 1},
+    {Method::Math::f16, {32, 8, 2, 2, 0}, 1},
+    {Method::Math::f16, {16, 8, 1, 2, 0}, 2},
+    {Method::Math::int8, {64, 8, 2, 2, 0}, 1},
+    {Method::Math::int8, {32, 8, 2, 2, 0}, 1},
+    {Method::Math::int8, {16, 8, 1, 2, 0}, 2},
+    {Method::Math::dp4a, {32, 8, 1, 2, 0}, 1},
+    {Method::Math::dp4a, {16, 8, 1, 2, 0}, 1},
+    {Method::Math::f32, {16, 8, 1, 2, 0}, 1},
+}};
+
+// What the geometry's estimates assume of one multiprocessor, in microseconds. Only their ratios matter.
+inline constexpr double memory_per_byte = 1 / 33e3;  ///< when all read at once
+inline constexpr double l2_per_byte = 1 / 55e3;
+inline constexpr double tile_span_per_token = 0.00125;  ///< 16 rows by 256 columns on the tensor cores
+inline constexpr double large_tile_cost = 0.94;         ///< it moves fewer bytes, which counts at the power limit
+inline constexpr double large_float_tile_cost = 0.85;
+inline constexpr double tile_span_decode = 0.085;
+inline constexpr double warp_step = 0.45;       ///< one tile's span, when a warp has the multiprocessor to itself
+inline constexpr double scheduler_step = 0.29;  ///< the same, of each of the warps that share a scheduler
+inline constexpr double idle_warp = 0.01;
+inline constexpr double staging = 0.8;
+inline constexpr double staging_per_byte = 1 / 55e3;
+inline constexpr double pair_exchange = 0.4;
+inline constexpr double mail_exchange = 1.2;
+
+}  // namespace kiln::ops::tuning

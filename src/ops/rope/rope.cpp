@@ -1,0 +1,157 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "ops/general.hpp"
+#include "ops/row_space.hpp"
+
+namespace kiln {
+namespace ops {
+namespace {
+
+using view::Element;
+using view::Row;
+
+constexpr double kTurn = 2 * std::numbers::pi;
+
+std::int64_t dimensions_of(const Rope& rope, const Tensor& x) {
+  return rope.dimensions != 0 ? rope.dimensions : x.sizes[0] - rope.offset;
+}
+
+void check_list(const Check& check, const char* name, const Tensor& list, Types types, std::int64_t length) {
+  check.tensor(name, list, types);
+  check.shape(name, list, {length, 1, 1, 1});
+}
+
+void check_part(const Check& check, const Rope& rope, const Rope::Part& part) {
+  const auto [columns, heads, tokens, sequences] = part.x.sizes;
+  const Tensor& first = rope.parts.front().x;
+  check.tensor("y", part.y, Types::floats);
+  check.tensor("x", part.x, Types::floats);
+  check.shape("x", part.x, {columns, heads, first.sizes[2], first.sizes[3]});
+  check.shape("y", part.y, {columns, heads, given(part.slots) ? part.y.sizes[2] : tokens, sequences});
+  if (given(part.slots)) check_list(check, "slots", part.slots, Types::integers, tokens);
+  if (given(part.norm_weight)) check_list(check, "the norm's weight", part.norm_weight, Types::f32, columns);
+  if (!part.rotate) return;
+
+  check_list(check, "positions", rope.positions, Types::integers, tokens);
+  const std::int64_t dimensions = dimensions_of(rope, part.x);
+  if (dimensions < 0 || dimensions % 2 != 0 || rope.offset < 0 || rope.offset + dimensions > columns) {
+    check.fail("an even number of dimensions must rotate, and from the offset on they must fit " + describe(part.x));
+  }
+  if (given(rope.frequency_factors)) {
+    check_list(check, "frequency_factors", rope.frequency_factors, Types::f32,
+               std::max(rope.frequency_factors.sizes[0], dimensions / 2));
+  }
+}
+
+/// How many columns rotate in each of the parts that rotate.
+std::int64_t checked_dimensions(const Check& check, const Rope& rope) {
+  if (rope.parts.empty() || rope.parts.size() > view::RopeArguments::kMaxParts)
+    check.fail("it takes from one to three parts");
+  if (!(rope.base > 0 && rope.frequency_scale > 0)) check.fail("base and frequency_scale must be above 0");
+  std::optional<std::int64_t> dimensions;
+  for (const Rope::Part& part : rope.parts) {
+    check_part(check, rope, part);
+    if (!part.rotate) continue;
+    if (dimensions.value_or(dimensions_of(rope, part.x)) != dimensions_of(rope, part.x)) {
+      check.fail("the parts' heads differ in size; say how many dimensions rotate");
+    }
+    dimensions = dimensions_of(rope, part.x);
+  }
+  return dimensions.value_or(0);
+}
+
+void set_frequencies(const Rope& rope, double dimensions, view::RopeArguments& arguments) {
+  const double scale = rope.frequency_scale;
+  arguments.log2_ratio = dimensions > 0 ? static_cast<float>(-2 * std::log2(double{rope.base}) / dimensions) : 0;
+  arguments.slow_turns = static_cast<float>(scale / kTurn);
+  arguments.fast_turns = static_cast<float>(std::lerp(scale, 1.0, rope.yarn_factor) / kTurn);
+  arguments.magnitude = rope.attention_factor;
+  if (rope.yarn_factor == 0) return;
+
+  // YaRN leaves the pairs that turn often within the original context as they are, and slows those that hardly turn.
+  const auto pair_that_turns = [&](double times) {
+    return dimensions / 2 * std::log(rope.original_context / (times * kTurn)) / std::log(double{rope.base});
+  };
+  const double start = std::max(0.0, std::floor(pair_that_turns(rope.beta_fast)));
+  const double end = std::min(dimensions - 1, std::ceil(pair_that_turns(rope.beta_slow)));
+  arguments.ramp_start = static_cast<float>(start);
+  arguments.ramp_steepness = static_cast<float>(1 / std::max(1e-3, end - start));
+  arguments.magnitude *= static_cast<float>(1 - 0.1 * std::log(scale));
+}
+
+/// A tensor's first row. It is wide only if all its rows are, from each column at which a thread may start.
+Row first_row(const Tensor& tensor, bool columns_aligned = true) {
+  if (!given(tensor) || is_empty(tensor)) return {};
+  Row row = operand_of(tensor, {}, 1).row(0, static_cast<int>(tensor.sizes[0]));
+  for (int d = 1; d < 4; ++d) {
+    row.wide = row.wide && columns_aligned && (tensor.sizes[d] == 1 || tensor.strides[d] % (4 * row.step) == 0);
+  }
+  return row;
+}
+
+view::RopeArguments::Part part_of(const Rope& rope, const Rope::Part& part, int first_head) {
+  const int offset = part.rotate ? rope.offset : 0;
+  const auto dimensions = static_cast<int>(part.rotate ? dimensions_of(rope, part.x) : part.x.sizes[0]);
+  const bool aligned = offset % 4 == 0 && dimensions % (part.rotate ? 8 : 4) == 0;
+  const auto heads = [&](const Tensor& t) {
+    return view::RopeArguments::Heads{first_row(t, aligned), t.strides[1], t.strides[2], t.strides[3]};
+  };
+  return {.first_head = first_head,
+          .offset = offset,
+          .dimensions = dimensions,
+          .rotate = part.rotate,
+          .x = heads(part.x),
+          .y = heads(part.y),
+          .norm_weight = first_row(part.norm_weight, aligned),
+          .slots = first_row(part.slots),
+          .slot_count = part.y.sizes[2]};
+}
+
+bool is_fast(const Row& row) { return row.length == 0 || (row.wide && row.length % 4 == 0); }
+
+}  // namespace
+}  // namespace ops
+
+void rope(const Device& device, const Rope& operation) {
+  using namespace ops;
+  const Check check("rope");
+  const std::int64_t dimensions = checked_dimensions(check, operation);
+
+  view::RopeArguments arguments{};
+  arguments.neox = operation.neox;
+  arguments.norm_epsilon = operation.norm_epsilon;
+  set_frequencies(operation, static_cast<double>(dimensions), arguments);
+  if (dimensions > 0) {
+    arguments.positions = first_row(operation.positions);
+    arguments.factors = first_row(operation.frequency_factors);
+  }
+  for (view::RopeArguments::Part& part : arguments.parts) part.first_head = std::numeric_limits<int>::max();
+
+  int heads = 0;
+  int longest = 0;
+  bool fast = is_fast(arguments.factors);
+  view::RopeArguments::Part* next = arguments.parts;
+  for (const Rope::Part& given_part : operation.parts) {
+    if (is_empty(given_part.x)) continue;
+    const view::RopeArguments::Part& part = *next++ = part_of(operation, given_part, heads);
+    heads = check.count("heads", {heads + given_part.x.sizes[1]});
+    longest = std::max(longest, part.x.first.length);
+    arguments.any_norm = arguments.any_norm || given(given_part.norm_weight);
+    fast = fast && part.x.first.element == Element::f32 && is_fast(part.x.first) && is_fast(part.y.first) &&
+           is_fast(part.norm_weight);
+  }
+  if (heads == 0) return;
+
+  const auto& sizes = operation.parts.front().x.sizes;
+  arguments.rows = check.count("heads", {heads, sizes[2], sizes[3]});
+  arguments.heads = view::Radix::of(heads);
+  arguments.tokens = view::Radix::of(sizes[2]);
+  const int lanes = std::min(gpu::ceil_div(longest, 8), gpu::kWarpSize);
+  layer_kernel(device, fast ? LayerKernel::rope : LayerKernel::rope_general)
+      .launch(team_launch(arguments.rows, lanes, operation.stream), arguments);
+}
+
+}  // namespace kiln

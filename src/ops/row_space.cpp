@@ -1,0 +1,93 @@
+#include "ops/row_space.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace kiln::ops {
+
+using gpu::ceil_div;
+
+RowSpace::RowSpace(const Check& check, const Tensor& shape, std::int64_t length)
+    : check_(check), sizes_(shape.sizes), length_(static_cast<int>(length > 0 ? length : shape.sizes[0])) {
+  sizes_[0] /= length_;
+  rows_ = check.count("rows", {sizes_[0], sizes_[1], sizes_[2], sizes_[3]});
+}
+
+namespace {
+
+/// A tensor whose rows are cut into pieces of `length`, in a space with `counts` pieces, rows and matrices.
+view::Operand cut(const Tensor& tensor, int length, const std::array<std::int64_t, 4>& counts, int rows) {
+  const auto& [data, type, sizes, strides] = tensor;
+  return operand_of(tensor,
+                    {{1, ceil_div<std::int64_t>(sizes[0], length), length / block_length(type) * strides[0]},
+                     {counts[0], sizes[1], strides[1]},
+                     {counts[0] * counts[1], sizes[2], strides[2]},
+                     {counts[0] * counts[1] * counts[2], sizes[3], strides[3]}},
+                    rows);
+}
+
+}  // namespace
+
+view::Operand RowSpace::repeated(const Tensor& tensor) const {
+  return given(tensor) ? cut(tensor, length_, sizes_, rows_) : view::Operand{};
+}
+
+view::Operand RowSpace::in_order(const Tensor& tensor) const {
+  auto counts = tensor.sizes;
+  counts[0] /= length_;
+  return cut(tensor, length_, counts, rows_);
+}
+
+view::Operand RowSpace::table(const Tensor& table, const Tensor& numbers, view::Lookup& lookup) const {
+  Tensor first = table;
+  first.sizes[1] = 1;
+  view::Operand operand = repeated(first);
+  operand.wide = operand.wide && table.strides[1] % (4 * operand.step) == 0;
+  lookup = {table.strides[1], table.sizes[1], repeated(one_a_row(numbers))};
+  return operand;
+}
+
+bool RowSpace::fast(std::initializer_list<const view::Operand*> operands, bool f32) const {
+  return length_ % 4 == 0 && std::all_of(operands.begin(), operands.end(), [&](const view::Operand* operand) {
+           const bool type_will_do =
+               f32 ? operand->element == view::Element::f32 : operand->element != view::Element::i32;
+           return operand->data == nullptr || (operand->wide && type_will_do);
+         });
+}
+
+Launch RowSpace::in_chunks(view::Chunks& chunks, Stream stream, int width, unsigned least, unsigned most) const {
+  constexpr unsigned kThreads = view::kLayerThreads / 2;
+  const unsigned pieces = ceil_div(length_, width);
+  const unsigned lanes = std::clamp(std::bit_ceil(pieces), least, std::min(most, kThreads));
+  chunks = {rows_, length_, view::Radix::of(ceil_div(pieces, lanes))};
+  const unsigned teams = kThreads / lanes;
+  const unsigned blocks = check_.count("blocks", {chunks.per_row.size, ceil_div<unsigned>(rows_, teams)});
+  return {.grid = blocks, .block = {lanes, teams}, .stream = stream};
+}
+
+Launch RowSpace::in_teams(Stream stream, int most) const {
+  // A team is chosen by the length alone, so a row's result does not depend on how many others there are.
+  const int lanes = std::max(ceil_div(length_, 4 * view::kHeldQuads), std::min(ceil_div(length_, 4), 8));
+  return team_launch(rows_, std::min(lanes, most), stream);
+}
+
+Launch team_launch(int rows, int lanes, Stream stream) {
+  const bool warps = lanes > gpu::kWarpSize;
+  const unsigned team = warps ? gpu::round_up(lanes, gpu::kWarpSize) : std::bit_ceil<unsigned>(lanes);
+  const unsigned teams = warps ? 1 : view::kLayerThreads / 2 / team;
+  return {.grid = ceil_div<unsigned>(rows, teams), .block = {team, teams}, .stream = stream};
+}
+
+Tensor with_longest_rows(Tensor tensor) {
+  auto& [data, type, sizes, strides] = tensor;
+  if (sizes[0] == block_length(type)) strides[0] = block_bytes(type);
+  for (int d = 1; d < 4; ++d) {
+    const bool adjoins = sizes[d] == 1 || strides[d] == sizes[0] / block_length(type) * strides[0];
+    if (!adjoins || sizes[0] * sizes[d] > kLargestCount) break;
+    sizes[0] *= sizes[d];
+    sizes[d] = 1;
+  }
+  return tensor;
+}
+
+}  // namespace kiln::ops

@@ -1,0 +1,52 @@
+// Numbers the rows of an operation and spreads them over threads.
+#pragma once
+
+#include <initializer_list>
+
+#include "ops/tensor.hpp"
+#include "tile/arguments.cuh"
+
+namespace kiln::ops {
+
+class RowSpace {
+ public:
+  /// The rows of `shape`, which is not empty, cut into pieces of `length`; by default they stay whole.
+  RowSpace(const Check& check, const Tensor& shape, std::int64_t length = 0);
+
+  [[nodiscard]] int rows() const { return rows_; }
+  [[nodiscard]] int length() const { return length_; }
+
+  /// A tensor that repeats over the shape. One that is not given reads as zeros.
+  [[nodiscard]] view::Operand repeated(const Tensor& tensor) const;
+
+  /// A tensor of any shape with as many elements, in their order. length() divides its rows.
+  [[nodiscard]] view::Operand in_order(const Tensor& tensor) const;
+
+  /// The first row of a table, whose outer dimensions repeat, and the look-up that moves it to the row that is meant.
+  [[nodiscard]] view::Operand table(const Tensor& table, const Tensor& numbers, view::Lookup& lookup) const;
+
+  /// Whether a fast kernel can take these: any float type if `f32` is false.
+  [[nodiscard]] bool fast(std::initializer_list<const view::Operand*> operands, bool f32 = true) const;
+
+  /// Each thread takes `width` elements of a row, and a row has from `least` to `most` threads in a block.
+  [[nodiscard]] Launch in_chunks(view::Chunks& chunks, Stream stream, int width, unsigned least = 1,
+                                 unsigned most = view::kLayerThreads) const;
+
+  /// A team of at most `most` threads for each row.
+  [[nodiscard]] Launch in_teams(Stream stream, int most) const;
+  [[nodiscard]] bool fits_team(int most) const { return length_ <= most * 4 * view::kHeldQuads; }
+
+ private:
+  Check check_;
+  std::array<std::int64_t, 4> sizes_;  ///< the first counts pieces
+  int length_;
+  int rows_;
+};
+
+/// Teams of a power of two of lanes, several to a block, or of whole warps, one to a block.
+[[nodiscard]] Launch team_launch(int rows, int lanes, Stream stream);
+
+/// The same elements, with leading dimensions that lie without a gap joined into one row.
+[[nodiscard]] Tensor with_longest_rows(Tensor tensor);
+
+}  // namespace kiln::ops
