@@ -1,5 +1,5 @@
 // Times the operations of a layer, and products of views, against the speed of memory.
-//   bench_layers [operations] [products]
+//   bench_layers [operations] [chains] [products]
 #include <cstdio>
 #include <functional>
 #include <numeric>
@@ -9,12 +9,14 @@
 #include "kiln/layers.hpp"
 #include "measure/random.hpp"
 #include "measure/timing.hpp"
-#include "ops/matmul/strided_product.hpp"
+#include "ops/matmul/launch.hpp"
+#include "ops/matmul/plan.hpp"
 
 namespace {
 
 using namespace kiln;
 using std::int64_t;
+using text::cat;
 
 /// Hands out tensors of random values from a pool, so that no link of a chain finds its operands in the L2 cache.
 class Pool {
@@ -57,8 +59,7 @@ class Pool {
 class Bench {
  public:
   explicit Bench(const Device& device) : gpu_(device), pool_(gpu_), device_(device), stream_(gpu_.stream()) {
-    std::printf("%s; a kernel that only reads: %.2f TB/s\n", device.profile().name.c_str(),
-                measure::read_bandwidth(gpu_) / 1e12);
+    std::printf("%s; a kernel that only reads: %.2f TB/s\n", device.profile().name.c_str(), read_terabytes_);
   }
 
   void operations() {
@@ -66,6 +67,45 @@ class Bench {
     norms_and_activations();
     attention_steps();
     rows_and_experts();
+  }
+
+  /// The kinds of shape in llama.cpp's op test, grown along their last dimension to 256 MiB.
+  void chains() {
+    std::printf("\n%-60s %6s %6s\n", "share of the memory's speed", "f32", "f16");
+    repeated({4096, 16, 16}, {1, 1, 1});
+    for (const Shape times : {Shape{1, 1, 1}, {2, 1, 1}, {1, 2, 1}, {2, 2, 2}}) repeated({10, 5, 4}, times);
+    repeated({1, 1, 1280}, {16, 16, 1}, false);
+    repeated({1, 1, 640}, {32, 32, 1}, false);
+    repeated({1280, 1, 1}, {1, 16, 16}, false);
+    repeated({1, 1, 1}, {5, 7, 11}, false);
+    repeated({5, 7, 11}, {1, 1, 1}, false);
+    for (const Shape shape : {Shape{10, 5, 4}, {256, 64, 32}}) {
+      for (const Order order : {Order{0, 2, 1}, {1, 0, 2}, {1, 2, 0}, {2, 1, 0}}) permuted(shape, order);
+    }
+    for (const Shape shape : {Shape{4096, 4096, 1}, {2053, 1021, 3}, {3, 65536, 1}, {65536, 3, 1}})
+      permuted(shape, {1, 0, 2});
+    for (const int64_t length : {5, 128, 4097}) {
+      chain(cat("SwiGLU of the halves of rows of 2 x ", length), {length, 7, 11}, [&](const Tensor& y) {
+        const Tensor both = pool_.input(y.type, {2 * length, 7, 11, y.sizes[3]});
+        const Tensor gate = ops::sliced(both, 0, 0, length), up = ops::sliced(both, 0, length, length);
+        elementwise(device_, y, gate, {{Op::silu}, {Op::multiply, up}}, stream_);
+      });
+    }
+    for (const Op op : {Op::gelu, Op::gelu_erf, Op::tanh}) {
+      chain(op == Op::gelu   ? "GELU"
+            : op == Op::tanh ? "tanh"
+                             : "GELU with erf",
+            {4096, 16, 16}, [&](const Tensor& y) { elementwise(device_, y, like(y), {{op}}, stream_); });
+    }
+    chain("a division", {4096, 16, 16}, [&](const Tensor& y) {
+      elementwise(device_, y, like(y), {{Op::divide, like(y)}}, stream_);
+    });
+    chain("eight steps with four operands", {4096, 16, 16}, [&](const Tensor& y) {
+      std::vector<Step> steps;
+      for (const Op op : {Op::add, Op::multiply, Op::subtract, Op::multiply})
+        steps.insert(steps.end(), {{op, like(y)}, {Op::silu}});
+      elementwise(device_, y, like(y), steps, stream_);
+    });
   }
 
   void products() {
@@ -106,6 +146,44 @@ class Bench {
   Tensor out(std::initializer_list<int64_t> sizes) { return pool_.result(Format::f32, sizes); }
   Tensor counting(int64_t count) { return dense(numbers_.data(), Integer::i32, {count}); }
 
+  using Shape = std::array<int64_t, 3>;
+  using Order = std::array<int, 3>;
+
+  Tensor like(const Tensor& t) { return pool_.input(t.type, {t.sizes[0], t.sizes[1], t.sizes[2], t.sizes[3]}); }
+
+  void chain(const std::string& name, const Shape& shape, const std::function<void(const Tensor& y)>& link) {
+    std::printf("%-60s", name.c_str());
+    for (const Format type : {Format::f32, Format::f16}) {
+      const int64_t outer = (256 << 20) / (ops::block_bytes(type) * shape[0] * shape[1] * shape[2]) / 8 * 8;
+      const Time taken = time([&] {
+        link(pool_.result(type, {shape[0], shape[1], shape[2], std::max<int64_t>(outer, 4)}));
+      });
+      std::printf(" %5.0f%%", 100 * taken.terabytes_a_second / read_terabytes_);
+    }
+    std::printf("\n");
+  }
+
+  /// The operand has the last dimension too, or repeats along it.
+  void repeated(const Shape& part, const Shape& times, bool is_large = true) {
+    const std::string name =
+        cat("add of ", text::join(part, " x "), is_large ? " x n" : "", ", repeated ", text::join(times, " x "));
+    chain(name, {part[0] * times[0], part[1] * times[1], part[2] * times[2]}, [&](const Tensor& y) {
+      const Tensor operand = pool_.input(y.type, {part[0], part[1], part[2], is_large ? y.sizes[3] : 1});
+      elementwise(device_, y, like(y), {{Op::add, operand}}, stream_);
+    });
+  }
+
+  /// The operand's dimensions lie in memory in this order.
+  void permuted(const Shape& shape, const Order& order) {
+    chain(cat("add of ", text::join(shape, " x "), " x n, in the order ", text::join(order, " ")), shape,
+          [&](const Tensor& y) {
+            Tensor operand = like(y);
+            int64_t stride = operand.strides[0];
+            for (const int d : order) operand.strides.at(d) = std::exchange(stride, stride * shape.at(d));
+            elementwise(device_, y, like(y), {{Op::add, operand}}, stream_);
+          });
+  }
+
   void norms_and_activations() {
     operation("RMS norm, weight", [&](int64_t n) {
       normalize(device_, {.y = out({4096, n}), .x = in({4096, n}), .weight = in({4096}), .stream = stream_});
@@ -120,7 +198,7 @@ class Bench {
     operation("SwiGLU", [&](int64_t n) {
       elementwise(device_, out({14336, n}), in({14336, n}), {{Op::silu}, {Op::multiply, in({14336, n})}}, stream_);
     });
-    operation("ReGLU (interpreted)", [&](int64_t n) {
+    operation("ReGLU", [&](int64_t n) {
       elementwise(device_, out({14336, n}), in({14336, n}), {{Op::relu}, {Op::multiply, in({14336, n})}}, stream_);
     });
   }
@@ -173,10 +251,13 @@ class Bench {
   }
 
   void product(const char* what, Format format, std::array<int64_t, 3> a, int64_t tokens, int64_t heads) {
-    const auto run = [&](std::optional<ops::StridedKernel> kernel) {
+    const auto run = [&](std::optional<ops::Bucket::Size> size) {
       return time([&] {
-        ops::strided_product(device_, out({a[1], tokens, heads}), pool_.input(format, {a[0], a[1], a[2]}),
-                             in({a[0], tokens, heads}), stream_, kernel);
+        const ops::StridedJob job{out({a[1], tokens, heads}), pool_.input(format, {a[0], a[1], a[2]}),
+                                  in({a[0], tokens, heads})};
+        if (!size) return matmul(device_, job.y, job.a, job.x, stream_);
+        ops::Planner planner(*jit::Engine::of(device_), stream_);
+        ops::plan_strided(planner, job, {.format = format, .size = *size, .strided = true});
       });
     };
     const Time chosen = run(std::nullopt);
@@ -184,8 +265,8 @@ class Bench {
                               std::to_string(a[0]) + " by " + std::to_string(tokens);
     std::printf("%-44s %9.1f %6.2f %7.1f  ", label.c_str(), chosen.microseconds, chosen.terabytes_a_second,
                 2e-6 * static_cast<double>(a[0] * a[1] * tokens * heads) / chosen.microseconds);
-    for (int kernel = 0; kernel < ops::kStridedKernels; ++kernel) {
-      std::printf(" %8.1f", run(static_cast<ops::StridedKernel>(kernel)).microseconds);
+    for (const ops::Bucket::Size size : ops::strided_sizes) {
+      std::printf(" %8.1f", run(size).microseconds);
     }
     std::printf("\n");
   }
@@ -202,6 +283,7 @@ class Bench {
   Pool pool_;
   Device device_;
   Stream stream_;
+  double read_terabytes_ = measure::read_bandwidth(gpu_) / 1e12;
   measure::Array<std::int32_t> numbers_{gpu_, first_numbers()};
 };
 
@@ -212,6 +294,7 @@ int main(int argc, char** argv) try {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   Bench bench(Runtime().device(0));
   if (parts.empty() || parts.contains("operations")) bench.operations();
+  if (parts.empty() || parts.contains("chains")) bench.chains();
   if (parts.empty() || parts.contains("products")) bench.products();
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -51,12 +51,12 @@ class Sweep {
                         geometry.most_tiles, " stages ", geometry.stages, " trigger ", geometry.trigger_steps),
                     kernels, plan);
     };
-    const VectorPlan chosen = plan_vector(kernels.method(), format_, {&extent_, 1}, profile_);
+    const VectorPlan chosen = plan_vector(kernels.method, format_, {&extent_, 1}, profile_);
     time(chosen, "* ");
     const int tiles = chosen.geometry.most_tiles;
     for (const VectorDivision division :
          {VectorDivision{tiles, 16, 1}, {tiles, 8, 2}, {tiles, 8, 1}, {tiles + 1, 16, 1}, {(tiles + 1) / 2, 16, 1}}) {
-      const VectorPlan plan = plan_vector(kernels.method(), format_, {&extent_, 1}, division);
+      const VectorPlan plan = plan_vector(kernels.method, format_, {&extent_, 1}, division);
       if (plan.shared_bytes > 0) time(plan);
     }
     for (const int trigger_steps : {0, 1, 2, 4, 1000}) {
@@ -76,9 +76,9 @@ class Sweep {
               geometry.trigger_steps, " estimate ", static_cast<int>(plan.microseconds * 1000), " ns"),
           kernels, plan);
     };
-    const StreamPlan chosen = plan_stream(kernels.method(), format_, extent_, profile_);
+    const StreamPlan chosen = plan_stream(kernels.method, format_, extent_, profile_);
     time(chosen, "* ");
-    for (const StreamPlan& plan : plausible_plans(kernels.method())) time(plan);
+    for (const StreamPlan& plan : plausible_plans(kernels.method)) time(plan);
     for (const int trigger_steps : {0, 1, 2, 3, 6, 1000}) {
       StreamPlan plan = chosen;
       plan.geometry.trigger_steps = trigger_steps;
@@ -100,7 +100,7 @@ class Sweep {
     for (const Method& method : ring_variants(runnable(own).front())) methods.push_back(method);
     std::size_t index = 0;
     for (const MatmulKernels& kernels : load(methods)) {
-      const Method& method = kernels.method();
+      const Method& method = kernels.method;
       const TilePlan chosen = plan_tiles(method, format_, extent_, profile_);
       const bool planned = method.name() == runnable(own).front().name() && index < sizes;
       const auto time = [&](const TilePlan& plan, const char* mark = "") {
@@ -128,24 +128,24 @@ class Sweep {
 
   void rungs() {
     for (const MatmulKernels& kernels : load(runnable(bucket_of(problem_, profile_)))) {
-      if (kernels.method().math == Method::Math::f32 && problem_.tokens > 32) continue;  // long, and never in question
-      report(kernels.method().name(), [&](const Weights& weights) { kernels.run(weights, product_); });
+      if (kernels.method.math == Method::Math::f32 && problem_.tokens > 32) continue;  // long, and never in question
+      report(kernels.method.name(), [&](const Weights& weights) { run(kernels, weights); });
     }
   }
 
   void cublas() {
     const MatmulKernels kernels = load_best(Method::Family::library);
-    const double rung =
-        report(kernels.method().name(), [&](const Weights& weights) { kernels.run(weights, product_); });
+    const double rung = report(kernels.method.name(), [&](const Weights& weights) { run(kernels, weights); });
 
     const WeightsShape& shape = problem_.weights;
     const auto& copies = bench_.copies();
-    const measure::Array<std::byte> decoded(gpu_, shape.rows * extent_.spans * kernels.method().token_bytes(format_));
+    const measure::Array<std::byte> decoded(gpu_, shape.rows * extent_.spans * kernels.method.token_bytes(format_));
     gpu::Slice all{};
     all.weights = decoded.data();
     all.rows = static_cast<int>(shape.rows);
     const double decode = measure::time_chain(gpu_, static_cast<int>(copies.size()), [&](int link) {
-      kernels.decode(describe(copies[link], product_), all, 0, gpu_.stream());
+      Planner planner(engine_, gpu_.stream());
+      launch_decoding(planner, kernels, describe(copies[link], product_), all, 0);
     });
     const double bare = measure::time_cublas(gpu_, shape.rows, shape.columns, problem_.tokens).value();
     std::printf("  %.2f times the sum of decoding, %.2f us, and cuBLAS with f16 in and out, %.2f us\n",
@@ -153,6 +153,11 @@ class Sweep {
   }
 
  private:
+  void run(const MatmulKernels& kernels, const Weights& weights) const {
+    Planner planner(engine_, gpu_.stream());
+    plan_matmul(planner, kernels, weights, product_);
+  }
+
   [[nodiscard]] std::vector<Method> runnable(const Bucket& bucket) const {
     std::vector<Method> methods = methods_for(bucket, profile_);
     std::erase_if(methods, [&](const Method& method) {
@@ -171,7 +176,7 @@ class Sweep {
     }
     std::vector<MatmulKernels> loaded;
     loaded.reserve(methods.size());
-    for (auto& choice : choices) loaded.emplace_back(engine_, methods[loaded.size()], format_, choice.get().kernels);
+    for (auto& choice : choices) loaded.push_back({methods[loaded.size()], format_, choice.get()});
     return loaded;
   }
 
@@ -210,8 +215,10 @@ class Sweep {
 
   template <class Plan>
   double report(const std::string& what, const MatmulKernels& kernels, const Plan& plan) {
-    return report(what,
-                  [&](const Weights& weights) { kernels.launch(describe(weights, product_), plan, gpu_.stream()); });
+    return report(what, [&](const Weights& weights) {
+      Planner planner(engine_, gpu_.stream());
+      ops::launch(planner, kernels, describe(weights, product_), plan);
+    });
   }
 
   template <class Launch>

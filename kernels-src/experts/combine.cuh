@@ -1,6 +1,23 @@
 // The weighted sum of what a token's experts gave.
 #pragma once
 
+#include "tile/arguments.cuh"
+
+namespace kiln::gpu::view {
+
+struct CombineArguments {
+  Chunks chunks;
+  int slots;
+  i64 slot_stride;
+  Operand y, x, weights, residual;
+};
+
+constexpr GeneralKernel kCombineAny{"sum of experts in any view", "combine_experts<Access::any>"};
+constexpr GeneralKernel kCombine{"sum of experts", "combine_experts<Access::f32>"};
+
+}  // namespace kiln::gpu::view
+
+#ifdef __CUDACC__
 #include "tile/chunks.cuh"
 
 namespace kiln::gpu::view {
@@ -39,3 +56,4 @@ __global__ void __launch_bounds__(kLayerThreads, kLayerBlocks) combine_experts(c
 }
 
 }  // namespace kiln::gpu::view
+#endif

@@ -1,7 +1,28 @@
 // Chooses a token's experts. A block takes a token, and a thread an expert.
 #pragma once
 
-#include "map/functions.cuh"
+#include "tile/arguments.cuh"
+
+namespace kiln::gpu::view {
+
+// In the order of kiln::Scoring.
+enum class Scoring { none, softmax, sigmoid, softmax_of_chosen };
+
+struct RoutingArguments {
+  static constexpr int kMaxExperts = 1024;
+  int experts, used;
+  Scoring scoring;
+  bool normalize;
+  float least_sum, scale;
+  Operand chosen, weights, logits, bias;
+};
+
+constexpr GeneralKernel kSelectExperts{"choice of experts", "select_experts"};
+
+}  // namespace kiln::gpu::view
+
+#ifdef __CUDACC__
+#include "tile/math.cuh"
 #include "tile/team.cuh"
 
 namespace kiln::gpu::view {
@@ -62,3 +83,4 @@ __global__ void __launch_bounds__(RoutingArguments::kMaxExperts) select_experts(
 }
 
 }  // namespace kiln::gpu::view
+#endif

@@ -1,37 +1,47 @@
-// Functions of one element.
+// The functions that a chain is made of. A new one is a row here: every generated and general kernel then has it.
 #pragma once
 
-#include "arch/approximate.cuh"
-#include "tile/arguments.cuh"
+#include "arch/base.cuh"
+
+// A row is a function's name, whether it takes an operand, and its value. v is the value so far, w is the operand's
+// element, and a and b are the step's numbers. Records store a row's place, so new rows go last. The first rows are
+// kiln::Op's. GELU's (1 + tanh(u)) / 2 is written as sigmoid(2u), which does not cancel for negative u.
+// clang-format off
+#define KILN_FUNCTIONS(row)                                                                \
+  row(add, true, v + w)                                                                    \
+  row(subtract, true, v - w)                                                               \
+  row(multiply, true, v * w)                                                               \
+  row(divide, true, v / w)                                                                 \
+  row(swiglu_oai, true, gated(lesser(v, b), a * lesser(v, b)) * (clamped(w, -b, b) + 1))   \
+  row(scale, false, v * a + b)                                                             \
+  row(clamp, false, clamped(v, a, b))                                                      \
+  row(relu, false, greater(v, 0.0F))                                                       \
+  row(silu, false, gated(v, v))                                                            \
+  row(gelu, false, gated(v, 1.5957691216F * v * (1 + 0.044715F * v * v)))                  \
+  row(gelu_erf, false, 0.5F * v * (1 + erff(0.7071067812F * v)))                           \
+  row(gelu_quick, false, gated(v, 1.702F * v))                                             \
+  row(sigmoid, false, gated(1, v))                                                         \
+  row(tanh, false, tanhf(v))                                                               \
+  row(square, false, v * v)                                                                \
+  row(subtract_from, true, w - v)                                                          \
+  row(divide_into, true, w / v)
+// clang-format on
 
 namespace kiln::gpu::view {
 
-// The hardware's exponential and reciprocal are right to about 1e-6 of their value, for the arguments that matter.
-KILN_INLINE float fast_exp(float x) { return fast_exp2(1.442695041F * x); }
+#define KILN_ENUMERATOR(name, has_operand, value) name,
+enum class Function { KILN_FUNCTIONS(KILN_ENUMERATOR) count };
+#undef KILN_ENUMERATOR
 
-// value * sigmoid(z)
-KILN_INLINE float gated(float value, float z) { return value * fast_reciprocal(1 + fast_exp(-z)); }
-
-// Unlike fminf and fmaxf, these keep a NaN.
-KILN_INLINE float clamped(float value, float least, float most) { return lesser(greater(value, least), most); }
-
-template <Op Kind>
-KILN_INLINE float apply(float v, float operand, float a, float b) {
-  if constexpr (Kind == Op::add) return v + operand;
-  if constexpr (Kind == Op::subtract) return v - operand;
-  if constexpr (Kind == Op::multiply) return v * operand;
-  if constexpr (Kind == Op::divide) return v / operand;
-  if constexpr (Kind == Op::swiglu_oai) return gated(lesser(v, b), a * lesser(v, b)) * (clamped(operand, -b, b) + 1);
-  if constexpr (Kind == Op::scale) return v * a + b;
-  if constexpr (Kind == Op::clamp) return clamped(v, a, b);
-  if constexpr (Kind == Op::relu) return greater(v, 0.0F);
-  if constexpr (Kind == Op::silu) return gated(v, v);
-  // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative u.
-  if constexpr (Kind == Op::gelu) return gated(v, 1.5957691216F * v * (1 + 0.044715F * v * v));
-  if constexpr (Kind == Op::gelu_erf) return 0.5F * v * (1 + erff(0.7071067812F * v));
-  if constexpr (Kind == Op::gelu_quick) return gated(v, 1.702F * v);
-  if constexpr (Kind == Op::sigmoid) return gated(1, v);
-  if constexpr (Kind == Op::tanh) return tanhf(v);
+KILN_INLINE constexpr bool takes_operand(Function function) {
+#define KILN_TEST(name, has_operand, value) (function == Function::name && (has_operand)) ||
+  return KILN_FUNCTIONS(KILN_TEST) false;
+#undef KILN_TEST
 }
+
+// A step's numbers are launch arguments, so layers that differ only in a scale share a kernel.
+struct Numbers {
+  float a, b;
+};
 
 }  // namespace kiln::gpu::view

@@ -4,7 +4,7 @@
 // A slot is one row of y: a token, or with experts one of a token's experts.
 #pragma once
 
-#include "arch/base.cuh"
+#include "map/functions.cuh"
 
 namespace kiln::gpu {
 
@@ -14,6 +14,8 @@ struct Glu {
 };
 
 struct Product {
+  static constexpr int kMostEpilogueSteps = 4;
+
   // The matrix and its gate; without a gate, the same twice.
   const u8* weights[2];
   const float* gains[2];  // [matrix]
@@ -34,9 +36,11 @@ struct Product {
   Glu glu;
   bool gated;
 
-  bool plain;       // y_in_pairs, and no bias or residual
+  bool plain;       // y_in_pairs, and no bias, epilogue or residual
   bool y_in_pairs;  // y may be written as float2
   bool skips;       // an expert's number may be -1
+
+  view::Numbers epilogue_numbers[kMostEpilogueSteps];
 
   // False if the slot's expert is a number out of range.
   [[nodiscard]] KILN_INLINE bool has_matrix(int slot) const { return !experts || u32(experts[slot]) < u32(matrices); }

@@ -1,9 +1,19 @@
-// From a warp's sums to y: units, bias, gate, residual.
+// From a warp's sums to y: units, bias, gate, a generated chain, residual.
 #pragma once
 
+#include "map/chain.cuh"
 #include "matmul/tile.cuh"
 
+// The emitter defines this for a specialised kernel. Its steps take no operands.
+#ifndef KILN_EPILOGUE
+#define KILN_EPILOGUE Chain<>
+#endif
+
 namespace kiln::gpu {
+
+namespace view {
+using Epilogue = KILN_EPILOGUE;
+}
 
 KILN_INLINE void add_to(float (&sums)[4], float4 v) { sums[0] += v.x, sums[1] += v.y, sums[2] += v.z, sums[3] += v.w; }
 
@@ -66,6 +76,12 @@ KILN_INLINE void write_results(float (&sums)[Tiles][Columns][4], const Product& 
     }
   };
   if (p.gated) for_each_pair([&](i64, float& top, float bottom, int) { top = apply_glu(p.glu, top, bottom); });
+  if constexpr (view::Epilogue::kSteps > 0) {
+    const auto finished = [&](float sum) {
+      return view::Epilogue::run(sum, p.epilogue_numbers, [](int) { return 0.F; });
+    };
+    for_each_pair([&](i64, float& top, float& bottom, int) { top = finished(top), bottom = finished(bottom); });
+  }
   if (p.residual) {
     for_each_pair([&](i64 at, float& top, float& bottom, int rows) {
       top += rows > 0 ? p.residual[at] : 0;

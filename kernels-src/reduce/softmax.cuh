@@ -1,7 +1,28 @@
 // Softmax with a scale, a mask, ALiBi and sinks.
 #pragma once
 
-#include "map/functions.cuh"
+#include "tile/arguments.cuh"
+
+namespace kiln::gpu::view {
+
+struct SoftmaxArguments {
+  int rows, length;
+  float scale;
+  Divisor queries;
+  Radix heads;
+  int first_heads;   // the largest power of two among the heads; ALiBi gives the others the slopes in between
+  float slope_step;  // log2 of the ratio of two neighbouring slopes of those
+  Operand y, x, mask, sinks;
+};
+
+constexpr GeneralKernel kSoftmaxAny{"softmax of any view", "softmax<Access::any>"};
+constexpr GeneralKernel kSoftmax{"softmax", "softmax<Access::f32>"};
+constexpr GeneralKernel kLongSoftmax{"softmax of long rows", "long_softmax<Access::f32>"};
+
+}  // namespace kiln::gpu::view
+
+#ifdef __CUDACC__
+#include "tile/math.cuh"
 #include "tile/team.cuh"
 
 namespace kiln::gpu::view {
@@ -104,3 +125,4 @@ __global__ void __launch_bounds__(kMaxHeavyTeam, 1) long_softmax(const SoftmaxAr
 }
 
 }  // namespace kiln::gpu::view
+#endif

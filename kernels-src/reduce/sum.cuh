@@ -1,5 +1,20 @@
+// The sum of each row.
 #pragma once
 
+#include "tile/arguments.cuh"
+
+namespace kiln::gpu::view {
+
+struct SumArguments {
+  int rows, length;
+  Operand y, x;
+};
+
+constexpr GeneralKernel kSumRows{"sums of rows", "sum_rows<Access::any>"};
+
+}  // namespace kiln::gpu::view
+
+#ifdef __CUDACC__
 #include "tile/team.cuh"
 
 namespace kiln::gpu::view {
@@ -17,3 +32,4 @@ __global__ void __launch_bounds__(kMaxTeam) sum_rows(const SumArguments args) {
 }
 
 }  // namespace kiln::gpu::view
+#endif

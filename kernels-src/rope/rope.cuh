@@ -2,6 +2,44 @@
 // head, and a thread four pairs at a time.
 #pragma once
 
+#include "tile/arguments.cuh"
+
+namespace kiln::gpu::view {
+
+struct RopeArguments {
+  static constexpr int kMaxParts = 3;
+
+  struct Heads {
+    Row first;
+    i64 head_stride, token_stride, sequence_stride;
+  };
+  struct Part {
+    int first_head;  // the parts' heads are numbered together
+    int offset, dimensions;
+    bool rotate;
+    Heads x, y;
+    Row norm_weight, slots;
+    i64 slot_count;
+  };
+
+  int rows;
+  Radix heads, tokens;
+  bool neox, any_norm;
+  float norm_epsilon;
+  float log2_ratio;                  // of two neighbouring pairs' frequencies
+  float slow_turns, fast_turns;      // turns a radian, for the pairs after and before YaRN's ramp
+  float ramp_start, ramp_steepness;  // in pairs
+  float magnitude;
+  Row positions, factors;
+  Part parts[kMaxParts];
+};
+
+constexpr GeneralKernel kRopeAny{"rope of any view", "rope<Access::any>"};
+constexpr GeneralKernel kRope{"rope", "rope<Access::f32>"};
+
+}  // namespace kiln::gpu::view
+
+#ifdef __CUDACC__
 #include "arch/approximate.cuh"
 #include "tile/team.cuh"
 
@@ -125,3 +163,4 @@ __global__ void __launch_bounds__(kLayerThreads, 2) rope(const RopeArguments arg
 }
 
 }  // namespace kiln::gpu::view
+#endif

@@ -3,6 +3,7 @@
 
 #include "quant/run.cuh"
 #include "quant/strips.cuh"
+#include "rows/arguments.cuh"
 #include "tile/chunks.cuh"
 
 namespace kiln::gpu::view {

@@ -5,6 +5,7 @@
 #include "arch/warp.cuh"
 #include "matmul/strided_arguments.cuh"
 #include "quant/format.cuh"
+#include "rows/arguments.cuh"
 #include "tile/chunks.cuh"
 
 namespace kiln::gpu::view {

@@ -7,8 +7,8 @@
 #include "ops/attention/operands.hpp"
 #include "ops/attention/plan.hpp"
 #include "ops/catalogue.hpp"
-#include "ops/general.hpp"
-#include "platform/text.hpp"
+#include "ops/matmul/plan.hpp"
+#include "ops/rows/conversion.hpp"
 
 namespace kiln::api {
 namespace {
@@ -16,34 +16,11 @@ namespace {
 using jit::Ladder;
 using jit::Problem;
 
-std::vector<Ladder> ladders_of(const Problem& problem, const Profile& profile) {
-  const auto value = [&](const std::string& name) {
-    const auto found = problem.values.find(name);
-    if (found != problem.values.end()) return found->second;
-    throw Error(ErrorCode::bad_file,
-                text::cat("a recorded ", problem.operation, " lacks its ", name, "; record again"));
-  };
-  const auto format = [&](const std::string& name) { return static_cast<Format>(value(name)); };
-
-  if (problem.operation == "matmul") {
-    const auto rounding =
-        problem.values.contains("rounding") ? static_cast<ops::Rounding>(value("rounding")) : ops::Rounding::any;
-    return ops::matmul_ladders(profile, {format("format"), value("rows"), value("columns"), value("matrices")},
-                               problem.values.contains("too_wide"), rounding);
-  }
-  if (problem.operation == "attention") {
-    return ops::attention_ladders(profile, format("kv_format"), format("value_format"),
-                                  static_cast<int>(value("head_size")));
-  }
-  if (problem.operation == "layers") return ops::layer_ladders();
-  if (problem.operation == "views") return ops::view_ladders(format("format"));
-  if (problem.operation == "weight_rows") return ops::table_ladders(format("format"));
-  throw Error(ErrorCode::bad_file, text::cat("this kiln has no operation '", problem.operation, "'; record again"));
-}
+Problem view_problem(Format format) { return ops::problem_of({.format = format, .strided = true}, {}); }
 
 void add_weights(std::vector<Problem>& problems, const WeightsShape& shape) {
   problems.push_back(quant::recorded_problem(shape));
-  problems.push_back({"weight_rows", {{"format", static_cast<int>(shape.format)}}});
+  problems.push_back(ops::table_problem(shape.format));
 }
 
 /// Attention on these KV caches, and the rest of a layer.
@@ -51,11 +28,11 @@ void add_layers(std::vector<Problem>& problems, std::span<const Format> kv_forma
   if (head_sizes.empty()) head_sizes = {0};
   for (const Format format : kv_formats) {
     for (const int head_size : head_sizes) problems.push_back(ops::attention_problem(format, format, head_size));
-    problems.push_back(ops::view_problem(format));
+    problems.push_back(view_problem(format));
     // llama.cpp rotates keys and values before it quantises them.
-    if (block_length(format) > 1) problems.push_back(ops::view_problem(Format::f32));
+    if (block_length(format) > 1) problems.push_back(view_problem(Format::f32));
   }
-  if (!kv_formats.empty()) problems.push_back({"layers"});
+  if (!kv_formats.empty()) problems.push_back(ops::general_problem());
 }
 
 /// Keys in one of these formats, and values in another.
@@ -72,7 +49,7 @@ void add_mixed_caches(std::vector<Problem>& problems, std::span<const Format> kv
 std::vector<Problem> problems_of(const WarmRequest& request) {
   std::vector<Problem> problems;
   for (const WeightsShape& shape : request.weights) add_weights(problems, shape);
-  for (const Format format : request.views) problems.push_back(ops::view_problem(format));
+  for (const Format format : request.views) problems.push_back(view_problem(format));
   add_layers(problems, request.kv_formats, request.head_sizes);
   add_mixed_caches(problems, request.kv_formats, request.head_sizes);
   const bool names_nothing = request.weights.empty() && request.views.empty() && request.kv_formats.empty() &&
@@ -80,7 +57,7 @@ std::vector<Problem> problems_of(const WarmRequest& request) {
   if (request.general || names_nothing) {
     for (const Format format : formats()) {
       add_weights(problems, {.format = format});
-      problems.push_back(ops::view_problem(format));
+      problems.push_back(view_problem(format));
     }
     add_layers(problems, ops::attention_formats, {});
   }
@@ -104,7 +81,7 @@ jit::Catalogue catalogue_of(const WarmRequest& request) {
   }
   return [wanted = std::move(wanted)](const Profile& profile) {
     std::vector<Ladder> ladders = wanted.ladders;
-    for (const Problem& problem : wanted.problems) extend(ladders, ladders_of(problem, profile));
+    for (const Problem& problem : wanted.problems) extend(ladders, ops::ladders_of(problem, profile));
     return ladders;
   };
 }

@@ -1,4 +1,4 @@
-kiln_module(ggml USES kiln_api kiln_ggml_abi)
+kiln_module(ggml USES kiln_api kiln_graph kiln_ggml_abi)
 target_compile_options(kiln_ggml PRIVATE ${KILN_COLD_CODE})
 
 # llama.cpp looks for this name. It unloads a backend after asking for its score, which would end kiln's threads.

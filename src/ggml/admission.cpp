@@ -14,7 +14,7 @@ using text::cat;
 class Expectation : public Residence {
  public:
   explicit Expectation(const Card& card) : card_(card) {}
-  [[nodiscard]] bool is_lasting(const abi::Tensor& owner) const override { return card_.is_lasting(owner); }
+  [[nodiscard]] bool is_persistent(const abi::Tensor& owner) const override { return card_.is_persistent(owner); }
   [[nodiscard]] bool may_repack(const abi::Tensor& owner) const override {
     const auto shape = weights_shape_of(owner);
     return shape && RepackedTensors::fits(*shape);
@@ -24,22 +24,16 @@ class Expectation : public Residence {
   const Card& card_;
 };
 
-/// Such as "ROPE in several sections", and why if that does not say it.
-struct Objection {
-  std::string subject;
-  std::string reason = "kiln has no kernel for it";
-};
-
 /// Nothing if the GPU can compute the node. Its kernels are then on their way.
 std::optional<Objection> objection_to(Card& card, const abi::Tensor& node) {
-  Verdict verdict = judge(card.host, Expectation(card), node);
-  if (!verdict.objection.empty()) return Objection{std::move(verdict.objection)};
+  const Verdict verdict = judge(card.host, Expectation(card), node);
+  if (verdict.objection) return verdict.objection;
   const std::string_view operation = card.host.operation_of(node);
   if (!verdict.steps.empty() && card.switches.declines(operation))
     return Objection{std::string(operation), "KILN_GGML_DEBUG declines it"};
-  for (const Step& step : verdict.steps) {
-    for (const Need& need : needs_of(step)) {
-      if (std::string obstacle = card.warmer.request(need); !obstacle.empty())
+  for (const ops::Operation& step : verdict.steps) {
+    for (const jit::Problem& problem : step.problems()) {
+      if (std::string obstacle = card.warmer.request(problem); !obstacle.empty())
         return Objection{std::string(operation), std::move(obstacle)};
     }
   }
@@ -47,8 +41,9 @@ std::optional<Objection> objection_to(Card& card, const abi::Tensor& node) {
 }
 
 void announce(const Card& card, const Objection& objection, bool through_copies) {
-  card.log_once(LogLevel::warn, cat(objection.subject, " runs on the CPU", through_copies ? " through copies" : "",
-                                    ", since ", objection.reason));
+  const std::string news = cat(objection.subject, " runs on the CPU", through_copies ? " through copies" : "");
+  // A reason may give sizes, which change from call to call.
+  card.engine->shared().log.once(LogLevel::warn, cat(news, ", since ", objection.reason), news);
 }
 
 bool lies_elsewhere(const Card& card, const abi::Tensor* tensor) {

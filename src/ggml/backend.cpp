@@ -1,5 +1,5 @@
 // ggml's backend: a stream, with its graphs, copies and events.
-#include "ggml/executor.hpp"
+#include "ggml/runner.hpp"
 #include "ggml/tables.hpp"
 
 namespace kiln::ggml {
@@ -8,17 +8,17 @@ namespace {
 // ggml takes it by a pointer that is not const.
 abi::Guid guid{0x6b, 0x69, 0x6c, 0x6e, 0x9d, 0x41, 0x4f, 0x27, 0xb3, 0x58, 0x0e, 0xc6, 0x72, 0x1a, 0xe5, 0x94};
 
-Executor& executor_of(const abi::Backend* backend) { return *static_cast<Executor*>(backend->context); }
+Runner& runner_of(const abi::Backend* backend) { return *static_cast<Runner*>(backend->context); }
 
 /// Calls action(access, driver, stream), after the inputs that are on their way have arrived.
 template <class Action>
 void on_stream(const abi::Backend* backend, const Action& action) {
-  const Executor& executor = executor_of(backend);
-  Card& card = executor.card();
+  const Runner& runner = runner_of(backend);
+  Card& card = runner.card();
   card.must([&] {
     const Card::Access access(card);
     access.transfers().finish();
-    action(access, card.engine->driver(), executor.stream());
+    action(access, card.engine->driver(), runner.stream());
   });
 }
 
@@ -39,10 +39,10 @@ void read(abi::Backend* backend, const abi::Tensor* tensor, void* to, std::size_
 /// The copy runs on the source's stream, which must not overwrite the tensor sooner. It waits for the destination's
 /// earlier work, and the destination's later work waits for it.
 bool copy(abi::Backend* source, abi::Backend* destination, const abi::Tensor* from, abi::Tensor* to) {
-  const Executor& receiver = executor_of(destination);
+  const Runner& receiver = runner_of(destination);
   const abi::Functions& ggml = receiver.card().host.ggml;
   if (ggml.backend_guid(source) != &guid) return false;
-  const Executor& sender = executor_of(source);
+  const Runner& sender = runner_of(source);
   if (!sender.card().holds(*from) || !receiver.card().holds(*to)) return false;
   const std::size_t bytes = ggml.nbytes(from);
   if (bytes == 0) return true;
@@ -71,13 +71,13 @@ bool copy(abi::Backend* source, abi::Backend* destination, const abi::Tensor* fr
 
 /// A kernel's fault shows here.
 void synchronize(abi::Backend* backend) {
-  const Executor& executor = executor_of(backend);
-  executor.card().must([&] { executor.synchronize(); });
+  const Runner& runner = runner_of(backend);
+  runner.card().must([&] { runner.synchronize(); });
 }
 
 abi::Status compute(abi::Backend* backend, abi::Graph* graph) {
-  Executor& executor = executor_of(backend);
-  return executor.card().attempt([&] { executor.run(*graph); });
+  Runner& runner = runner_of(backend);
+  return runner.card().attempt([&] { runner.run(*graph); });
 }
 
 void record(abi::Backend* backend, abi::Event* event) {
@@ -98,9 +98,9 @@ abi::Backend* new_backend(Card& card) {
   const abi::BackendLayout& layout = card.host.layout.backend;
   abi::Table table;
   table.set(layout.guid, &guid);
-  table.set(layout.name, [](abi::Backend* backend) { return executor_of(backend).card().name.c_str(); });
+  table.set(layout.name, [](abi::Backend* backend) { return runner_of(backend).card().name.c_str(); });
   table.set(layout.free, [](abi::Backend* backend) {
-    delete &executor_of(backend);
+    delete &runner_of(backend);
     delete backend;
   });
   table.set(layout.write, write);
@@ -111,7 +111,7 @@ abi::Backend* new_backend(Card& card) {
   table.set(layout.record, record);
   table.set(layout.wait, wait);
   table.set(layout.device, &card.table);
-  return new abi::Backend{table, new Executor(card)};
+  return new abi::Backend{table, new Runner(card)};
 }
 
 }  // namespace kiln::ggml

@@ -104,7 +104,7 @@ struct OnDevice {
 };
 
 struct Pinned {
-  using Memory = PinnedMemory;
+  using Memory = graph::PinnedMemory;
 
   static void release(const Buffer* /*buffer*/, Range /*all*/) {}
   static abi::Status place(Buffer* /*buffer*/, abi::Tensor* /*tensor*/) { return abi::Status::success; }

@@ -28,7 +28,7 @@ bool Card::holds(const abi::Tensor& tensor) const {
   return buffer != nullptr && host.ggml.backend_buffer_get_type(buffer) == &buffer_type;
 }
 
-bool Card::is_lasting(const abi::Tensor& owner) const {
+bool Card::is_persistent(const abi::Tensor& owner) const {
   return owner.operation == abi::Tensor::leaf && holds(owner) &&
          host.ggml.backend_buffer_get_usage(owner.buffer) != abi::Usage::compute;
 }

@@ -4,13 +4,17 @@
 #include <optional>
 
 #include "ggml/switches.hpp"
-#include "ggml/transfers.hpp"
 #include "ggml/values.hpp"
-#include "ggml/warmer.hpp"
 #include "ggml_abi/host.hpp"
+#include "graph/transfers.hpp"
+#include "graph/warmer.hpp"
 #include "jit/shared.hpp"
 
 namespace kiln::ggml {
+
+using graph::Range;
+using graph::RepackedTensors;
+using graph::Transfers;
 
 /// One GPU, as all of ggml's buffers and backends on it share it.
 class Card : public Residence {
@@ -33,7 +37,7 @@ class Card : public Residence {
   Card(const Host& ggml, Switches settings, const Device& gpu, std::string called);
 
   [[nodiscard]] bool holds(const abi::Tensor& tensor) const;
-  [[nodiscard]] bool is_lasting(const abi::Tensor& owner) const override;
+  [[nodiscard]] bool is_persistent(const abi::Tensor& owner) const override;
   [[nodiscard]] bool may_repack(const abi::Tensor& owner) const override;  ///< needs an Access
 
   void log_once(LogLevel level, const std::string& text) const { engine->shared().log.once(level, text); }
@@ -65,7 +69,7 @@ class Card : public Residence {
   const std::shared_ptr<jit::Engine> engine;
   const std::string name;
   std::string bus_id;
-  Warmer warmer;
+  graph::Warmer warmer;
 
   abi::Device table;
   abi::BufferType buffer_type;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <bit>
-#include <initializer_list>
 #include <map>
 #include <string>
 
@@ -10,57 +9,69 @@
 
 namespace kiln::ggml {
 
-/// Thrown for a node that kiln does not compute.
-struct Declined {
-  std::string reason;
+/// Why kiln does not compute a node.
+struct Objection {
+  std::string subject;  ///< such as "ROPE in several sections"
+  std::string reason = "kiln has no kernel for it";
 };
 
+/// Throws the end of an objection's subject.
 inline void require(bool condition, const char* otherwise) {
-  if (!condition) throw Declined{otherwise};
+  if (!condition) throw Objection{otherwise};
 }
 
 /// What translation has made so far.
 struct Translation {
   Values values;
-  std::vector<Step> steps{};
-  std::map<const abi::Tensor*, Operand> dense_copies{};
+  std::vector<ops::Operation> steps{};
+  std::map<const abi::Tensor*, Tensor> dense_copies{};
 };
 
-/// A node on its way to steps. Its sources must be taken before its result, which may be written over one of them.
+/// A node on its way to steps. It notes which sources and parameters its rule has looked at, so that one which a newer
+/// ggml has added is never ignored. Sources must be taken before the result, which may be written over one of them.
 class Node {
  public:
-  /// Declines a node that has a type, a size, a source or a parameter that kiln does not know. Parameters are bits.
-  Node(const Host& host, Translation& translation, const abi::Tensor& tensor, int sources, unsigned parameters);
-
-  [[nodiscard]] bool has_source(int index) const { return tensor_.sources.at(index) != nullptr; }
+  /// Throws an Objection to a type or a size that kiln does not take.
+  Node(const Host& host, Translation& translation, const abi::Tensor& tensor);
 
   /// Left out if the node has none there.
-  [[nodiscard]] Operand source(int index) const;
-  [[nodiscard]] Operand float_source(int index) const;
+  [[nodiscard]] Tensor source(int index);
 
   /// The source if it is dense, or else a copy, which later nodes share.
-  [[nodiscard]] Operand dense_source(int index) const;
+  [[nodiscard]] Tensor dense_source(int index);
   [[nodiscard]] bool may_repack_source(int index) const;
   [[nodiscard]] bool source_is_view(int index) const { return tensor_.sources.at(index)->viewed != nullptr; }
 
-  [[nodiscard]] Operand result() const { return translation_.values.overwrite(tensor_); }
-  [[nodiscard]] Operand float_result() const;
-  [[nodiscard]] Operand partly_written_result() const { return translation_.values.write(tensor_); }
+  [[nodiscard]] Tensor result() { return translation_.values.overwrite(tensor_); }
+  [[nodiscard]] Tensor partly_written_result() { return translation_.values.write(tensor_); }
 
-  [[nodiscard]] int integer(int index) const { return tensor_.parameters.at(index); }
-  [[nodiscard]] float real(int index) const { return std::bit_cast<float>(integer(index)); }
+  [[nodiscard]] int integer(int index);
+  [[nodiscard]] float real(int index) { return std::bit_cast<float>(integer(index)); }
 
-  /// Drops the step if the node has no elements.
-  void emit(Step step) const;
+  /// For those that are known, and make no difference to the result.
+  void ignore_source(int index) { seen_sources_ |= 1U << index; }
+  void ignore_parameters(std::initializer_list<int> indices);
+
+  /// Throws an Objection if the operation cannot be done. A node that has no elements gets no step.
+  void emit(ops::Operation step);
+
+  /// Throws an Objection if the node has a source or a parameter that its rule has not looked at.
+  void finish() const;
 
  private:
   Translation& translation_;
   const abi::Tensor& tensor_;
+  unsigned seen_sources_ = 0, seen_parameters_ = 0;
 };
 
-// In translate_products.cpp.
-void translate_product(const Node& node);
-void translate_experts_product(const Node& node);
-void translate_attention(const Node& node);
+using Rule = void (*)(Node&);
+
+/// Null for an operation that kiln lacks.
+[[nodiscard]] Rule rule_for(std::string_view operation);
+
+// In rules_products.cpp.
+void translate_product(Node& node);
+void translate_experts_product(Node& node);
+void translate_attention(Node& node);
 
 }  // namespace kiln::ggml

@@ -64,7 +64,7 @@ Plugin::Plugin(const Lookup& lookup, Runtime runtime) : host_(lookup), runtime_(
 
 void Plugin::add(const Device& device, const Switches& switches) {
   auto card = std::make_unique<Card>(host_, switches, device, cat("Kiln", cards_.size()));
-  if (const std::string obstacle = card->warmer.obstacle({Need::Kind::layers}); !obstacle.empty()) {
+  if (const std::string obstacle = card->warmer.obstacle(ops::general_problem()); !obstacle.empty()) {
     throw Error(ErrorCode::no_compiler, obstacle);
   }
   card->table = device_table(*card, &registry_);

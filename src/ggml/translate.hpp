@@ -1,10 +1,9 @@
 // From ggml's nodes to kiln's steps. Pure functions.
 #pragma once
 
-#include <string>
+#include <optional>
 
-#include "ggml/values.hpp"
-#include "ggml_abi/host.hpp"
+#include "ggml/node.hpp"
 
 namespace kiln::ggml {
 
@@ -15,12 +14,12 @@ namespace kiln::ggml {
 [[nodiscard]] bool computes_something(const Host& host, const abi::Tensor& node);
 
 /// A step for each node that computes something. Throws for a node that kiln declines.
-[[nodiscard]] Program translate(const Host& host, const Residence& residence, const abi::Graph& graph);
+[[nodiscard]] graph::Program translate(const Host& host, const Residence& residence, const abi::Graph& graph);
 
 /// Of a node by itself, which needs no memory yet.
 struct Verdict {
-  std::vector<Step> steps{};
-  std::string objection{};  ///< such as "ROPE in several sections"; empty if kiln computes it
+  std::vector<ops::Operation> steps{};
+  std::optional<Objection> objection{};  ///< nothing if kiln computes it
 };
 
 [[nodiscard]] Verdict judge(const Host& host, const Residence& residence, const abi::Tensor& node);

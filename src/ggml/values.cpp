@@ -6,7 +6,23 @@
 
 namespace kiln::ggml {
 
-using Kind = Value::Kind;
+using Kind = graph::Value::Kind;
+
+std::optional<Type> type_of(const abi::Tensor& tensor) {
+  if (const auto integer = static_cast<Integer>(tensor.type); integer == Integer::i32 || integer == Integer::i64) {
+    return integer;
+  }
+  const auto format = static_cast<Format>(tensor.type);
+  return std::ranges::count(formats(), format) > 0 ? std::optional<Type>(format) : std::nullopt;
+}
+
+std::size_t bytes_of(const abi::Tensor& tensor) {
+  if (is_empty(tensor)) return 0;
+  const Type type = type_of(tensor).value_or(Format::f32);
+  std::int64_t bytes = ops::block_bytes(type) + (tensor.sizes[0] / ops::block_length(type) - 1) * tensor.strides[0];
+  for (int d = 1; d < 4; ++d) bytes += (tensor.sizes[d] - 1) * tensor.strides[d];
+  return bytes;
+}
 
 Values::Values(const Residence& residence, const abi::Graph* graph)
     : residence_(residence), has_graph_(graph != nullptr) {
@@ -32,47 +48,47 @@ Values::Values(const Residence& residence, const abi::Graph* graph)
 }
 
 // An rpc-server is not told which buffers ggml reuses. There, an input looks like weights until a result lies over it.
-bool Values::is_lasting(const abi::Tensor& owner) const {
-  if (!residence_.is_lasting(owner)) return false;
+bool Values::is_persistent(const abi::Tensor& owner) const {
+  if (!residence_.is_persistent(owner)) return false;
   if (!result_buffers_.contains(owner.buffer)) return true;
   return std::ranges::none_of(results_, [&, end = owner.data + bytes_of(owner)](const abi::Tensor* result) {
     return result->data < end && owner.data < result->data + bytes_of(*result);
   });
 }
 
-Operand Values::operand_of(const abi::Tensor& tensor, Kind kind_if_new) {
+Tensor Values::tensor_of(const abi::Tensor& tensor, Kind kind_if_new) {
   const abi::Tensor& owner = owner_of(tensor);
   const auto [entry, is_new] = numbers_.try_emplace(&owner, static_cast<int>(values_.size()));
-  if (is_new) values_.push_back({is_lasting(owner) ? Kind::lasting : kind_if_new, owner.data, bytes_of(owner)});
-  return {entry->second, tensor.viewed != nullptr ? tensor.view_offset : 0, type_of(tensor).value_or(Format::f32),
-          tensor.sizes, tensor.strides};
+  if (is_new) values_.push_back({is_persistent(owner) ? Kind::persistent : kind_if_new, owner.data, bytes_of(owner)});
+  return {graph::symbolic_address(entry->second, tensor.viewed != nullptr ? tensor.view_offset : 0),
+          type_of(tensor).value_or(Format::f32), tensor.sizes, tensor.strides};
 }
 
-Operand Values::read(const abi::Tensor& tensor) { return operand_of(tensor, Kind::input); }
+Tensor Values::read(const abi::Tensor& tensor) { return tensor_of(tensor, Kind::input); }
 
-Operand Values::write(const abi::Tensor& node) {
+Tensor Values::write(const abi::Tensor& node) {
   if (node.viewed != nullptr) return read(node);
-  return operand_of(node, has_graph_ && !seen_outside_.contains(&node) ? Kind::local : Kind::result);
+  return tensor_of(node, has_graph_ && !seen_outside_.contains(&node) ? Kind::local : Kind::result);
 }
 
-Operand Values::overwrite(const abi::Tensor& node) {
-  Operand operand = write(node);
-  const Value old = values_[operand.value];
-  if (node.viewed != nullptr && old.kind == Kind::local && operand.is_dense() && bytes_of(node) == old.bytes) {
-    operand.value = numbers_[node.viewed] = static_cast<int>(values_.size());
+Tensor Values::overwrite(const abi::Tensor& node) {
+  Tensor result = write(node);
+  const graph::Value old = values_[graph::value_of(result)];
+  if (node.viewed != nullptr && old.kind == Kind::local && ops::is_dense(result) && bytes_of(node) == old.bytes) {
+    result.data = graph::symbolic_address(numbers_[node.viewed] = static_cast<int>(values_.size()));
     values_.push_back(old);
   }
-  return operand;
+  return result;
 }
 
-Operand Values::temporary(Type type, const Sizes& sizes) {
-  const Operand operand = Operand{.value = static_cast<int>(values_.size()), .type = type}.reshaped(sizes);
-  values_.push_back({.bytes = static_cast<std::size_t>(operand.strides[3] * sizes[3])});
-  return operand;
+Tensor Values::temporary(Type type, const ops::Sizes& sizes) {
+  const Tensor tensor = ops::reshaped({graph::symbolic_address(static_cast<int>(values_.size())), type}, sizes);
+  values_.push_back({.bytes = static_cast<std::size_t>(tensor.strides[3] * sizes[3])});
+  return tensor;
 }
 
 bool Values::may_repack(const abi::Tensor& tensor) const {
-  return tensor.viewed == nullptr && is_lasting(tensor) && residence_.may_repack(tensor);
+  return tensor.viewed == nullptr && is_persistent(tensor) && residence_.may_repack(tensor);
 }
 
 }  // namespace kiln::ggml

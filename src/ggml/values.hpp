@@ -1,11 +1,26 @@
 #pragma once
 
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
-#include "ggml/program.hpp"
+#include "ggml_abi/abi.hpp"
+#include "graph/program.hpp"
 
 namespace kiln::ggml {
+
+/// Nothing for a type that kiln lacks.
+[[nodiscard]] std::optional<Type> type_of(const abi::Tensor& tensor);
+
+/// From the first byte of a tensor to its last. Its type is one of kiln's.
+[[nodiscard]] std::size_t bytes_of(const abi::Tensor& tensor);
+
+[[nodiscard]] inline bool is_empty(const abi::Tensor& tensor) { return std::ranges::count(tensor.sizes, 0) > 0; }
+
+[[nodiscard]] inline const abi::Tensor& owner_of(const abi::Tensor& tensor) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter)
+  return tensor.viewed != nullptr ? *tensor.viewed : tensor;
+}
 
 /// What translation must know of the memory that a tensor lies in.
 class Residence {
@@ -13,9 +28,9 @@ class Residence {
   virtual ~Residence() = default;
 
   /// Whether it is a leaf on this GPU, outside the memory that ggml reuses.
-  [[nodiscard]] virtual bool is_lasting(const abi::Tensor& owner) const = 0;
+  [[nodiscard]] virtual bool is_persistent(const abi::Tensor& owner) const = 0;
 
-  /// Whether a lasting tensor may be repacked where it lies.
+  /// Whether a persistent tensor may be repacked where it lies.
   [[nodiscard]] virtual bool may_repack(const abi::Tensor& owner) const = 0;
 };
 
@@ -26,21 +41,21 @@ class Values {
   Values(const Residence& residence, const abi::Graph* graph);
 
   /// The tensors' types must be kiln's.
-  [[nodiscard]] Operand read(const abi::Tensor& tensor);
-  [[nodiscard]] Operand write(const abi::Tensor& node);
+  [[nodiscard]] Tensor read(const abi::Tensor& tensor);
+  [[nodiscard]] Tensor write(const abi::Tensor& node);
 
   /// For a node that writes over all of its elements. If they are all of a local, it starts a new one in its place.
-  [[nodiscard]] Operand overwrite(const abi::Tensor& node);
+  [[nodiscard]] Tensor overwrite(const abi::Tensor& node);
 
   /// A new dense local.
-  [[nodiscard]] Operand temporary(Type type, const Sizes& sizes);
+  [[nodiscard]] Tensor temporary(Type type, const ops::Sizes& sizes);
 
   [[nodiscard]] bool may_repack(const abi::Tensor& tensor) const;
-  [[nodiscard]] std::vector<Value> take() { return std::move(values_); }
+  [[nodiscard]] std::vector<graph::Value> take() { return std::move(values_); }
 
  private:
-  Operand operand_of(const abi::Tensor& tensor, Value::Kind kind_if_new);
-  [[nodiscard]] bool is_lasting(const abi::Tensor& owner) const;
+  Tensor tensor_of(const abi::Tensor& tensor, graph::Value::Kind kind_if_new);
+  [[nodiscard]] bool is_persistent(const abi::Tensor& owner) const;
 
   const Residence& residence_;
   bool has_graph_;
@@ -48,7 +63,7 @@ class Values {
   std::unordered_set<const abi::Buffer*> result_buffers_;
   std::unordered_set<const abi::Tensor*> seen_outside_;
   std::unordered_map<const abi::Tensor*, int> numbers_;
-  std::vector<Value> values_;
+  std::vector<graph::Value> values_;
 };
 
 }  // namespace kiln::ggml

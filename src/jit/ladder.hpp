@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -16,12 +17,15 @@ struct Rung {
   std::vector<Candidate> kernels{};
   std::string unfit{};  ///< the planner's own reason against it, if any
   bool uses_cublas = false;
+  bool specialised = false;  ///< generated for one use; where it cannot be had, a general rung serves without a warning
 };
 
 /// What a built-in ladder was planned for, in terms that hold for any GPU. KILN_RECORD stores it.
 struct Problem {
   std::string operation{};
   std::map<std::string, std::int64_t> values{};
+
+  auto operator<=>(const Problem&) const = default;
 };
 
 /// Rungs, fastest first.

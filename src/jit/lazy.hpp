@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -14,14 +15,18 @@ class LazyMap {
   const Value& get(const Key& key, const Make& make) {
     Slot& slot = find(key);
     const std::scoped_lock lock(slot.mutex);
-    if (!slot.value) slot.value.emplace(make());
+    if (!slot.value) slot.made = &slot.value.emplace(make());
     return *slot.value;
   }
+
+  /// Null unless the value has been made. It does not wait for one that is being made.
+  const Value* peek(const Key& key) { return find(key).made; }
 
  private:
   struct Slot {
     std::mutex mutex;
     std::optional<Value> value;
+    std::atomic<const Value*> made = nullptr;
   };
 
   Slot& find(const Key& key) {

@@ -22,10 +22,10 @@ void Log::write(LogLevel level, std::string_view text) {
   sink_(level, text);
 }
 
-void Log::once(LogLevel level, const std::string& text) {
+void Log::once(LogLevel level, const std::string& text, const std::string& topic) {
   if (level > level_) return;
   const std::scoped_lock lock(mutex_);
-  if (said_.insert(text).second) sink_(level, text);
+  if (said_.insert(topic).second) sink_(level, text);
 }
 
 }  // namespace kiln::jit

@@ -21,7 +21,10 @@ class Log {
   void write(LogLevel level, std::string_view text);
 
   /// Says nothing if this text has been said before.
-  void once(LogLevel level, const std::string& text);
+  void once(LogLevel level, const std::string& text) { once(level, text, text); }
+
+  /// Says nothing if anything has been said on this topic before.
+  void once(LogLevel level, const std::string& text, const std::string& topic);
 
  private:
   LogLevel level_;

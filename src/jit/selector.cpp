@@ -49,6 +49,7 @@ Selection Selector::walk(const Ladder& ladder, bool needs_code) const {
     for (const Candidate& kernel : rung.kernels) {
       if (!objection && needs_code) objection = add_step(kernel, ladder, selection.steps);
     }
+    if (objection && rung.specialised) objection->kind = Kind::ordinary;
     if (!objection && rung.uses_cublas && situation_.cublas_problem) {
       if (auto problem = situation_.cublas_problem(); !problem.empty()) objection = {Kind::notable, std::move(problem)};
     }

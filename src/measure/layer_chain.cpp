@@ -74,7 +74,8 @@ Matmul LayerChain::into(const Array<float>& y) const { return {y.data(), state_.
 
 void LayerChain::project_normed(std::vector<ops::GroupPart> parts) const {
   constexpr float epsilon = 1e-5F;
-  if (sizes_.fused && ops::matmul_group(parts, {norm_weight_.data(), epsilon})) return;
+  ops::Planner planner(*jit::Engine::of(gpu_.device()), gpu_.stream());
+  if (sizes_.fused && ops::plan_group(planner, parts, {norm_weight_.data(), epsilon})) return;
   const Tensor weight = dense(norm_weight_.data(), Format::f32, {width_});
   normalize(gpu_.device(),
             {.y = rows(normed_), .x = rows(state_), .weight = weight, .epsilon = epsilon, .stream = gpu_.stream()});

@@ -5,7 +5,7 @@
 
 #include "kiln/layers.hpp"
 #include "measure/gpu.hpp"
-#include "ops/matmul/group.hpp"
+#include "ops/matmul/launch.hpp"
 
 namespace kiln::measure {
 

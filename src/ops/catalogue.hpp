@@ -3,12 +3,11 @@
 #include <vector>
 
 #include "jit/ladder.hpp"
-#include "ops/matmul/terms.hpp"
 
 namespace kiln::ops {
 
-/// Every ladder that loading these weights and multiplying by them can ask for. No rows and columns: any shape.
-std::vector<jit::Ladder> matmul_ladders(const Profile& profile, const WeightsShape& shape,
-                                        bool too_wide_for_f16 = false, Rounding rounding = Rounding::any);
+/// Every ladder that a problem stands for. This is the one list of what to warm: operations name their problems, and so
+/// do records and requests. Throws bad_file for a problem that no operation would name.
+[[nodiscard]] std::vector<jit::Ladder> ladders_of(const jit::Problem& problem, const Profile& profile);
 
 }  // namespace kiln::ops

@@ -3,10 +3,23 @@
 
 #include <initializer_list>
 
-#include "ops/tensor.hpp"
+#include "ops/check.hpp"
 #include "tile/arguments.cuh"
 
 namespace kiln::ops {
+
+namespace view = gpu::view;
+
+[[nodiscard]] view::Element element_of(const Tensor& tensor);
+
+/// Row r of an operation lies (r / inner) % size steps of `stride` bytes along this axis.
+struct Axis {
+  std::int64_t inner, size, stride;
+};
+
+/// It is wide if its rows have no gaps and are aligned to `vector` elements.
+[[nodiscard]] view::Operand operand_of(const Tensor& tensor, std::initializer_list<Axis> axes, std::int64_t rows,
+                                       int vector = 4);
 
 class RowSpace {
  public:
@@ -29,22 +42,22 @@ class RowSpace {
   [[nodiscard]] bool fast(std::initializer_list<const view::Operand*> operands, bool f32 = true) const;
 
   /// Each thread takes `width` elements of a row, and a row has from `least` to `most` threads in a block.
-  [[nodiscard]] Launch in_chunks(view::Chunks& chunks, Stream stream, int width, unsigned least = 1,
+  [[nodiscard]] Launch in_chunks(view::Chunks& chunks, int width, unsigned least = 1,
                                  unsigned most = view::kLayerThreads) const;
 
   /// A team of at most `most` threads for each row.
-  [[nodiscard]] Launch in_teams(Stream stream, int most) const;
+  [[nodiscard]] Launch in_teams(int most) const;
   [[nodiscard]] bool fits_team(int most) const { return length_ <= most * 4 * view::kHeldQuads; }
 
  private:
   Check check_;
-  std::array<std::int64_t, 4> sizes_;  ///< the first counts pieces
+  Sizes sizes_;  ///< the first counts pieces
   int length_;
   int rows_;
 };
 
 /// Teams of a power of two of lanes, several to a block, or of whole warps, one to a block.
-[[nodiscard]] Launch team_launch(int rows, int lanes, Stream stream);
+[[nodiscard]] Launch team_launch(int rows, int lanes);
 
 /// The same elements, with leading dimensions that lie without a gap joined into one row.
 [[nodiscard]] Tensor with_longest_rows(Tensor tensor);

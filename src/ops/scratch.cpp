@@ -4,6 +4,14 @@
 #include <bit>
 
 namespace kiln::ops {
+namespace {
+
+template <class T = std::byte>
+T* made_up() {
+  return reinterpret_cast<T*>(std::uintptr_t{1} << 32U);
+}
+
+}  // namespace
 
 Scratch::Scratch(jit::Engine& engine, Stream stream)
     : engine_(engine),
@@ -14,12 +22,18 @@ Scratch::Scratch(jit::Engine& engine, Stream stream)
 }
 
 Scratch::~Scratch() {
+  if (!lease_.is_shared) return;
   const cuda::Driver& driver = engine_.driver();
-  if (lease_.is_shared && driver.event_record.unchecked(lease_.set->last_use.get(), stream_) != CUDA_SUCCESS)
+  if (driver.event_record.unchecked(lease_.set->last_use.get(), stream_) != CUDA_SUCCESS)
     driver.stream_synchronize.unchecked(stream_);
 }
 
+std::uint32_t* Scratch::flags() const {
+  return lease_.set ? lease_.set->flags.data<std::uint32_t>() : made_up<std::uint32_t>();
+}
+
 std::byte* Scratch::bytes(std::size_t count) {
+  if (!lease_.set) return made_up();
   constexpr std::size_t least = 2 << 20;
   std::vector<cuda::Memory>& buffers = lease_.set->buffers;
   if (buffers.empty() || buffers.back().size() < count)
@@ -28,6 +42,7 @@ std::byte* Scratch::bytes(std::size_t count) {
 }
 
 void* Scratch::mailboxes() {
+  if (!lease_.set) return made_up();
   cuda::Memory& memory = lease_.set->mailboxes;
   if (memory.size() == 0) memory = filled_memory(engine_.gpu(), mailbox_bytes, 0xff);
   return memory.data();

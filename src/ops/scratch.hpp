@@ -19,6 +19,8 @@ class Scratch {
   static constexpr std::size_t mailbox_bytes = 18 << 20;
 
   Scratch(jit::Engine& engine, Stream stream);
+  /// For a dry run: it has no memory, and makes addresses up.
+  explicit Scratch(jit::Engine& engine) : engine_(engine) {}
   ~Scratch();
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
@@ -27,7 +29,7 @@ class Scratch {
   [[nodiscard]] std::byte* bytes(std::size_t count);
 
   /// Words that are zero between operations. A kernel that sets one resets it.
-  [[nodiscard]] std::uint32_t* flags() const { return lease_.set->flags.data<std::uint32_t>(); }
+  [[nodiscard]] std::uint32_t* flags() const;
 
   /// Memory that has all bits set between operations.
   [[nodiscard]] void* mailboxes();
@@ -36,9 +38,9 @@ class Scratch {
 
  private:
   jit::Engine& engine_;
-  Stream stream_;
-  ScratchPool::Lease lease_;
-  std::scoped_lock<std::mutex> lock_;
+  Stream stream_ = nullptr;
+  ScratchPool::Lease lease_{};
+  std::unique_lock<std::mutex> lock_;
 };
 
 /// Lays several arrays out in one buffer.

@@ -1,63 +1,61 @@
-// Checks of the tensors that a caller passes, and their translation into what kernels read.
+// Questions about a tensor, and other views of it. Pure functions, which read no data.
 #pragma once
 
 #include <array>
 #include <cstdint>
-#include <initializer_list>
+#include <optional>
 #include <string>
 
 #include "kiln/tensor.hpp"
-#include "tile/operand.cuh"
 
 namespace kiln::ops {
 
-namespace view = gpu::view;
+using Sizes = std::array<std::int64_t, 4>;
 
-/// Of one dimension, and of an operation's rows. Kernels count both in 32 bits; addresses have 64.
-inline constexpr std::int64_t kLargestCount = std::int64_t{1} << 30;
+/// The limit of one dimension, and of an operation's rows. Kernels count both in 32 bits; addresses have 64.
+inline constexpr std::int64_t largest_count = std::int64_t{1} << 30;
 
-/// Which types an operand may have.
-enum class Types { f32, floats, formats, integers, i32, all };
-
-[[nodiscard]] inline bool given(const Tensor& tensor) { return tensor.data != nullptr; }
-[[nodiscard]] inline bool is(const Tensor& tensor, Type type) { return tensor.type == type; }
-[[nodiscard]] bool is_empty(const Tensor& tensor);
-[[nodiscard]] bool is_quantized(const Tensor& tensor);
 [[nodiscard]] int block_length(Type type);
 [[nodiscard]] int block_bytes(Type type);
-[[nodiscard]] std::string describe(const Tensor& tensor);  ///< such as "f16 [128, 8, 1, 1]"
+
+/// False for an optional operand that is left out.
+[[nodiscard]] inline bool given(const Tensor& tensor) { return tensor.data != nullptr; }
+[[nodiscard]] inline bool is(const Tensor& tensor, Type type) { return tensor.type == type; }
+[[nodiscard]] bool is_float(const Tensor& tensor);
+[[nodiscard]] bool is_quantized(const Tensor& tensor);
+[[nodiscard]] bool is_empty(const Tensor& tensor);
+
+[[nodiscard]] inline std::int64_t rows_of(const Tensor& tensor) {
+  return tensor.sizes[1] * tensor.sizes[2] * tensor.sizes[3];
+}
+[[nodiscard]] inline std::int64_t elements_of(const Tensor& tensor) { return tensor.sizes[0] * rows_of(tensor); }
+
+[[nodiscard]] bool has_dense_rows(const Tensor& tensor);
+[[nodiscard]] bool is_dense(const Tensor& tensor);
+[[nodiscard]] inline bool is_dense_f32(const Tensor& tensor) { return is(tensor, Format::f32) && is_dense(tensor); }
+
+/// The bytes from each row to the next, if that is the same for all, they are dense, and they do not overlap.
+[[nodiscard]] std::optional<std::int64_t> row_stride(const Tensor& tensor);
+
+/// Whether two tensors have the same type, sizes and strides, wherever they lie.
+[[nodiscard]] bool same_layout(const Tensor& a, const Tensor& b);
+
+/// Whether two tensors are the same view of the same memory. Two that are left out are alike.
+[[nodiscard]] inline bool alike(const Tensor& a, const Tensor& b) { return a.data == b.data && same_layout(a, b); }
+
+/// Whether two tensors have the same elements in the same order, in whatever shape.
+[[nodiscard]] bool same_elements(const Tensor& a, const Tensor& b);
+
+/// The dense tensor of these sizes that starts where this one does.
+[[nodiscard]] Tensor reshaped(const Tensor& tensor, const Sizes& sizes);
+
+/// The part of a tensor from index `first` on along one dimension, with `count` elements there.
+[[nodiscard]] Tensor sliced(Tensor tensor, int dimension, std::int64_t first, std::int64_t count);
 
 /// The tensor with a dimension of size 1 put first, and without its last, which must be of size 1.
 [[nodiscard]] Tensor one_a_row(const Tensor& tensor);
 
-/// Throws invalid_argument, naming the operation and the operand.
-class Check {
- public:
-  explicit Check(const char* operation) : operation_(operation) {}
-
-  void tensor(const char* name, const Tensor& tensor, Types types) const;
-  void shape(const char* name, const Tensor& tensor, const std::array<std::int64_t, 4>& sizes) const;
-  void repeats(const char* name, const Tensor& tensor, const std::array<std::int64_t, 4>& sizes) const;
-
-  /// An operand that may be left out. If given, it is of a float type, and its rows repeat those of `result`.
-  void optional_rows(const char* name, const Tensor& tensor, const Tensor& result) const;
-
-  /// The product, which must not pass kLargestCount.
-  [[nodiscard]] int count(const char* what, std::initializer_list<std::int64_t> factors) const;
-
-  [[noreturn]] void fail(const std::string& problem) const;
-
- private:
-  const char* operation_;
-};
-
-/// Row r of an operation lies (r / inner) % size steps of `stride` bytes along this axis.
-struct Axis {
-  std::int64_t inner, size, stride;
-};
-
-/// It is wide if its rows have no gaps and are aligned to `vector` elements.
-[[nodiscard]] view::Operand operand_of(const Tensor& tensor, std::initializer_list<Axis> axes, std::int64_t rows,
-                                       int vector = 4);
+[[nodiscard]] std::string describe(const Sizes& sizes);    ///< such as "[128, 8, 1, 1]"
+[[nodiscard]] std::string describe(const Tensor& tensor);  ///< such as "f16 [128, 8, 1, 1]"
 
 }  // namespace kiln::ops

@@ -5,7 +5,7 @@
 
 #include "api/catalogue.hpp"
 #include "jit/fixture.hpp"
-#include "ops/catalogue.hpp"
+#include "ops/matmul/plan.hpp"
 
 namespace kiln::test {
 namespace {
@@ -71,7 +71,8 @@ TEST_F(Warming, ListsWhatTheCacheDidNotKeep) {
 
 TEST_F(Warming, ARecordOfWeightsThatAreTooWideForF16AsksForTheirRungs) {
   const Device device = start().target("sm_90");
-  const jit::Ladder ladder = ops::matmul_ladders(device.profile(), {Format::q4_k, 64, 256}, true).back();
+  const jit::Ladder ladder =
+      ops::matmul_ladders(device.profile(), {Format::q4_k, 64, 256}, {.too_wide_for_f16 = true}).back();
   options.record = scratch / "record";
   const auto chosen = [](const Device& on, const jit::Ladder& among) {
     return jit::Engine::of(on)->explain(among).name;

@@ -14,7 +14,8 @@ declare -A may_use=(
   [src/ops]="platform cuda target jit formats"
   [src/api]="platform cuda target jit formats ops"
   [src/ggml_abi]="platform"
-  [src/ggml]="platform cache cuda jit formats ops ggml_abi"
+  [src/graph]="platform cache cuda jit formats ops"
+  [src/ggml]="platform cache cuda jit formats ops graph ggml_abi"
   [src/measure]="platform cuda jit formats ops"
   [src/cli]="platform cache target gguf jit ops api measure"
   [include]=""
@@ -33,4 +34,12 @@ for folder in src/* cache include kernels-src; do
     fi
   done
 done
+
+# The backend sees operations only as values: through the contract, and the headers that declare one.
+while read -r header; do
+  [[ $header == ops/operation.hpp || $header == ops/tensor.hpp ]] && continue
+  [[ $header == ops/* ]] && grep -q 'void plan(Planner& planner) const' "src/$header" && continue
+  echo "src/ggml may not use $header, which is internal to the operations" >&2
+  status=1
+done < <(grep -rhoP '#include "\K(ops/[^"]*|[^"]*\.cuh)' src/ggml | sort -u)
 exit $status

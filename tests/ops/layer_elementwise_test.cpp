@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
+#include "ops/chain_reference.hpp"
 #include "ops/layer_fixture.hpp"
 
 namespace kiln::test {
@@ -9,44 +9,6 @@ namespace {
 
 constexpr double kError = 2e-6;
 constexpr Format kFloats[] = {Format::f32, Format::f16, Format::bf16};
-
-double sigmoid(double z) { return 1 / (1 + std::exp(-z)); }
-
-double reference(const Step& step, double v, double operand) {
-  const double a = step.a;
-  const double b = step.b;
-  switch (step.op) {
-    case Op::add:
-      return v + operand;
-    case Op::subtract:
-      return v - operand;
-    case Op::multiply:
-      return v * operand;
-    case Op::divide:
-      return v / operand;
-    case Op::swiglu_oai:
-      return std::min(v, b) * sigmoid(a * std::min(v, b)) * (std::clamp(operand, -b, b) + 1);
-    case Op::scale:
-      return v * a + b;
-    case Op::clamp:
-      return std::clamp(v, a, b);
-    case Op::relu:
-      return std::max(v, 0.0);
-    case Op::silu:
-      return v * sigmoid(v);
-    case Op::gelu:
-      return v / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (v + 0.044715 * v * v * v)));
-    case Op::gelu_erf:
-      return v / 2 * (1 + std::erf(v / std::numbers::sqrt2));
-    case Op::gelu_quick:
-      return v * sigmoid(1.702 * v);
-    case Op::sigmoid:
-      return sigmoid(v);
-    case Op::tanh:
-      return std::tanh(v);
-  }
-  return NAN;
-}
 
 class Elementwise : public OnGpu {
  protected:
@@ -63,7 +25,8 @@ class Elementwise : public OnGpu {
     return y.is(
         [&](const Index& i) {
           double v = x(i);
-          for (std::size_t s = 0; s < steps.size(); ++s) v = reference(steps[s], v, (*operands[s])(i));
+          for (std::size_t s = 0; s < steps.size(); ++s)
+            v = reference({static_cast<ops::Function>(steps[s].op), {}, steps[s].a, steps[s].b}, v, (*operands[s])(i));
           return v;
         },
         kError);
@@ -137,8 +100,7 @@ TEST(ElementwiseArguments, AreRefusedWithTheRule) {
   EXPECT_THAT(run({{Op::add, imagined(Format::f32, {8, 4})}}), Refused("must divide that of [8, 6, 1, 1]"));
   EXPECT_THAT(run({{Op::add, imagined(Format::q8_0, {32})}}), Refused("must be f32, f16 or bf16"));
   EXPECT_THAT(run({{Op::silu, t}}), Refused("takes none"));
-  EXPECT_THAT(run({{Op::add, t}, {Op::add, t}, {Op::add, t}}), Refused("at most two operands"));
-  EXPECT_THAT(run(std::vector<Step>(5, {Op::relu})), Refused("at most four steps"));
+  EXPECT_THAT(run({{static_cast<Op>(static_cast<int>(Op::tanh) + 1)}}), Refused("not one of kiln::Op"));
 }
 
 TEST(ElementwiseArguments, ThatAreEmptyNeedNoKernel) {

@@ -39,7 +39,7 @@ void each_index(const Index& sizes, const std::function<void(const Index&)>& vis
   }
 }
 
-Mirror::Mirror(const measure::Gpu& gpu, Type type, Index sizes, Layout layout) : tensor_{nullptr, type, sizes, {}} {
+Mirror::Mirror(const measure::Gpu* gpu, Type type, Index sizes, Layout layout) : tensor_{nullptr, type, sizes, {}} {
   const std::int64_t block = ops::block_bytes(type);
   const std::int64_t gap = layout == Layout::permuted ? 16 : layout == Layout::unaligned ? 1 : 0;
   std::array order{0, 1, 2, 3};
@@ -51,8 +51,10 @@ Mirror::Mirror(const measure::Gpu& gpu, Type type, Index sizes, Layout layout) :
     stride *= d == 0 ? sizes[0] / ops::block_length(type) + gap : sizes[d];
   }
   start_ = gap * block;
-  memory_.emplace(gpu, start_ + stride);
-  tensor_.data = memory_->data() + start_;
+  bytes_ = start_ + stride;
+  static std::uintptr_t made_up = 0;
+  tensor_.data =
+      (gpu != nullptr ? memory_.emplace(*gpu, bytes_).data() : reinterpret_cast<std::byte*>(++made_up << 32U)) + start_;
   values_.assign(count_of(sizes), NAN);
 }
 
@@ -85,9 +87,9 @@ void Mirror::decode(const std::vector<std::byte>& dense) {
 
 void Mirror::assign(const std::vector<std::byte>& dense) {
   const int block = ops::block_bytes(tensor_.type);
-  std::vector<std::byte> placed(memory_->size(), kPoison);
+  std::vector<std::byte> placed(bytes_, kPoison);
   each_block([&](std::size_t from, std::size_t to) { std::memcpy(&placed[to], &dense[from], block); });
-  memory_->upload(placed);
+  if (memory_) memory_->upload(placed);
   decode(dense);
 }
 

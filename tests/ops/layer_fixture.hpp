@@ -28,8 +28,8 @@ void each_index(const Index& sizes, const std::function<void(const Index&)>& vis
 
 class Mirror {
  public:
-  /// Starts as NaNs.
-  Mirror(const measure::Gpu& gpu, Type type, Index sizes, Layout layout = Layout::dense);
+  /// Starts as NaNs. Without a GPU, it has only its copy on the host, and a made-up address.
+  Mirror(const measure::Gpu* gpu, Type type, Index sizes, Layout layout = Layout::dense);
 
   /// Floats have a mean of 0 and this RMS; blocks are those of measure::random_weights.
   Mirror& randomize(std::uint64_t seed, double rms = 1);
@@ -55,7 +55,7 @@ class Mirror {
   void decode(const std::vector<std::byte>& dense);
 
   Tensor tensor_;
-  std::size_t start_ = 0;
+  std::size_t start_ = 0, bytes_ = 0;
   std::optional<measure::Array<std::byte>> memory_;
   std::vector<double> values_;
 };
@@ -69,7 +69,7 @@ class OnGpu : public testing::Test {
   [[nodiscard]] const measure::Gpu& gpu() const { return *gpu_; }
 
   [[nodiscard]] Mirror blank(Type type, Index sizes, Layout layout = Layout::dense) const {
-    return {gpu(), type, sizes, layout};
+    return {&gpu(), type, sizes, layout};
   }
   [[nodiscard]] Mirror random(Type type, Index sizes, Layout layout = Layout::dense, double rms = 1) {
     return blank(type, sizes, layout).randomize(++seed_, rms);

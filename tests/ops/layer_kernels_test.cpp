@@ -1,10 +1,10 @@
-#include "ops/general.hpp"
-
 #include <gtest/gtest.h>
 
 #include <filesystem>
 
 #include "jit/engine.hpp"
+#include "ops/catalogue.hpp"
+#include "ops/general.hpp"
 
 namespace kiln::test {
 namespace {
@@ -22,9 +22,11 @@ TEST_P(LayerKernels, AssembleWithoutLocalMemoryAndPassThePdlCheck) {
   if (!std::filesystem::exists(folder))
     GTEST_SKIP() << "NVRTC " << GetParam().nvrtc << " is missing; ./test installs it";
   const Device device = Runtime({.nvrtc = folder}).target(GetParam().target);
-  std::vector<jit::Ladder> ladders = ops::layer_ladders();
-  for (jit::Ladder& ladder : ops::view_ladders(GetParam().format)) ladders.push_back(std::move(ladder));
-  ladders.push_back(ops::weight_rows_ladder(GetParam().format));
+  std::vector<jit::Ladder> ladders = ops::general_ladders();
+  for (const char* operation : {"views", "weight_rows"}) {
+    const jit::Problem problem{operation, {{"format", static_cast<int>(GetParam().format)}}};
+    std::ranges::move(ops::ladders_of(problem, device.profile()), std::back_inserter(ladders));
+  }
   for (jit::Ladder& ladder : ladders) {
     for (jit::Rung& rung : ladder.rungs) {
       EXPECT_TRUE(rung.kernels.at(0).pdl) << ladder.subject;
@@ -41,13 +43,6 @@ INSTANTIATE_TEST_SUITE_P(, LayerKernels,
                                          Toolchain{"12.8", "sm_120", Format::f16},
                                          Toolchain{"13.0", "sm_90", Format::q8_0}),
                          [](const auto& test) { return std::string(test.param.target); });
-
-TEST(LayerFusions, AreThoseOfTheTableAndNoLongerOrShorterChain) {
-  EXPECT_EQ(ops::fused_kernel({{Op::silu}, {Op::multiply}}), ops::LayerKernel::swiglu);
-  EXPECT_EQ(ops::fused_kernel({{Op::scale}, {Op::tanh}, {Op::scale}}), ops::LayerKernel::soft_cap);
-  EXPECT_EQ(ops::fused_kernel({{Op::silu}}), std::nullopt);
-  EXPECT_EQ(ops::fused_kernel({{Op::silu}, {Op::multiply}, {Op::add}}), std::nullopt);
-}
 
 }  // namespace
 }  // namespace kiln::test

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "jit/engine.hpp"
+#include "map/interpreter.cuh"
 #include "measure/layer_chain.hpp"
 #include "ops/general.hpp"
 #include "ops/layer_fixture.hpp"
@@ -58,7 +59,7 @@ class Experiment {
 
   /// kiln refuses a PDL kernel that has no wait at all, so the wait is put where no launch here reaches it.
   [[nodiscard]] Kernel copy_kernel(bool waits) const {
-    jit::Ladder ladder = ops::layer_ladders()[static_cast<int>(ops::LayerKernel::copy)];
+    jit::Ladder ladder = ops::GeneralKey{gpu::view::kCopyRows.entry}.ladder({});
     if (!waits) {
       ladder.rungs[0].kernels[0].source.insert(0,
                                                "#include \"kiln/pdl.cuh\"\n#define wait_for_previous_kernel() if "
@@ -73,10 +74,11 @@ class Experiment {
       late_copy(count, 20'000);
       const Tensor state = dense(chain_.state().data(), Format::f32, {count});
       const ops::RowSpace space(ops::Check("copy"), state);
-      gpu::view::ElementwiseArguments arguments{};
+      gpu::view::InterpreterArguments arguments{};
       arguments.y = space.repeated(state);
       arguments.x = space.repeated(dense(staged_.data(), Format::f32, {count}));
-      const Launch launch = space.in_chunks(arguments.chunks, gpu_.stream(), 4 * arguments.kQuads);
+      Launch launch = space.in_chunks(arguments.chunks, 4 * arguments.kQuads);
+      launch.stream = gpu_.stream();
       consumer_->launch(launch, arguments);
     }
     chain_.run(number);

@@ -10,6 +10,7 @@
 #include "jit/gate.hpp"
 #include "measure/accuracy.hpp"
 #include "measure/random.hpp"
+#include "ops/chain_reference.hpp"
 #include "ops/matmul/launch.hpp"
 #include "ops/matmul/plan.hpp"
 #include "platform/text.hpp"
@@ -125,17 +126,25 @@ testing::AssertionResult MatmulOnGpu::is_right(const MatmulCase& c, const std::o
                        .x_per_expert = c.x_per_expert};
 
   Plan plan = explain(gpu.device(), ops::problem_of(up.weights, product));
+  jit::Engine& engine = *jit::Engine::of(gpu.device());
+  const ops::MatmulTerms terms{.skips = skips, .epilogue = c.epilogue};
   std::optional<ops::MatmulKernels> kernels;
   if (method) {
-    jit::Engine& engine = *jit::Engine::of(gpu.device());
     const quant::FormatInfo& format = quant::info_of(shape.format);
-    jit::Choice choice = engine.select({.subject = "a test", .rungs = {rung_of(*method, format, c.experts_used > 0)}});
-    plan = choice.plan;
-    kernels.emplace(engine, *method, format, choice.kernels);
+    const jit::Rung rung = rung_of(*method, format, c.experts_used > 0, ops::Expression::of(c.epilogue));
+    kernels.emplace(
+        ops::MatmulKernels{*method, format, engine.select({.subject = "a test", .rungs = {rung}}), rung.specialised});
+    plan = kernels->choice.plan;
   }
   const auto run = [&] {
     device_y.upload(y_rows.spread(before));
-    kernels ? kernels->run(up.weights, product, skips) : ops::matmul(up.weights, product, {.skips = skips});
+    ops::Planner planner(engine, gpu.stream());
+    if (kernels) {
+      ops::plan_matmul(planner, *kernels, up.weights, product, terms);
+    } else {
+      skips || !c.epilogue.empty() ? ops::plan_matmul(planner, up.weights, product, terms)
+                                   : matmul(up.weights, product);
+    }
     return device_y.download();
   };
   std::vector<float> results = run();
@@ -156,6 +165,7 @@ testing::AssertionResult MatmulOnGpu::is_right(const MatmulCase& c, const std::o
       const int64_t index = (c.experts_used > 0 ? routing[slot] : 0) * shape.rows + row;
       double expected = up.product(index, input, c.bias);
       if (gate) expected = activate(product.activation, expected, gate->product(index, input, c.bias));
+      for (const ops::ChainStep& step : c.epilogue) expected = reference(step, expected, 0);
       if (c.residual) expected += before[slot * shape.rows + row];
       const double error =
           std::exchange(results[y_rows.margin + slot * y_rows.stride + row], std::bit_cast<float>(poison)) - expected;

@@ -1,11 +1,10 @@
 // Products of one token that share a launch, with the norm before them.
-#include "ops/matmul/group.hpp"
-
 #include <cmath>
 
 #include "measure/accuracy.hpp"
 #include "measure/random.hpp"
 #include "measure/reference.hpp"
+#include "ops/matmul/launch.hpp"
 #include "ops/matmul_case.hpp"
 
 namespace kiln::test {
@@ -42,7 +41,8 @@ class MatmulGroupOnGpu : public MatmulOnGpu {
            {.y = results.emplace_back(gpu, shape.rows).data(), .x = x.data(), .tokens = 1, .stream = gpu.stream()}});
     }
     const bool served = explain(gpu.device(), {shapes[0], 1}).name.starts_with("vector");
-    ASSERT_EQ(ops::matmul_group(parts, {norm.data(), epsilon}), served);
+    ops::Planner planner(*jit::Engine::of(gpu.device()), gpu.stream());
+    ASSERT_EQ(ops::plan_group(planner, parts, {norm.data(), epsilon}), served);
     if (!served) GTEST_SKIP() << "this GPU has no one-token kernel";
     for (std::size_t i = 0; i < shapes.size(); ++i) {
       const auto deviation = measure::compare(gpu, results[i].data(), expected[i], shapes[i].rows);

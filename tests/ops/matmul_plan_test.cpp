@@ -7,7 +7,7 @@
 #include "jit/engine.hpp"
 #include "jit/selector.hpp"
 #include "jit/shared.hpp"
-#include "ops/catalogue.hpp"
+#include "ops/matmul/plan.hpp"
 #include "ops/matmul_draws.hpp"
 #include "platform/scratch.hpp"
 

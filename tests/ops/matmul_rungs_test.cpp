@@ -89,6 +89,18 @@ TEST_P(MatmulRungs, ScaleEachTokenByItself) {
 INSTANTIATE_TEST_SUITE_P(Formats, MatmulRungs, testing::ValuesIn(formats().begin(), formats().end()),
                          [](const auto& test) { return std::string(name(test.param)); });
 
+TEST_F(MatmulOnGpu, RunsAGeneratedEpilogueOnEveryRung) {
+  using enum ops::Function;
+  const ops::Chain soft_cap{{.function = scale, .a = 0.5F}, {tanh}, {.function = scale, .a = 2, .b = 0.25F}};
+  for (const ops::Method& method : runnable_methods(Format::q8_0, gpu_->device().profile())) {
+    for (const int tokens : {3, 70}) {
+      EXPECT_TRUE(is_right({.shape = {Format::q8_0, 130, 512}, .tokens = tokens, .epilogue = soft_cap}, method));
+    }
+    EXPECT_TRUE(is_right(
+        {.shape = {Format::q8_0, 64, 512}, .bias = true, .gate = Activation::silu, .epilogue = soft_cap}, method));
+  }
+}
+
 TEST_F(MatmulOnGpu, TheCublasRungTakesALargeMatrixInSlices) {
   for (const ops::Method& method : runnable_methods(Format::q4_k, gpu_->device().profile())) {
     if (method.family != Family::library) continue;

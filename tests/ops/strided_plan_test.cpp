@@ -1,43 +1,56 @@
-#include "ops/matmul/strided_plan.hpp"
-
 #include <random>
 
 #include "jit/engine.hpp"
 #include "jit/selector.hpp"
 #include "ops/layer_fixture.hpp"
-#include "ops/tensor.hpp"
+#include "ops/matmul/plan.hpp"
+#include "ops/matmul/view_product.hpp"
+#include "ops/planner.hpp"
+#include "ops/row_space.hpp"
 
 namespace kiln::test {
 namespace {
 
-using ops::StridedKernel;
+using Size = ops::Bucket::Size;
 
-Plan plan_on(const char* target, int smpbo, StridedKernel top) {
+Plan plan_on(const char* target, int smpbo, Size size) {
   Profile profile = parse_targets(target).front();
   if (smpbo != 0) profile.smpbo = smpbo;
-  return jit::Engine::of(Runtime().target(profile))->selector().best(ops::strided_ladder(Format::q8_0, top)).plan;
+  return jit::Engine::of(Runtime().target(profile))
+      ->selector()
+      .best(ops::ladder_for({.format = Format::q8_0, .size = size, .strided = true}, profile, {}))
+      .plan;
 }
 
 TEST(StridedPlan, TakesTheBestRungThatEachGpuHas) {
-  EXPECT_EQ(plan_on("sm_120", 0, StridedKernel::large_tiles).name, "large mma tiles");
-  EXPECT_EQ(plan_on("sm_75", 0, StridedKernel::small_tiles).name, "small mma tiles (k8)");
-  EXPECT_EQ(plan_on("sm_61", 0, StridedKernel::large_tiles).name, "dot products");
-  EXPECT_EQ(plan_on("sm_86", 28 << 10, StridedKernel::small_tiles).name, "large mma tiles");
+  EXPECT_EQ(plan_on("sm_120", 0, Size::tile128).name, "large mma tiles");
+  EXPECT_EQ(plan_on("sm_75", 0, Size::tile32).name, "small mma tiles (k8)");
+  EXPECT_EQ(plan_on("sm_61", 0, Size::tile128).name, "dot products");
+  EXPECT_EQ(plan_on("sm_86", 28 << 10, Size::tile32).name, "large mma tiles");
 }
 
 TEST(StridedPlan, EndsInARungWithoutSharedMemory) {
-  const Plan plan = plan_on("sm_35", 256, StridedKernel::large_tiles);
+  const Plan plan = plan_on("sm_35", 256, Size::tile128);
   EXPECT_EQ(plan.name, "portable dot products");
   EXPECT_EQ(plan.shared_bytes, 0);
-  EXPECT_LE(ops::strided_block(StridedKernel::large_tiles, plan.index, {8, 1 << 20, 8, 1}).threads.x, 32);
+
+  Profile profile = parse_targets("sm_35").front();
+  profile.smpbo = 256;
+  const Device device = Runtime().target(profile);
+  ops::DryRun dry_run;
+  ops::Planner planner(*jit::Engine::of(device), dry_run);
+  ops::ViewProduct{imagined(Format::f32, {8, 8}), imagined(Format::f16, {1 << 20, 8}),
+                   imagined(Format::f32, {1 << 20, 8})}
+      .plan(planner);
+  EXPECT_LE(dry_run.launches.at(0).config.block.x, 32);
 }
 
 TEST(StridedPlan, ChoosesTilesOnlyWhereTheyFillTheGpu) {
   const Profile hopper{.capability = 90, .multiprocessors = 132};
-  EXPECT_EQ(ops::fastest_kernel(hopper, {4096, 4096, 1, 1}), StridedKernel::one_vector);
-  EXPECT_EQ(ops::fastest_kernel(hopper, {128, 32768, 8, 8}), StridedKernel::few_vectors);
-  EXPECT_EQ(ops::fastest_kernel(hopper, {4096, 4096, 32, 1}), StridedKernel::small_tiles);
-  EXPECT_EQ(ops::fastest_kernel(hopper, {4096, 128, 2048, 8}), StridedKernel::large_tiles);
+  EXPECT_EQ(ops::bucket_of(Format::f16, {4096, 4096, 1, 1}, hopper).size, Size::one);
+  EXPECT_EQ(ops::bucket_of(Format::f16, {128, 32768, 8, 8}, hopper).size, Size::few);
+  EXPECT_EQ(ops::bucket_of(Format::f16, {4096, 4096, 32, 1}, hopper).size, Size::tile32);
+  EXPECT_EQ(ops::bucket_of(Format::f16, {4096, 128, 2048, 8}, hopper).size, Size::tile128);
 }
 
 TEST(StridedOperand, FindsEveryRowOfAnyStridesAndRepetition) {

@@ -1,24 +1,27 @@
-#include "ops/matmul/strided_product.hpp"
-
 #include <cmath>
 
 #include "measure/accuracy.hpp"
 #include "ops/layer_fixture.hpp"
+#include "ops/matmul/launch.hpp"
+#include "ops/matmul/plan.hpp"
 
 namespace kiln::test {
 namespace {
 
-using ops::StridedKernel;
-
 class StridedProduct : public OnGpu {
  protected:
+  void multiply(const ops::StridedJob& job, ops::Bucket::Size size) const {
+    ops::Planner planner(*jit::Engine::of(device()), stream());
+    ops::plan_strided(planner, job, {.format = std::get<Format>(job.a.type), .size = size, .strided = true});
+  }
+
   /// Runs each of the four ladders, whatever the shape, and compares with f64 within the class f16.
   void expect_right(const Mirror& a, const Mirror& x, Layout result = Layout::dense) {
     const Index sizes{a.sizes()[1], x.sizes()[1], x.sizes()[2], x.sizes()[3]};
     const std::vector<double> expected = reference(a, x, sizes);
-    for (int kernel = 0; kernel < ops::kStridedKernels; ++kernel) {
+    for (const ops::Bucket::Size size : ops::strided_sizes) {
       Mirror y = blank(Format::f32, sizes, result);
-      ops::strided_product(device(), y, a, x, stream(), static_cast<StridedKernel>(kernel));
+      multiply({y, a, x}, size);
       y.fetch();
       std::vector<measure::TokenError> tokens(expected.size() / sizes[0]);
       std::size_t worst = 0;
@@ -31,7 +34,7 @@ class StridedProduct : public OnGpu {
       }
       const measure::Deviation deviation = measure::summarize(tokens, sizes[0]);
       EXPECT_TRUE(deviation.within(measure::tolerance(Precision::f16, Format::f16)))
-          << "kernel " << kernel << ", " << testing::PrintToString(a.sizes()) << " by "
+          << "size " << static_cast<int>(size) << ", " << testing::PrintToString(a.sizes()) << " by "
           << testing::PrintToString(x.sizes()) << ": " << deviation.squared << ", " << deviation.worst << "; element "
           << worst << " is " << y.values()[worst] << ", not " << expected[worst];
     }
@@ -133,13 +136,13 @@ TEST_F(StridedProduct, ReachesPastFourGibibytes) {
   const Tensor y = spread(dense(nullptr, Format::f32, {3, 3}), 2048);
   copy(device(), spread(a, 0), a, stream());
   copy(device(), spread(x, 1024), x, stream());
-  for (int kernel = 0; kernel < ops::kStridedKernels; ++kernel) {
+  for (const ops::Bucket::Size size : ops::strided_sizes) {
     std::byte* last = static_cast<std::byte*>(y.data) + 2 * kFar;
     std::array<float, 3> values{};
     gpu().poison(last, sizeof(values));
-    ops::strided_product(device(), y, spread(a, 0), spread(x, 1024), stream(), static_cast<StridedKernel>(kernel));
+    multiply({y, spread(a, 0), spread(x, 1024)}, size);
     gpu().download(std::as_writable_bytes(std::span(values)), last);
-    EXPECT_THAT(values, testing::ElementsAre(64 * 6, 64 * 6 * 2, 64 * 6 * 3)) << "kernel " << kernel;
+    EXPECT_THAT(values, testing::ElementsAre(64 * 6, 64 * 6 * 2, 64 * 6 * 3)) << "size " << static_cast<int>(size);
   }
 }
 

@@ -1,90 +1,82 @@
-#include "jit/lazy.hpp"
-#include "kiln/attention.hpp"
+#include "ops/attention/launch.hpp"
+
 #include "ops/attention/grid.hpp"
 #include "ops/attention/operands.hpp"
 #include "ops/attention/plan.hpp"
-#include "ops/scratch.hpp"
-#include "ops/share.hpp"
 
 namespace kiln {
 namespace ops {
 namespace {
 
-using gpu::attention::Operands;
 using gpu::attention::TileLayout;
 
-/// The chosen rung of one ladder, loaded.
-struct Method {
-  std::vector<Kernel> kernels;
+/// The chosen rung of one ladder.
+struct AttentionKernels {
+  jit::Choice choice;
   AttentionLayout layout;
   int resident_blocks = 0;
 };
 
-class Methods {
- public:
-  explicit Methods(jit::Engine& engine) : engine_(engine) {}
+struct AttentionKey : AttentionKind {
+  [[nodiscard]] jit::Ladder ladder(const Profile& profile) const { return attention_ladder(profile, *this).ladder; }
 
-  const Method& of(const AttentionKind& kind) {
-    return methods_.get(kind, [&] {
-      const AttentionLadder plan = attention_ladder(engine_.profile(), kind);
-      jit::Choice choice = engine_.select(plan.ladder);
-      const Candidate& main = plan.ladder.rungs[choice.plan.index].kernels.back();
-      int resident = 0;
-      engine_.driver().occupancy(&resident, jit::function_of(choice.kernels.back()), main.threads, main.shared_bytes);
-      return Method{std::move(choice.kernels), plan.layouts[choice.plan.index], std::max(resident, 1)};
-    });
+  [[nodiscard]] AttentionKernels load(jit::Engine& engine, jit::Choice choice) const {
+    const AttentionLadder plan = attention_ladder(engine.profile(), *this);
+    const std::size_t rung = choice.plan.index;
+    const Candidate& main = plan.ladder.rungs[rung].kernels.back();
+    int resident = 0;
+    if (!choice.kernels.empty()) {  // a dry run has none
+      const auto scope = engine.enter();
+      engine.driver().occupancy(&resident, jit::function_of(choice.kernels.back()), main.threads, main.shared_bytes);
+    }
+    return {std::move(choice), plan.layouts[rung], std::max(resident, 1)};
   }
-
- private:
-  jit::Engine& engine_;
-  jit::LazyMap<AttentionKind, Method> methods_;
 };
 
 struct Launcher {
-  const Method& method;
-  const Operands& operands;
+  Planner& planner;
+  const jit::Choice& choice;
+  const gpu::attention::Operands& operands;
   const AttentionRoom& room;
   int sequences;
-  Stream stream;
 
   void operator()(const TileLayout& layout) const {
     for (const auto& [pass, prepare_blocks] : pass_launches(operands, sequences, layout, room)) {
-      launch(method.kernels[0], prepare_blocks, gpu::attention::kPrepareThreads, pass);
-      launch(method.kernels[1], pass.shares, layout.threads(), pass);
+      planner.launch(choice, 0, {.grid = prepare_blocks, .block = gpu::attention::kPrepareThreads}, pass);
+      planner.launch(choice, 1, {.grid = Dim3(pass.shares), .block = Dim3(layout.threads())}, pass);
     }
   }
 
   template <class Layout>
   void operator()(const Layout& layout) const {
     const SplitLaunch split = split_launch(operands, sequences, layout, room);
-    launch(method.kernels[0], split.grid, layout.threads(), split.arguments);
-  }
-
-  template <class Arguments>
-  void launch(const Kernel& kernel, Dim3 grid, unsigned threads, const Arguments& arguments) const {
-    kernel.launch({.grid = grid, .block = threads, .stream = stream}, arguments);
+    planner.launch(choice, 0, {.grid = split.grid, .block = Dim3(layout.threads())}, split.arguments);
   }
 };
 
 }  // namespace
+
+void plan_attention(Planner& planner, const Attention& operation) {
+  const AttentionShape shape = checked(operation.shape);
+  if (shape.queries == 0) return;
+  const gpu::attention::Operands operands = operands_of(operation, shape);
+
+  const int multiprocessors = std::max(planner.share().multiprocessors, 1);
+  const AttentionKernels& kernels = planner.choose(AttentionKey{kind_of(shape)});
+  Scratch scratch = planner.scratch();
+  const AttentionRoom room{.multiprocessors = multiprocessors,
+                           .resident_blocks = kernels.resident_blocks,
+                           .flags = {scratch.flags(), Scratch::flag_count},
+                           .mailboxes = {static_cast<std::byte*>(scratch.mailboxes()), Scratch::mailbox_bytes},
+                           .scratch = [&](std::size_t bytes) { return scratch.bytes(bytes); }};
+  std::visit(Launcher{planner, kernels.choice, operands, room, shape.sequences}, kernels.layout);
+}
+
 }  // namespace ops
 
 void attention(const Device& device, const Attention& operation) {
-  const AttentionShape shape = ops::checked(operation.shape);
-  if (shape.queries == 0) return;
-  const ops::Operands operands = ops::operands_of(operation, shape);
-
-  const auto engine = jit::Engine::of(device);
-  const auto scope = engine->enter();
-  const ops::Method& method = engine->extension<ops::Methods>().of(ops::kind_of(shape));
-  ops::Scratch scratch(*engine, operation.stream);
-  const ops::AttentionRoom room{
-      .multiprocessors = ops::profile_on(*engine, operation.stream).multiprocessors,
-      .resident_blocks = method.resident_blocks,
-      .flags = {scratch.flags(), ops::Scratch::flag_count},
-      .mailboxes = {static_cast<std::byte*>(scratch.mailboxes()), ops::Scratch::mailbox_bytes},
-      .scratch = [&](std::size_t bytes) { return scratch.bytes(bytes); }};
-  std::visit(ops::Launcher{method, operands, room, shape.sequences, operation.stream}, method.layout);
+  ops::Planner planner(*jit::Engine::of(device), operation.stream);
+  ops::plan_attention(planner, operation);
 }
 
 Plan explain(const Device& device, const AttentionShape& shape) {

@@ -10,7 +10,6 @@
 namespace kiln::ops {
 namespace {
 
-using gpu::attention::Operands;
 using gpu::attention::View;
 
 constexpr int largest_head = 256;
@@ -60,7 +59,7 @@ View rows_of(const char* what, const void* data, const std::optional<AttentionSt
   return view_of(what, data, strides.value_or(dense), std::gcd(row, 16));
 }
 
-void set_mask(Operands& o, const AttentionMask& mask, const AttentionShape& shape) {
+void set_mask(gpu::attention::Operands& o, const AttentionMask& mask, const AttentionShape& shape) {
   o.mask_heads = o.mask_sequences = 1;
   if (mask.values == nullptr) return;
   check_range("the mask's heads", mask.heads, 1, shape.heads);
@@ -77,7 +76,7 @@ void set_mask(Operands& o, const AttentionMask& mask, const AttentionShape& shap
   o.mask_sequences = mask.sequences;
 }
 
-void set_scores(Operands& o, const Attention& operation, const AttentionShape& shape) {
+void set_scores(gpu::attention::Operands& o, const Attention& operation, const AttentionShape& shape) {
   const float scale = operation.scale.value_or(1 / std::sqrt(static_cast<float>(shape.head_size)));
   const float bias = operation.alibi_max_bias;
   if (!std::isfinite(scale)) refuse("the scale must be finite");
@@ -116,8 +115,8 @@ AttentionShape checked(AttentionShape shape) {
   return shape;
 }
 
-Operands operands_of(const Attention& operation, const AttentionShape& shape) {
-  Operands o{};
+gpu::attention::Operands operands_of(const Attention& operation, const AttentionShape& shape) {
+  gpu::attention::Operands o{};
   o.y = rows_of("y", operation.y, operation.y_strides, sizeof(float) * shape.value_size, shape.heads, shape.queries);
   o.q = rows_of("q", operation.q, operation.q_strides, sizeof(float) * shape.head_size, shape.heads, shape.queries);
   o.k = rows_of("k", operation.k, operation.k_strides, row_bytes(shape.key_format, shape.head_size), shape.kv_heads,

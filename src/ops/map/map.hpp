@@ -1,14 +1,21 @@
 #pragma once
 
-#include <vector>
+#include <string>
 
-#include "kiln/layers.hpp"
-#include "ops/row_space.hpp"
+#include "ops/map/chain.hpp"
+#include "ops/operation.hpp"
 
 namespace kiln::ops {
 
-/// Runs the fastest element-wise kernel that takes these operands. Fills in the arguments' steps and chunks.
-void launch_elementwise(const Device& device, const RowSpace& space, view::ElementwiseArguments& arguments,
-                        const std::vector<Step>& steps, Stream stream);
+/// y = x, which repeats, after a chain of any length.
+struct Map {
+  Tensor y{}, x{};
+  Chain chain{};
+
+  [[nodiscard]] std::string name() const;
+  void list(Operands& operands) const;
+  void check() const;
+  void plan(Planner& planner) const;
+};
 
 }  // namespace kiln::ops

@@ -100,6 +100,8 @@ Extent extent_of(const MatmulProblem& problem, const quant::FormatInfo& format) 
           .matrices = problem.experts_used > 0 ? static_cast<int>(shape.matrices) : 0};
 }
 
+Extent extent_of(const gpu::Product& p) { return {p.tiles, p.spans, p.slots, p.experts != nullptr ? p.matrices : 0}; }
+
 std::vector<StreamPlan> stream_plans(const Method& method, const quant::FormatInfo& format, const Extent& extent,
                                      const Profile& profile) {
   std::vector<StreamPlan> plans;

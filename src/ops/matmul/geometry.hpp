@@ -23,6 +23,18 @@ struct Extent {
 };
 
 Extent extent_of(const MatmulProblem& problem, const quant::FormatInfo& format);
+Extent extent_of(const gpu::Product& product);
+
+struct StridedShape {
+  std::int64_t rows, columns;
+  std::int64_t vectors;  ///< that meet one matrix
+  std::int64_t matrices;
+};
+
+inline StridedShape strided_shape(const Tensor& a, const Tensor& x) {
+  const std::int64_t matrices = a.sizes[2] * a.sizes[3];
+  return {a.sizes[1], a.sizes[0], x.sizes[1] * x.sizes[2] * x.sizes[3] / matrices, matrices};
+}
 
 struct StreamPlan {
   Dim3 grid{};

@@ -1,56 +1,50 @@
+// From a checked product to its launches.
 #pragma once
 
-#include <vector>
+#include <span>
 
-#include "jit/engine.hpp"
-#include "jit/lazy.hpp"
-#include "ops/matmul/geometry.hpp"
-#include "ops/matmul/group.hpp"
+#include "ops/matmul/family.hpp"
 
 namespace kiln::ops {
 
-/// The most that x takes in scratch memory. A product with more tokens runs in parts.
-inline constexpr std::int64_t most_packed_bytes = 64 << 20;
-
-/// A method with its kernels loaded.
-class MatmulKernels {
- public:
-  MatmulKernels(jit::Engine& engine, const Method& method, const quant::FormatInfo& format, std::vector<Kernel> kernels)
-      : engine_(engine), method_(method), format_(format), kernels_(std::move(kernels)) {}
-
-  [[nodiscard]] const Method& method() const { return method_; }
-
-  /// Any number of tokens. The arguments have been checked. MatmulTerms explains `skips`.
-  void run(const Weights& weights, const Matmul& product, bool skips = false) const;
-
-  /// One launch of the vector kernel.
-  void run(std::span<const GroupPart> parts, const InputNorm& norm) const;
-
-  /// One launch with a given geometry, for tuning.
-  void launch(const gpu::Product& product, const StreamPlan& plan, Stream stream) const;
-  void launch(const gpu::Product& product, const VectorPlan& plan, Stream stream) const;
-  void launch(const gpu::Product& product, const TilePlan& plan, Stream stream) const;
-
-  /// The cuBLAS rung's first step, on the matrix (0) or its gate (1).
-  void decode(const gpu::Product& product, const gpu::Slice& slice, int which, Stream stream) const;
-
- private:
-  [[nodiscard]] std::int64_t most_tokens(const Weights& weights, const Matmul& product) const;
-  void launch(const gpu::VectorProducts& products, const VectorPlan& plan, Stream stream) const;
-  void pack(const gpu::Product& product, const gpu::Packed& packed, int threads, Stream stream) const;
-  void launch_library(const gpu::Product& product, const Weights& weights, const Weights* gate, Stream stream) const;
-
-  jit::Engine& engine_;
-  Method method_;
-  const quant::FormatInfo& format_;
-  std::vector<Kernel> kernels_;
-  using StreamPlans = jit::LazyMap<std::pair<Extent, int>, StreamPlan>;  ///< by extent and multiprocessors
-  std::unique_ptr<StreamPlans> stream_plans_ = std::make_unique<StreamPlans>();
+/// What a host may ask of one product beyond the fields of Matmul.
+struct MatmulTerms {
+  Rounding rounding = Rounding::any;
+  bool skips = false;  ///< a slot whose expert is -1 gets zeros, with no bias or residual, instead of NaN
+  std::span<const ChainStep>
+      epilogue{};  ///< after the gate. It has no operands, and the product no residual or experts
 };
 
-MatmulProblem problem_of(const Weights& weights, const Matmul& product);
+/// x is divided by the root of its mean square plus epsilon, and multiplied by the weight. No weight means no norm.
+struct InputNorm {
+  const float* weight = nullptr;  ///< constant: it is read before the previous kernel has ended
+  float epsilon = 0;
+};
+
+struct GroupPart {
+  const Weights* weights;
+  Matmul product;
+};
+
+/// The kernels of a bucket's ladder. `shape` is only recorded.
+[[nodiscard]] const MatmulKernels& kernels_of(Planner& planner, const Bucket& bucket, const WeightsShape& shape = {});
+
+/// Any number of tokens, on the best kernels or on those given. The product's own stream is not read.
+void plan_matmul(Planner& planner, const Weights& weights, const Matmul& product, const MatmulTerms& terms = {});
+void plan_matmul(Planner& planner, const MatmulKernels& kernels, const Weights& weights, const Matmul& product,
+                 const MatmulTerms& terms = {});
+
+/// Several products of one token, with the norm before them. They share x and its length, and none writes what another
+/// reads. Those of one format that follow each other share a launch. x is kept as precise as f16. Returns false, with
+/// nothing launched, unless the one-token kernel serves them all.
+[[nodiscard]] bool plan_group(Planner& planner, std::span<const GroupPart> parts, const InputNorm& norm,
+                              const MatmulTerms& terms = {});
+
+void plan_strided(Planner& planner, const StridedJob& job, const Bucket& bucket);
 
 /// What the kernels are told of a product that is small enough for one launch.
-gpu::Product describe(const Weights& weights, const Matmul& product);
+[[nodiscard]] gpu::Product describe(const Weights& weights, const Matmul& product, const MatmulTerms& terms = {});
+
+[[nodiscard]] MatmulProblem problem_of(const Weights& weights, const Matmul& product);
 
 }  // namespace kiln::ops

@@ -1,4 +1,4 @@
-// The public product: checks, the choice of a ladder, and the kernels that were loaded for it.
+// The public product of repacked weights, and its checks.
 #include "kiln/matmul.hpp"
 
 #include <algorithm>
@@ -14,11 +14,6 @@ namespace {
 
 using std::int64_t;
 using text::cat;
-
-struct LoadedMatmuls {
-  explicit LoadedMatmuls(jit::Engine& /*engine*/) {}
-  jit::LazyMap<ops::Bucket, ops::MatmulKernels> by_bucket;
-};
 
 template <class... Parts>
 [[noreturn]] void refuse(const Parts&... parts) {
@@ -86,53 +81,15 @@ void check(const Weights::State& weights, const Matmul& product) {
   if (x.begin < y.end && y.begin < x.end && !take_turns) refuse("y overlaps x; give y memory of its own");
 }
 
-/// Null if the product is empty.
-const ops::MatmulKernels* checked_kernels(const Weights& weights, const Matmul& product, ops::Rounding rounding) {
-  const MatmulProblem problem = ops::problem_of(weights, product);
-  check(problem);
-  if (product.tokens == 0) return nullptr;
-  const auto& state = Weights::State::of(weights);
-  check(state, product);
-
-  jit::Engine& engine = *state.engine;
-  ops::Bucket bucket = ops::bucket_of(problem, engine.profile());
-  bucket.rounding = rounding;
-  // The tiles need a pass that packs x, which takes longer than the whole product of a router.
-  if (rounding == ops::Rounding::none && bucket.format == Format::f32 && !bucket.experts &&
-      problem.tokens <= ops::most_exact_stream_tokens) {
-    bucket.size = std::min(bucket.size, ops::Bucket::Size::few);
-  }
-  bucket.too_wide_for_f16 =
-      state.too_wide_for_f16 || (product.gate != nullptr && Weights::State::of(*product.gate).too_wide_for_f16);
-  const auto load = [&] {
-    jit::Choice choice = engine.select(ops::ladder_for(bucket, engine.profile(), state.shape));
-    return ops::MatmulKernels(engine, ops::methods_for(bucket, engine.profile()).at(choice.plan.index),
-                              quant::info_of(bucket.format), std::move(choice.kernels));
-  };
-  return &engine.extension<LoadedMatmuls>().by_bucket.get(bucket, load);
-}
-
 }  // namespace
 
-void ops::matmul(const Weights& weights, const Matmul& product, const MatmulTerms& terms) {
-  if (const auto* kernels = checked_kernels(weights, product, terms.rounding))
-    kernels->run(weights, product, terms.skips);
-}
-
-void matmul(const Weights& weights, const Matmul& product) { ops::matmul(weights, product, {}); }
-
-bool ops::matmul_group(std::span<const GroupPart> parts, const InputNorm& norm) {
-  std::vector<const MatmulKernels*> kernels;
-  for (const auto& [weights, product] : parts) {
-    if (product.tokens != 1 || product.experts != nullptr) return false;
-    kernels.push_back(checked_kernels(*weights, product, Rounding::any));
-    if (kernels.back()->method().family != Method::Family::vector) return false;
-  }
-  for (std::size_t first = 0, end = 1; first < parts.size(); first = end++) {
-    while (end < parts.size() && end - first < gpu::VectorProducts::kMost && kernels[end] == kernels[first]) ++end;
-    kernels[first]->run(parts.subspan(first, end - first), norm);
-  }
-  return true;
+void matmul(const Weights& weights, const Matmul& product) {
+  check(ops::problem_of(weights, product));
+  if (product.tokens == 0) return;
+  const Weights::State& state = Weights::State::of(weights);
+  check(state, product);
+  ops::Planner planner(*state.engine, product.stream);
+  ops::plan_matmul(planner, weights, product);
 }
 
 Plan explain(const Device& device, const MatmulProblem& problem) {

@@ -1,25 +1,13 @@
 #include "ops/matmul/method.hpp"
 
-#include <algorithm>
 #include <array>
-#include <vector>
 
-#include "jit/builtin_kernel.hpp"
-#include "matmul/arguments.cuh"
-#include "platform/text.hpp"
+#include "ops/matmul/family.hpp"
 
 namespace kiln::ops {
 namespace {
 
-using text::cat;
-using Family = Method::Family;
 using gpu::Encoding;
-
-struct MathInfo {
-  std::string_view name, type, header, activations;
-  Encoding encoding;
-  Precision precision;
-};
 
 /// In the order of Method::Math.
 constexpr std::array<MathInfo, 9> maths{{
@@ -34,102 +22,37 @@ constexpr std::array<MathInfo, 9> maths{{
     {"mma_int16", "FixedMath", "matmul/math_fixed.cuh", "", Encoding::halves, Precision::f16},
 }};
 
+}  // namespace
+
+int Bucket::tokens() const {
+  constexpr std::array counts{1, gpu::StreamGeometry::kMostTokens, 16, 32, 64, 128, 128};
+  return counts.at(static_cast<std::size_t>(size));
+}
+
 const MathInfo& math_of(const Method& method) { return maths.at(static_cast<std::size_t>(method.math)); }
 
-std::vector<Feature> needs_of(const Method& method) {
+std::vector<Feature> needs_of(Method::Math math) {
   using enum Feature;
-  if (method.family == Family::warpgroup) return {wgmma, setmaxnreg, bulk_copy, mma_k16, f16_math};
-  std::vector<Feature> needs;
-  switch (method.math) {
+  switch (math) {
     case Method::Math::f32:
       break;
     case Method::Math::dp4a:
-      needs = {dp4a};
-      break;
+      return {dp4a};
     case Method::Math::f16_turing:
     case Method::Math::int8_turing:
-      needs = {mma_k8, f16_math};
-      break;
+      return {mma_k8, f16_math};
     case Method::Math::f16:
     case Method::Math::int8:
-      needs = {mma_k16, cp_async, f16_math};
-      break;
+      return {mma_k16, cp_async, f16_math};
     case Method::Math::fixed:
-      needs = {mma_k16, dp4a, f16_math};
-      break;
+      return {mma_k16, dp4a, f16_math};
     case Method::Math::fp4:
-      needs = {block_scaled_mma, cp_async};
-      break;
+      return {block_scaled_mma, cp_async};
     case Method::Math::fp4_stand_in:
-      needs = {cp_async};
-      break;
+      return {cp_async};
   }
-  if (method.family == Family::vector) needs.insert(needs.begin(), bulk_copy);
-  if (method.family == Family::ring_stream) needs.insert(needs.begin(), {bulk_copy, cluster});
-  return needs;
+  return {};
 }
-
-std::string shape_text(const gpu::TileShape& s) {
-  return cat("  static constexpr TileShape kShape{", s.tokens, ", ", s.warps, ", ", s.row_tiles, ", ", s.x_stages, ", ",
-             s.w_stages, ", ", s.x_chunks, "};\n");
-}
-
-Candidate product_kernel(const Method& method, const quant::FormatInfo& format) {
-  const MathInfo& math = math_of(method);
-  const std::string name = cat(method.name(), ".", format.name);
-  const auto math_type = [&](int tiles) {
-    return cat(math.type, "<", format.type, ", ", tiles, ", ", method.shape.tokens, ">");
-  };
-  switch (method.family) {
-    case Family::vector:
-      return jit::builtin_kernel(name, {format.header, "matmul/vector.cuh"}, cat("vector_matmul<", format.type, ">"));
-    case Family::ring_stream:
-    case Family::stream: {
-      const bool ring = method.family == Family::ring_stream;
-      const char* direct = method.math == Method::Math::f32 ? "Prefetch<" : "ReadAhead<";
-      const char* feed = ring ? "WarpRing<" : direct;
-      std::string type = math_type(1);
-      if (method.in_halves()) type = cat("StreamHalfMath<", format.type, ">");
-
-      return jit::builtin_kernel(
-          name,
-          {format.header, math.header, ring ? "matmul/warp_ring.cuh" : "matmul/read_ahead.cuh", "matmul/stream.cuh"},
-          cat("stream_matmul<", type, ", ", feed, format.type, ">>"));
-    }
-    case Family::warpgroup:
-      return jit::builtin_kernel(name, {format.header, "matmul/warpgroup.cuh"}, "warpgroup_matmul<Config>",
-                                 cat("struct Config {\n  using Format = ", format.type, ";\n", shape_text(method.shape),
-                                     "  static constexpr int kGroupSteps = ", method.group_steps, ";\n};\n"));
-    case Family::tiled:
-      return jit::builtin_kernel(
-          name, {format.header, math.header, "matmul/tiled.cuh"}, "tiled_matmul<Config>",
-          cat("struct Config {\n  using Math = ", math_type(method.shape.row_tiles), ";\n", shape_text(method.shape),
-              "  static constexpr int kBlocksPerSm = ", method.blocks_per_sm, ";\n};\n"));
-    case Family::library:
-      return jit::builtin_kernel(name, {format.header, "matmul/library.cuh"},
-                                 cat("expand_weights<", format.type, method.in_halves() ? ", true>" : ", false>"));
-    case Family::plain:
-      break;
-  }
-  return jit::builtin_kernel(name, {format.header, "matmul/plain.cuh"}, cat("plain_matmul<", format.type, ">"));
-}
-
-Candidate pack_kernel(const Method& method, const quant::FormatInfo& format) {
-  const int piece = format.strip.piece;
-  std::string image = cat("PieceImage<", math_of(method).activations, "<", piece, ">>");
-  if (method.family == Family::warpgroup) image = cat("SwizzledImage<", piece, ">");
-  if (method.family == Family::library) image = cat("PlainImage<", piece, method.in_halves() ? ", true>" : ", false>");
-  Candidate pack = jit::builtin_kernel(cat("pack.", image),
-                                       {method.family == Family::library ? "matmul/library.cuh" : "matmul/pack.cuh"},
-                                       cat("pack_activations<", image, ">"));
-  // For the conversions and comparisons that came with that mma.
-  if (method.family != Family::library && std::ranges::count(needs_of(method), Feature::mma_k16) > 0)
-    pack.needs = {Feature::mma_k16};
-  pack.shared_bytes = gpu::kPackSharedBytes;
-  return pack;
-}
-
-}  // namespace
 
 Rounding Method::rounding() const {
   if (math == Math::f32) return Rounding::none;
@@ -137,65 +60,37 @@ Rounding Method::rounding() const {
   return precision == Precision::f16 ? Rounding::f16 : precision == Precision::int8 ? Rounding::int8 : Rounding::any;
 }
 
-int Method::token_bytes(const quant::FormatInfo& format) const {
-  if (family == Family::warpgroup || family == Family::library) return format.strip.span() * (in_halves() ? 2 : 4);
-  return gpu::activation_bytes(math_of(*this).encoding, format.strip.piece);
-}
-
+std::string Method::name() const { return family_of(family).name(*this); }
+int Method::token_bytes(const quant::FormatInfo& format) const { return family_of(family).token_bytes(*this, format); }
 int Method::shared_bytes(const quant::FormatInfo& format) const {
-  if (family == Family::warpgroup) return gpu::WarpgroupLayout{shape, format.strip}.bytes();
-  if (family == Family::tiled) return gpu::TiledLayout{shape, token_bytes(format)}.bytes();
-  return stream_bytes;
+  return family_of(family).shared_bytes(*this, format);
+}
+int Method::threads(const quant::FormatInfo& format) const { return family_of(family).threads(*this, format); }
+
+const Family& family_of(Method::Family family) {
+  // In the order of Method::Family.
+  constexpr std::array families{vector_family,    ring_stream_family,   stream_family,
+                                warpgroup_family, tiled_family,         library_family,
+                                plain_family,     strided_tiles_family, strided_dots_family};
+  return families.at(static_cast<std::size_t>(family))();
 }
 
-int Method::threads(const quant::FormatInfo& format) const {
-  if (family == Family::warpgroup) return gpu::WarpgroupLayout{shape, format.strip}.threads();
-  return gpu::kWarpSize * (streams() ? gpu::StreamGeometry::kWarps : shape.warps);
-}
-
-std::string Method::name() const {
-  const std::string tile = cat(16 * shape.panel_tiles(), "x", shape.tokens);
-  switch (family) {
-    case Family::vector:
-      return cat("vector.bulk.", math_of(*this).name);
-    case Family::ring_stream:
-      return cat("stream.bulk.", math_of(*this).name);
-    case Family::stream:
-      return cat("stream.", math_of(*this).name);
-    case Family::warpgroup:
-      return cat("wgmma.", tile);
-    case Family::tiled:
-      return cat("tiled.", math_of(*this).name, ".", tile);
-    case Family::library:
-      return in_halves() ? "cublas.f16" : "cublas.f32";
-    case Family::plain:
-      break;
-  }
-  return "portable";
-}
-
-jit::Rung rung_of(const Method& method, const quant::FormatInfo& format, bool experts) {
-  const bool library = method.family == Family::library;
-  Candidate product = product_kernel(method, format);
-  if (!library) product.needs = needs_of(method);
+jit::Rung rung_of(const Method& method, const quant::FormatInfo& format, bool experts, const Expression& epilogue) {
+  const Family& family = family_of(method.family);
+  jit::Rung rung{.name = method.name(),
+                 .precision = math_of(method).precision,
+                 .kernels = family.kernels(method, format, experts),
+                 .uses_cublas = method.family == Method::Family::library};
+  Candidate& product = rung.kernels.front();
+  product.name = text::cat(rung.name, ".", format.name);
   product.shared_bytes = method.shared_bytes(format);
   product.threads = method.threads(format);
-  // Its many scales and offsets leave the largest int8 tile short of registers, and at this level fewer are spilled.
-  if (format.name == "q2_k" && method.math == Method::Math::int8 && method.shape.tokens == 64) {
-    product.options.emplace_back("--ptxas-options=--register-usage-level=8");
-  }
-  jit::Rung rung{
-      .name = method.name(), .precision = math_of(method).precision, .kernels = {product}, .uses_cublas = library};
-  if (method.streams() || method.family == Family::plain) return rung;
+  if (epilogue.functions.empty()) return rung;
 
-  rung.kernels.push_back(pack_kernel(method, format));
-  if (library) {
-    rung.kernels.push_back(jit::builtin_kernel("finish_slice", {"matmul/library.cuh"},
-                                               cat("finish_slice<", method.in_halves() ? "true>" : "false>")));
-  } else if (experts) {
-    rung.kernels.push_back(jit::builtin_kernel("route", {"matmul/route.cuh"}, "route_slots"));
-    rung.kernels.back().shared_bytes = sizeof(gpu::RouteLayout);
-  }
+  rung.kernels.at(family.writing_kernel())
+      .source.insert(0, text::cat("#define KILN_EPILOGUE ", epilogue.source(), '\n'));
+  rung.name += text::cat(" with ", epilogue.description());
+  rung.specialised = true;
   return rung;
 }
 

@@ -1,44 +1,70 @@
 #pragma once
 
-#include <initializer_list>
+#include <compare>
 #include <string>
-#include <string_view>
 
 #include "formats/table.hpp"
 #include "jit/ladder.hpp"
 #include "kiln/matmul.hpp"
 #include "matmul/layouts.cuh"
-#include "ops/matmul/terms.hpp"
+#include "ops/map/emitter.hpp"
+#include "ops/matmul/rounding.hpp"
 
 namespace kiln::ops {
 
-/// One configuration of one of the matmul kernels.
+/// The kinds of product that have a ladder each. Without an epilogue there are few, so warming up covers them all.
+struct Bucket {
+  /// The tokens that a block takes. The last is as many as the one before, on twice the rows.
+  enum class Size { one, few, tile16, tile32, tile64, tile128, large };
+
+  Format format = Format::f32;
+  Size size = Size::one;
+  bool experts = false;
+  bool too_wide_for_f16 = false;
+  Rounding rounding = Rounding::any;
+  bool strided = false;  ///< the matrix is a view in the file's layout, not repacked weights
+  Expression epilogue{};
+
+  [[nodiscard]] int tokens() const;
+  auto operator<=>(const Bucket&) const = default;
+};
+
+/// One configuration of one family's kernels.
 struct Method {
-  enum class Family { vector, ring_stream, stream, warpgroup, tiled, library, plain };
+  enum class Family { vector, ring_stream, stream, warpgroup, tiled, library, plain, strided_tiles, strided_dots };
   /// The `turing` ones do without the instructions that came with Ampere.
   enum class Math { f32, dp4a, f16, f16_turing, int8, int8_turing, fp4, fp4_stand_in, fixed };
 
   Family family = Family::plain;
   Math math = Math::f32;
-  gpu::TileShape shape{};  ///< a stream kernel has only its tokens
+  gpu::TileShape shape{};  ///< a stream kernel and a strided one have only its tokens
   int blocks_per_sm = 1;
   int stream_bytes = 0;  ///< the shared memory that a stream kernel may divide up
   int group_steps = 0;
 
   [[nodiscard]] bool streams() const { return family <= Family::stream; }
   [[nodiscard]] bool in_halves() const { return math == Math::f16 || math == Math::f16_turing; }
-
   [[nodiscard]] Rounding rounding() const;
 
-  /// One token's span of x, in the form that the kernel reads.
+  // Its family answers these.
+  [[nodiscard]] std::string name() const;
   [[nodiscard]] int token_bytes(const quant::FormatInfo& format) const;
   [[nodiscard]] int shared_bytes(const quant::FormatInfo& format) const;
   [[nodiscard]] int threads(const quant::FormatInfo& format) const;
-  [[nodiscard]] std::string name() const;
 };
 
-/// Its kernels are: the product alone (stream, plain); product, pack and, with experts, route (warpgroup, tiled); or
-/// expand, pack and finish (library).
-jit::Rung rung_of(const Method& method, const quant::FormatInfo& format, bool experts);
+/// What follows from a method's arithmetic alone.
+struct MathInfo {
+  std::string_view name, type, header, activations;
+  gpu::Encoding encoding;
+  Precision precision;
+};
+
+[[nodiscard]] const MathInfo& math_of(const Method& method);
+[[nodiscard]] std::vector<Feature> needs_of(Method::Math math);
+
+/// With an epilogue, the rung is a specialised one.
+[[nodiscard]] jit::Rung rung_of(const Method& method, const quant::FormatInfo& format, bool experts,
+                                const Expression& epilogue = {});
 
 }  // namespace kiln::ops

@@ -1,10 +1,10 @@
+// The planner of all products: which bucket one falls in, and the ladder of each bucket. Pure functions.
 #pragma once
 
 #include <array>
-#include <compare>
 #include <vector>
 
-#include "ops/matmul/method.hpp"
+#include "ops/matmul/geometry.hpp"
 
 namespace kiln::ops {
 
@@ -12,26 +12,25 @@ namespace kiln::ops {
 inline constexpr std::int64_t most_product_slots = 1 << 24;
 inline constexpr int most_experts_used = 256;
 
-/// The kinds of product that have a ladder each. There are few, so warming up covers them all.
-struct Bucket {
-  /// The tokens that a block takes. The last is as many as the one before, on twice the rows.
-  enum class Size { one, few, tile16, tile32, tile64, tile128, large };
+/// The sizes that products of views have ladders for.
+inline constexpr std::array strided_sizes{Bucket::Size::one, Bucket::Size::few, Bucket::Size::tile32,
+                                          Bucket::Size::tile128};
 
-  Format format = Format::f32;
-  Size size = Size::one;
-  bool experts = false;
-  bool too_wide_for_f16 = false;
-  Rounding rounding = Rounding::any;
-
-  auto operator<=>(const Bucket&) const = default;
-};
-
-Bucket bucket_of(const MatmulProblem& problem, const Profile& profile);
+Bucket bucket_of(const MatmulProblem& problem, const Profile& profile, Rounding rounding = Rounding::any);
+Bucket bucket_of(Format format, const StridedShape& shape, const Profile& profile, Rounding rounding = Rounding::any);
 
 /// The fastest first, whether or not this GPU can run them.
 std::vector<Method> methods_for(const Bucket& bucket, const Profile& profile);
 
-/// Rung i is methods_for()'s method i.
+/// Rung i is methods_for()'s method i. With an epilogue, each method comes once with it, and then again without.
 jit::Ladder ladder_for(const Bucket& bucket, const Profile& profile, const WeightsShape& shape);
+
+/// How a record names the products of a bucket at every token count.
+jit::Problem problem_of(const Bucket& bucket, const WeightsShape& shape);
+
+/// Every ladder that loading these weights and multiplying by them can ask for. No rows and columns: any shape. Of
+/// `kind`, the format, the size and `experts` are not read.
+std::vector<jit::Ladder> matmul_ladders(const Profile& profile, const WeightsShape& shape, const Bucket& kind = {});
+std::vector<jit::Ladder> strided_ladders(const Profile& profile, Format format);
 
 }  // namespace kiln::ops

@@ -74,4 +74,11 @@ inline constexpr double staging_per_byte = 1 / 55e3;
 inline constexpr double pair_exchange = 0.4;
 inline constexpr double mail_exchange = 1.2;
 
+// The same for products of views, from `bench_layers products`.
+inline constexpr double dot_weights_per_microsecond = 12e3;
+inline constexpr double small_tile_step = 1.2;
+inline constexpr double large_tile_step = 0.8;
+inline constexpr int strided_tiles_per_multiprocessor = 2;
+inline constexpr std::int64_t dot_threads_wanted = 64 << 10;
+
 }  // namespace kiln::ops::tuning

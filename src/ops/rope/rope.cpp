@@ -1,10 +1,15 @@
+#include "ops/rope/rope.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <tuple>
 
-#include "ops/general.hpp"
+#include "ops/planner.hpp"
 #include "ops/row_space.hpp"
+#include "platform/text.hpp"
+#include "rope/rope.cuh"
 
 namespace kiln {
 namespace ops {
@@ -113,20 +118,41 @@ view::RopeArguments::Part part_of(const Rope& rope, const Rope::Part& part, int 
 bool is_fast(const Row& row) { return row.length == 0 || (row.wide && row.length % 4 == 0); }
 
 }  // namespace
-}  // namespace ops
 
-void rope(const Device& device, const Rope& operation) {
-  using namespace ops;
+std::string Rope::name() const {
+  std::vector<std::string> names;
+  names.reserve(parts.size());
+  for (const Part& part : parts) {
+    names.push_back(part.rotate ? text::cat(if_given(part.norm_weight, "norm+"), "rope", if_given(part.slots, "+store"))
+                                : "store");
+  }
+  return text::join(names, "|");
+}
+
+void Rope::list(Operands& operands) const {
+  unsigned group = Operands::first_group;
+  for (const Part& part : parts) {
+    operands.in_place(part.y, {&part.x}, given(part.slots) ? Operands::no_group : group);
+    operands.reads({&part.norm_weight, &part.slots});
+    group *= 2;
+  }
+  operands.reads({&positions, &frequency_factors});
+}
+
+void Rope::check() const { (void)checked_dimensions(Check("rope"), *this); }
+
+void Rope::plan(Planner& planner) const {
   const Check check("rope");
-  const std::int64_t dimensions = checked_dimensions(check, operation);
+  const auto rotating = std::ranges::find(parts, true, &Part::rotate);
+  const std::int64_t rotated = rotating != parts.end() ? dimensions_of(*this, rotating->x) : 0;
 
   view::RopeArguments arguments{};
-  arguments.neox = operation.neox;
-  arguments.norm_epsilon = operation.norm_epsilon;
-  set_frequencies(operation, static_cast<double>(dimensions), arguments);
-  if (dimensions > 0) {
-    arguments.positions = first_row(operation.positions);
-    arguments.factors = first_row(operation.frequency_factors);
+  arguments.neox = neox;
+  arguments.norm_epsilon = norm_epsilon;
+  set_frequencies(*this, static_cast<double>(rotated), arguments);
+  if (rotated > 0) {
+    arguments.positions = first_row(positions);
+    arguments.factors = first_row(frequency_factors);
   }
   for (view::RopeArguments::Part& part : arguments.parts) part.first_head = std::numeric_limits<int>::max();
 
@@ -134,9 +160,9 @@ void rope(const Device& device, const Rope& operation) {
   int longest = 0;
   bool fast = is_fast(arguments.factors);
   view::RopeArguments::Part* next = arguments.parts;
-  for (const Rope::Part& given_part : operation.parts) {
+  for (const Rope::Part& given_part : parts) {
     if (is_empty(given_part.x)) continue;
-    const view::RopeArguments::Part& part = *next++ = part_of(operation, given_part, heads);
+    const view::RopeArguments::Part& part = *next++ = part_of(*this, given_part, heads);
     heads = check.count("heads", {heads + given_part.x.sizes[1]});
     longest = std::max(longest, part.x.first.length);
     arguments.any_norm = arguments.any_norm || given(given_part.norm_weight);
@@ -145,13 +171,28 @@ void rope(const Device& device, const Rope& operation) {
   }
   if (heads == 0) return;
 
-  const auto& sizes = operation.parts.front().x.sizes;
+  const auto& sizes = parts.front().x.sizes;
   arguments.rows = check.count("heads", {heads, sizes[2], sizes[3]});
   arguments.heads = view::Radix::of(heads);
   arguments.tokens = view::Radix::of(sizes[2]);
   const int lanes = std::min(gpu::ceil_div(longest, 8), gpu::kWarpSize);
-  layer_kernel(device, fast ? LayerKernel::rope : LayerKernel::rope_general)
-      .launch(team_launch(arguments.rows, lanes, operation.stream), arguments);
+  planner.launch(fast ? view::kRope : view::kRopeAny, team_launch(arguments.rows, lanes), arguments);
 }
+
+bool Rope::has_norm() const { return std::ranges::any_of(parts, given, &Part::norm_weight); }
+
+bool Rope::turns_like(const Rope& other) const {
+  const auto angles = [](const Rope& r) {
+    return std::tie(r.dimensions, r.offset, r.neox, r.base, r.frequency_scale, r.attention_factor, r.yarn_factor,
+                    r.original_context, r.beta_fast, r.beta_slow);
+  };
+  return angles(*this) == angles(other) && alike(positions, other.positions) &&
+         alike(frequency_factors, other.frequency_factors) &&
+         (!has_norm() || !other.has_norm() || norm_epsilon == other.norm_epsilon);
+}
+
+}  // namespace ops
+
+void rope(const Device& device, const Rope& operation) { ops::run(device, ops::Rope{operation}, operation.stream); }
 
 }  // namespace kiln

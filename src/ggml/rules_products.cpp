@@ -1,0 +1,66 @@
+// The rules of the nodes that multiply matrices.
+#include "ggml/node.hpp"
+#include "ops/attention/attention.hpp"
+#include "ops/matmul/product.hpp"
+#include "ops/matmul/view_product.hpp"
+
+namespace kiln::ggml {
+namespace {
+
+/// ggml ranks the forms that x may be rounded to. Its other hints need no look: sums are always f32, and
+/// a Hadamard matrix is multiplied as any other.
+ops::Rounding hinted_rounding(Node& node) {
+  constexpr int hint_for_sums = 0, hint_for_matrix = 1, hint_for_x = 3;
+  node.ignore_parameters({hint_for_sums, hint_for_matrix});
+  constexpr int no_hint = 0, bf16 = 15, eight_bits = 30, four_bits = 40;
+  const int rank = node.integer(hint_for_x);
+  if (rank == no_hint || rank >= four_bits) return ops::Rounding::any;
+  if (rank >= eight_bits) return ops::Rounding::int8;
+  // kiln scales x before it becomes f16, and so keeps the range of bf16.
+  return rank >= bf16 ? ops::Rounding::f16 : ops::Rounding::none;
+}
+
+/// f32 matrices in a model are mostly routers and indexers. Their results decide choices, which rounding to f16 would
+/// now and then change. So they stay in f32 while that costs about as much as a launch; beyond, they get the 11 bits
+/// that ggml-cuda's TF32 has.
+ops::Rounding rounding_of(Node& node, const Tensor& a, const Tensor& y) {
+  constexpr std::int64_t most_exact_terms = 1 << 25;
+  const bool exact =
+      ops::is(a, Format::f32) && ops::elements_of(y) <= most_exact_terms / std::max<std::int64_t>(a.sizes[0], 1);
+  const ops::Rounding hinted = hinted_rounding(node);
+  return exact ? ops::Rounding::none : hinted;
+}
+
+}  // namespace
+
+void translate_product(Node& node) {
+  const Tensor a = node.source(0), x = node.source(1), y = node.result();
+  const ops::Rounding rounding = rounding_of(node, a, y);
+  const bool persistent = node.may_repack_source(0);
+  // Weights that the host sends for one batch are repacked each time, and so need no kernels of their own.
+  if (a.sizes[2] == 1 && (persistent || (ops::is_quantized(a) && !node.source_is_view(0)))) {
+    ops::Operation product = ops::Product{.parts = {{y, {a}}}, .x = x, .rounding = rounding, .persistent = persistent};
+    if (product.objection().empty()) return node.emit(std::move(product));
+  }
+  node.emit(ops::ViewProduct{y, a, x, rounding});
+}
+
+void translate_experts_product(Node& node) {
+  const Tensor a = node.source(0), x = node.source(1), experts = node.dense_source(2), y = node.result();
+  node.emit(ops::Product{.parts = {{y, {a}}},
+                         .x = x,
+                         .experts = experts,
+                         .rounding = rounding_of(node, a, y),
+                         .persistent = node.may_repack_source(0)});
+}
+
+void translate_attention(Node& node) {
+  constexpr int scale = 0, max_bias = 1, softcap = 2, hint_for_sums = 3, hint_of_most_keys = 4;
+  node.ignore_parameters({hint_for_sums, hint_of_most_keys});
+  const Tensor q = node.source(0), k = node.source(1), v = node.source(2), mask = node.source(3),
+               sinks = node.source(4);
+  node.emit(ops::FlashAttention{node.result(), q, k, v, mask, sinks, node.real(scale), node.real(max_bias),
+                                node.real(softcap)});
+}
+
+}  // namespace kiln::ggml

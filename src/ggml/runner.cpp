@@ -1,0 +1,107 @@
+#include "ggml/runner.hpp"
+
+#include "ggml/admission.hpp"
+#include "ggml/translate.hpp"
+#include "platform/text.hpp"
+
+namespace kiln::ggml {
+
+/// One of ggml's graphs, cut at the nodes that the CPU computes.
+class Runner::Split final : public graph::HostGraph {
+ public:
+  Split(Runner& runner, const Card::Access& access, const abi::Graph& nodes)
+      : runner_(runner), card_(runner.card_), access_(access), graph_(nodes) {}
+
+  [[nodiscard]] std::uint64_t identity() const override { return card_.host.identity_of(graph_); }
+
+  [[nodiscard]] cache::Key key() const override {
+    cache::Hasher hasher;
+    const auto add = [&](const abi::Tensor* tensor) {
+      hasher.add(reinterpret_cast<std::uintptr_t>(tensor));
+      hasher.add(std::string_view(reinterpret_cast<const char*>(tensor), offsetof(abi::Tensor, name)));
+    };
+    for (const abi::Tensor* node : std::span(graph_.nodes, graph_.node_count)) {
+      add(node);
+      hasher.add(static_cast<std::uint64_t>(use_count(graph_, *node)));
+      for (const abi::Tensor* source : node->sources) {
+        if (source != nullptr) add(source);
+      }
+      if (node->viewed != nullptr) add(node->viewed);
+    }
+    return hasher.finish();
+  }
+
+  [[nodiscard]] std::vector<graph::Segment> prepare() override {
+    while (true) {
+      const std::vector<int> cpu_nodes = find_cpu_nodes();
+      const std::uint64_t epoch = access_.repacked().epoch();
+      std::vector<graph::Segment> segments;
+      int first = 0;
+      for (const int place : cpu_nodes) {
+        segments.push_back(segment_of(std::exchange(first, place + 1), place));
+        segments.back().host_step = place;
+      }
+      segments.push_back(segment_of(first, graph_.node_count));
+      // One segment may have repacked or restored what another, or the CPU, relies on. What is restored stays so.
+      if (cpu_nodes.empty() || epoch == access_.repacked().epoch()) return segments;
+    }
+  }
+
+  void await_inputs() override { access_.transfers().finish(); }
+
+  void run_on_host(int step) override {
+    (runner_.cpu_ ? *runner_.cpu_ : runner_.cpu_.emplace(card_)).compute(*graph_.nodes[step], runner_.stream());
+  }
+
+ private:
+  /// The CPU reads their tensors as ggml lays them out.
+  [[nodiscard]] std::vector<int> find_cpu_nodes() const {
+    std::vector<int> places;
+    const auto keep_plain = [&](const abi::Tensor* tensor) {
+      if (tensor != nullptr && card_.holds(*tensor))
+        access_.repacked().evict({tensor->data, card_.host.ggml.nbytes(tensor)});
+    };
+    for (int place = 0; place < graph_.node_count; ++place) {
+      const abi::Tensor* node = graph_.nodes[place];
+      if (!needs_cpu(card_, *node)) continue;
+      places.push_back(place);
+      keep_plain(node);
+      std::ranges::for_each(node->sources, keep_plain);
+    }
+    return places;
+  }
+
+  [[nodiscard]] graph::Segment segment_of(int first, int end) const {
+    abi::Graph part = graph_;  // as ggml cuts its own splits
+    part.nodes += first;
+    part.node_count = end - first;
+    const auto program = [&] { return translate(card_.host, card_, part); };
+    graph::Segment segment =
+        graph::prepare(card_.device, access_.repacked(), program, card_.switches.fuse, runner_.stream());
+    if (card_.switches.list_steps) {
+      std::string line = text::cat(part.node_count, " nodes are ", segment.program.steps.size(), " steps, with ",
+                                   segment.placement.spare_bytes, " spare bytes:");
+      for (const ops::Operation& step : segment.program.steps) line += text::cat(' ', step.name());
+      card_.log_once(LogLevel::warn, line);
+    }
+    return segment;
+  }
+
+  Runner& runner_;
+  Card& card_;
+  const Card::Access& access_;
+  const abi::Graph& graph_;
+};
+
+Runner::Runner(Card& card)
+    : card_(card),
+      executor_(card.device, card.warmer, card.switches.capture),
+      mark_(card.engine->gpu(), CU_EVENT_DISABLE_TIMING) {}
+
+void Runner::run(const abi::Graph& graph) {
+  const Card::Access access(card_);
+  Split split(*this, access, graph);
+  executor_.run(split, access.repacked());
+}
+
+}  // namespace kiln::ggml

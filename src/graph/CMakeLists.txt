@@ -1,0 +1,5 @@
+kiln_module(graph USES kiln_ops)
+target_compile_options(kiln_graph PRIVATE ${KILN_COLD_CODE})
+if(NOT PROJECT_IS_TOP_LEVEL)
+  set_target_properties(kiln_graph PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()

@@ -1,0 +1,141 @@
+#include "graph/executor.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <thread>
+
+#include "jit/shared.hpp"
+#include "ops/planner.hpp"
+#include "platform/cores.hpp"
+#include "platform/text.hpp"
+
+namespace kiln::graph {
+namespace {
+
+constexpr std::size_t most_known_steps = 8192;
+constexpr std::size_t least_captured_steps = 4;
+
+bool is_worth_capturing(const Program& program) {
+  return program.steps.size() >= least_captured_steps && std::ranges::none_of(program.steps, &ops::Operation::waits);
+}
+
+void give_addresses(Segment& segment, std::byte* spare) {
+  const std::vector<std::byte*> addresses = segment.placement.addresses(segment.program, spare);
+  for (ops::Operation& step : segment.program.steps)
+    step.move_tensors([&](const Tensor& tensor) { return addresses[value_of(tensor)] + offset_of(tensor); });
+}
+
+}  // namespace
+
+Executor::Executor(const Device& device, Warmer& warmer, bool captures)
+    : engine_(jit::Engine::of(device)), warmer_(warmer), captures_(captures), stream_(engine_->gpu()) {}
+
+Executor::~Executor() {
+  cuda::clean_up(*engine_->gpu(), [&](const cuda::Driver& driver) {
+    driver.stream_synchronize(stream());
+    engine_->extension<ops::ScratchPool>().release(stream());
+  });
+}
+
+std::size_t Executor::Known::size() const {
+  std::size_t steps = 0;
+  for (const Segment& segment : segments) steps += segment.program.steps.size() + 1;
+  return steps;
+}
+
+void Executor::run(HostGraph& graph, const RepackedTensors& repacked) {
+  Known& known = recall(graph, repacked);
+  graph.await_inputs();
+  known.runs = std::min(known.runs + 1, 3);
+  for (std::size_t i = 0; i < known.segments.size(); ++i) {
+    const Segment& segment = known.segments[i];
+    std::optional<cuda::Graph>& replay = known.replays[i];
+    replay ? replay->launch(stream()) : launch(segment.program);
+    // The capture comes after the launches, so that the GPU works meanwhile.
+    if (known.runs == 2) replay = capture(segment.program);
+    if (segment.host_step) graph.run_on_host(*segment.host_step);
+  }
+}
+
+Executor::Known& Executor::recall(HostGraph& graph, const RepackedTensors& repacked) {
+  if (epoch_ != repacked.epoch()) known_.clear();
+  const std::uint64_t identity = graph.identity();
+  auto found = identity != 0 ? std::ranges::find(known_, identity, &Known::identity) : known_.end();
+  if (found == known_.end()) {
+    const cache::Key key = graph.key();
+    found = std::ranges::find(known_, key, &Known::key);
+    if (found == known_.end()) {
+      learn(graph, repacked, key);
+      found = known_.begin();
+    }
+  }
+  found->identity = identity;
+  known_.splice(known_.begin(), known_, found);
+  return known_.front();
+}
+
+void Executor::learn(HostGraph& graph, const RepackedTensors& repacked, const cache::Key& key) {
+  engine_->extension<ops::ScratchPool>().keep(stream());
+  Known fresh{.key = key, .segments = graph.prepare(), .replays = {}};
+  fresh.replays.resize(fresh.segments.size());
+  if (epoch_ != repacked.epoch()) known_.clear();
+  epoch_ = repacked.epoch();
+  std::size_t spare_bytes = 0;
+  for (const Segment& segment : fresh.segments) spare_bytes = std::max(spare_bytes, segment.placement.spare_bytes);
+  if (spare_bytes > spare_.size()) {
+    synchronize();
+    known_.clear();
+    spare_ = {};
+    spare_ = cuda::Memory(engine_->gpu(), gpu::round_up<std::size_t>(spare_bytes, 2 << 20));
+  }
+  for (Segment& segment : fresh.segments) give_addresses(segment, spare_.data());
+
+  std::size_t steps = fresh.size();
+  const auto too_old =
+      std::ranges::find_if(known_, [&](const Known& known) { return (steps += known.size()) > most_known_steps; });
+  known_.erase(too_old, known_.end());
+  known_.push_front(std::move(fresh));
+}
+
+void Executor::launch(const Program& program) const {
+  ops::Planner planner(*engine_, stream(), [&] { load_kernels(program); });
+  for (const ops::Operation& step : program.steps) step.plan(planner);
+}
+
+// Once one kernel is missing, others are likely to be, so all that the plans ask for are built side by side. Then the
+// warmer gets what fusion has added, for the other token counts.
+void Executor::load_kernels(const Program& program) const {
+  ops::DryRun dry_run;
+  ops::Planner planner(*engine_, dry_run);
+  for (const ops::Operation& step : program.steps) step.plan(planner);
+
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    for (std::size_t i = next++; i < dry_run.wanted.size(); i = next++) {
+      try {
+        dry_run.wanted[i].load();
+      } catch (const std::exception&) {
+        // Ignored: the launch that needs the kernel asks again, and reports it.
+      }
+    }
+  };
+  std::vector<std::jthread> helpers(std::clamp<std::size_t>(dry_run.wanted.size(), 1, platform::usable_cores()) - 1);
+  for (std::jthread& helper : helpers) helper = std::jthread(work);
+  work();
+
+  for (const ops::Operation& step : program.steps) {
+    for (const jit::Problem& problem : step.problems()) (void)warmer_.request(problem);
+  }
+}
+
+std::optional<cuda::Graph> Executor::capture(const Program& program) const {
+  if (!captures_ || !is_worth_capturing(program)) return std::nullopt;
+  try {
+    return cuda::Graph(engine_->gpu(), stream(), [&] { launch(program); });
+  } catch (const Error& error) {
+    engine_->shared().log.once(LogLevel::warn, text::cat("kernels are launched one by one, since ", error.what()));
+    return std::nullopt;
+  }
+}
+
+}  // namespace kiln::graph

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <list>
+
+#include "cache/key.hpp"
+#include "graph/prepare.hpp"
+#include "graph/warmer.hpp"
+
+namespace kiln::graph {
+
+/// A graph in its host's terms.
+class HostGraph {
+ public:
+  /// If not 0, it changes whenever the graph does, which spares working out the key.
+  [[nodiscard]] virtual std::uint64_t identity() const = 0;
+
+  /// A hash of everything that prepare() reads.
+  [[nodiscard]] virtual cache::Key key() const = 0;
+  [[nodiscard]] virtual std::vector<Segment> prepare() = 0;
+
+  /// Returns when the stream may read the graph's inputs.
+  virtual void await_inputs() = 0;
+
+  /// Does a Segment::host_step, in the stream's order.
+  virtual void run_on_host(int step) = 0;
+
+ protected:
+  ~HostGraph() = default;
+};
+
+/// Runs graphs on a stream of its own. It remembers their steps, and replays a CUDA graph for those that recur.
+class Executor {
+ public:
+  Executor(const Device& device, Warmer& warmer, bool captures);
+  ~Executor();
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+
+  [[nodiscard]] Stream stream() const { return stream_.get(); }
+  void synchronize() const { stream_.synchronize(); }
+
+  /// A context must be current, and nobody else may use `repacked` meanwhile.
+  void run(HostGraph& graph, const RepackedTensors& repacked);
+
+ private:
+  struct Known {
+    cache::Key key;
+    std::uint64_t identity = 0;
+    std::vector<Segment> segments;
+    std::vector<std::optional<cuda::Graph>> replays;  ///< one for each segment
+    int runs = 0;
+
+    [[nodiscard]] std::size_t size() const;  ///< in steps
+  };
+
+  Known& recall(HostGraph& graph, const RepackedTensors& repacked);
+  void learn(HostGraph& graph, const RepackedTensors& repacked, const cache::Key& key);
+  void launch(const Program& program) const;
+  void load_kernels(const Program& program) const;
+  [[nodiscard]] std::optional<cuda::Graph> capture(const Program& program) const;
+
+  std::shared_ptr<jit::Engine> engine_;
+  Warmer& warmer_;
+  bool captures_;
+  cuda::OwnedStream stream_;
+  cuda::Memory spare_;
+  std::list<Known> known_;  ///< the latest first
+  std::uint64_t epoch_ = 0;
+};
+
+}  // namespace kiln::graph

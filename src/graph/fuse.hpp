@@ -1,0 +1,35 @@
+// Joins steps that one kernel can do. Pure functions. Each pass only recognises its steps and says what they become;
+// Rewriter::merge() decides whether that is safe, and the merged operation whether it is possible.
+#pragma once
+
+#include "graph/rewriter.hpp"
+#include "ops/map/map.hpp"
+
+namespace kiln::graph {
+
+[[nodiscard]] Program fuse(Program program);
+
+// The passes, in the order in which they run. Each takes what the ones before have left.
+void fuse_routing(Rewriter& rewriter);
+void fuse_sums_of_experts(Rewriter& rewriter);
+void fuse_norm_weights(Rewriter& rewriter);
+void fuse_products(Rewriter& rewriter);
+void fuse_query_scales(Rewriter& rewriter);
+void fuse_ropes(Rewriter& rewriter);
+void fuse_chains(Rewriter& rewriter);
+void fuse_product_epilogues(Rewriter& rewriter);
+void fuse_chains_into_norms(Rewriter& rewriter);
+
+/// Calls `visit(place, y, a, b)` for each step that is only y = function(a, b), where a has y's shape. If that returns
+/// false, it is called once more with a and b exchanged, which suits adding and multiplying.
+template <class Visit>
+void for_each_binary(Rewriter& rewriter, ops::Function function, const Visit& visit) {
+  rewriter.for_each<ops::Map>([&](const auto& found) {
+    if (!is_only(found->chain, function)) return;
+    const Tensor y = found->y, a = found->x, b = found->chain[0].operand;
+    if (a.sizes == y.sizes && visit(found.place, y, a, b)) return;
+    if (b.sizes == y.sizes) visit(found.place, y, b, a);
+  });
+}
+
+}  // namespace kiln::graph

@@ -1,0 +1,141 @@
+// What a product does to its results: bias, gate, and then a residual or a chain. Then the norm before it.
+#include <algorithm>
+
+#include "graph/fuse.hpp"
+#include "ops/matmul/product.hpp"
+#include "ops/rows/table.hpp"
+
+namespace kiln::graph {
+namespace {
+
+using namespace ops;
+
+/// The single product that wrote just these elements.
+Rewriter::Found<Product> product_of(const Rewriter& rewriter, const Tensor& tensor) {
+  const auto product = rewriter.writer<Product>(tensor);
+  const bool fits = product && product->parts.size() == 1 && same_elements(product->parts[0].y, tensor);
+  return fits ? product : Rewriter::Found<Product>{};
+}
+
+/// The same, with its results in y instead.
+Product into(Product product, const Tensor& y) {
+  product.parts[0].y = reshaped(y, product.parts[0].y.sizes);
+  return product;
+}
+
+bool add_bias(Rewriter& rewriter, int place, const Tensor& y, const Tensor& x, const Tensor& bias,
+              const Tensor& experts) {
+  const auto product = product_of(rewriter, x);
+  if (!product || given(product->parts[0].bias) || given(product->gate.tensor) || given(product->residual))
+    return false;
+  if (!is_dense_f32(y) || x.sizes[0] != product->parts[0].weights.tensor.sizes[1] || !alike(product->experts, experts))
+    return false;
+  Product merged = into(*product, y);
+  merged.parts[0].bias = bias;
+  return rewriter.merge({product.place, place}, merged).has_value();
+}
+
+void fuse_biases(Rewriter& rewriter) {
+  for_each_binary(rewriter, Function::add, [&](int place, const Tensor& y, const Tensor& x, const Tensor& bias) {
+    // The residual of one token has the shape of a bias.
+    return rewriter.kind_of(bias) == Value::Kind::persistent && add_bias(rewriter, place, y, x, bias, {});
+  });
+  rewriter.for_each<AddRows>([&](const auto& found) {
+    const AddRows add = *found;
+    add_bias(rewriter, found.place, add.y, add.x, add.table, add.rows);
+  });
+}
+
+std::optional<Activation> activation_of(const Chain& chain) {
+  constexpr float oai_slope = 1.702F, oai_limit = 7;
+  if (chain.size() == 1 && chain[0].function == Function::swiglu_oai && chain[0].a == oai_slope &&
+      chain[0].b == oai_limit) {
+    return Activation::swiglu_oai;
+  }
+  if (chain.size() != 2 || chain[1].function != Function::multiply) return std::nullopt;
+  if (chain[0].function == Function::silu) return Activation::silu;
+  if (chain[0].function == Function::gelu) return Activation::gelu;
+  if (chain[0].function == Function::relu) return Activation::relu;
+  return std::nullopt;
+}
+
+void fuse_gates(Rewriter& rewriter) {
+  rewriter.for_each<Map>([&](const auto& glu) {
+    const auto activation = activation_of(glu->chain);
+    if (!activation || !is_dense_f32(glu->y) || glu->x.sizes != glu->y.sizes) return;
+    const auto gate = product_of(rewriter, glu->x);
+    const auto up = product_of(rewriter, glu->chain.back().operand);
+    if (!gate || !up || given(gate->gate.tensor) || given(up->gate.tensor) || given(gate->residual) ||
+        given(up->residual))
+      return;
+    if (!alike(gate->x, up->x) || !alike(gate->experts, up->experts) || gate->persistent != up->persistent) return;
+    Product merged = into(*up, glu->y);
+    merged.gate = gate->parts[0].weights;
+    merged.gate_bias = gate->parts[0].bias;
+    merged.activation = *activation;
+    merged.rounding = std::min(gate->rounding, up->rounding);
+    rewriter.merge({gate.place, up.place, glu.place}, merged);
+  });
+}
+
+void fuse_residuals(Rewriter& rewriter) {
+  for_each_binary(rewriter, Function::add, [&](int place, const Tensor& y, const Tensor& x, const Tensor& residual) {
+    const auto product = product_of(rewriter, x);
+    if (!product || given(product->residual) || given(product->experts)) return false;
+    if (!is_dense_f32(y) || !is_dense_f32(residual) || residual.sizes != y.sizes) return false;
+    Product merged = into(*product, y);
+    merged.residual = reshaped(residual, merged.parts[0].y.sizes);
+    return rewriter.merge({product.place, place}, merged).has_value();
+  });
+}
+
+/// For one token: a norm that only products read goes into them, and they become one step.
+void fuse_input_norms(Rewriter& rewriter) {
+  rewriter.for_each<ops::Norm>([&](const auto& norm) {
+    if (!norm->is_weighted_rms() || rows_of(norm->x) != 1 || !is_dense_f32(norm->x) || !is_dense_f32(norm->weight) ||
+        norm->weight.sizes != norm->x.sizes || !rewriter.is_constant(norm->weight) || !rewriter.is_only_view(norm->y)) {
+      return;
+    }
+    std::vector<int> places = rewriter.readers(norm->y);
+    std::optional<Product> merged;
+    for (const int place : places) {
+      const auto product = rewriter.at<Product>(place);
+      if (!product || !product->persistent || given(product->experts) || !alike(product->x, norm->y)) return;
+      if (product->rounding == Rounding::none) return;
+      if (places.size() > 1 && (given(product->gate.tensor) || given(product->residual))) return;
+      if (merged) {
+        merged->parts.push_back(product->parts[0]);
+        merged->rounding = std::min(merged->rounding, product->rounding);
+      } else {
+        merged = *product;
+      }
+    }
+    if (!merged) return;
+    std::ranges::stable_sort(merged->parts, {}, [](const Product::Part& part) { return part.weights.tensor.type; });
+    merged->norm = *norm;
+    places.push_back(norm.place);
+    rewriter.merge(places, *merged);
+  });
+}
+
+}  // namespace
+
+void fuse_products(Rewriter& rewriter) {
+  fuse_biases(rewriter);
+  fuse_gates(rewriter);
+  fuse_residuals(rewriter);
+  fuse_input_norms(rewriter);
+}
+
+void fuse_product_epilogues(Rewriter& rewriter) {
+  rewriter.for_each<Map>([&](const auto& map) {
+    const auto product = product_of(rewriter, map->x);
+    if (!product || !product->epilogue.empty() || !is_dense_f32(map->y) || map->y.sizes != map->x.sizes) return;
+    if (map->chain.empty() || std::ranges::any_of(map->chain, given, &ChainStep::operand)) return;
+    Product merged = into(*product, map->y);
+    merged.epilogue = map->chain;
+    rewriter.merge({product.place, map.place}, merged);
+  });
+}
+
+}  // namespace kiln::graph

@@ -1,0 +1,90 @@
+// One kernel norms and rotates the queries and the keys, and stores the keys and the values in their caches.
+#include "graph/fuse.hpp"
+#include "ops/reduce/norm.hpp"
+#include "ops/rope/rope.hpp"
+#include "ops/rows/table.hpp"
+
+namespace kiln::graph {
+namespace {
+
+using namespace ops;
+
+constexpr std::size_t most_parts = 3;
+
+void fuse_head_norms(Rewriter& rewriter) {
+  rewriter.for_each<ops::Rope>([&](const auto& rope) {
+    const Tensor& x = rope->parts[0].x;
+    const auto norm = rewriter.writer<ops::Norm>(x);
+    if (!norm || !alike(norm->y, x) || !norm->is_weighted_rms()) return;
+    if (!is(x, Format::f32) || !is(norm->weight, Format::f32) || rows_of(norm->weight) != 1) return;
+    ops::Rope merged = *rope;
+    merged.parts[0].x = norm->x;
+    merged.parts[0].norm_weight = norm->weight;
+    merged.norm_epsilon = norm->epsilon;
+    rewriter.merge({norm.place, rope.place}, merged);
+  });
+}
+
+/// Rows cut into heads.
+Tensor in_heads(Tensor rows, std::int64_t head_size) {
+  rows.sizes = {head_size, rows.sizes[0] / head_size, rows.sizes[1], 1};
+  rows.strides = {rows.strides[0], head_size * rows.strides[0], rows.strides[1], 0};
+  return rows;
+}
+
+/// Whether it stores a row of floats for each token of these heads.
+bool stores_tokens_of(const SetRows& store, const Tensor& heads) {
+  return is_float(store.table) && is(store.x, Format::f32) && heads.sizes[3] == 1 &&
+         rows_of(store.x) == heads.sizes[2] && store.x.sizes[1] == heads.sizes[2];
+}
+
+void fuse_key_stores(Rewriter& rewriter) {
+  rewriter.for_each<SetRows>([&](const auto& store) {
+    const auto rope = rewriter.writer<ops::Rope>(store->x);
+    if (!rope) return;
+    const Tensor& y = rope->parts[0].y;
+    if (given(rope->parts[0].slots) || !same_elements(y, store->x) || !stores_tokens_of(*store, y)) return;
+    ops::Rope merged = *rope;
+    merged.parts[0].y = in_heads(store->table, y.sizes[0]);
+    merged.parts[0].slots = store->rows;
+    rewriter.merge({rope.place, store.place}, merged);
+  });
+}
+
+void join_neighbours(Rewriter& rewriter) {
+  int previous = -1;
+  rewriter.for_each<ops::Rope>([&](const auto& second) {
+    const auto first = rewriter.at<ops::Rope>(std::exchange(previous, second.place));
+    if (!first || first->parts.size() + second->parts.size() > most_parts || !first->turns_like(*second)) return;
+    ops::Rope merged = *first;
+    merged.parts.insert(merged.parts.end(), second->parts.begin(), second->parts.end());
+    if (second->has_norm()) merged.norm_epsilon = second->norm_epsilon;
+    previous = rewriter.merge({first.place, second.place}, merged).value_or(previous);
+  });
+}
+
+void fuse_value_stores(Rewriter& rewriter) {
+  constexpr int reach = 16;  // steps: those of a layer's attention, unfused
+  rewriter.for_each<SetRows>([&](const auto& store) {
+    Rewriter::Found<ops::Rope> rope;
+    for (int back = 1; back <= reach && !rope; ++back) rope = rewriter.at<ops::Rope>(store.place - back);
+    if (!rope || rope->parts.size() == most_parts || !stores_tokens_of(*store, rope->parts[0].x)) return;
+    const std::int64_t head = rope->parts[0].x.sizes[0];
+    const std::int64_t size = store->x.sizes[0] % head == 0 ? head : store->x.sizes[0];
+    ops::Rope merged = *rope;
+    merged.parts.push_back(
+        {.y = in_heads(store->table, size), .x = in_heads(store->x, size), .slots = store->rows, .rotate = false});
+    rewriter.merge({rope.place, store.place}, merged);
+  });
+}
+
+}  // namespace
+
+void fuse_ropes(Rewriter& rewriter) {
+  fuse_head_norms(rewriter);
+  fuse_key_stores(rewriter);
+  join_neighbours(rewriter);
+  fuse_value_stores(rewriter);
+}
+
+}  // namespace kiln::graph

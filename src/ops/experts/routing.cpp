@@ -1,0 +1,52 @@
+#include "ops/experts/routing.hpp"
+
+#include "experts/routing.cuh"
+#include "ops/planner.hpp"
+#include "ops/row_space.hpp"
+
+namespace kiln {
+namespace ops {
+
+static_assert(static_cast<int>(Scoring::softmax_of_chosen) == static_cast<int>(view::Scoring::softmax_of_chosen));
+
+void Routing::check() const {
+  const Check check("select_experts");
+  const auto [count, tokens, outer2, outer3] = logits.sizes;
+  const std::int64_t used = experts.sizes[0];
+  check.tensor("logits", logits, Types::floats);
+  check.tensor("experts", experts, Types::i32);
+  check.shape("experts", experts, {used, tokens, outer2, outer3});
+  check.optional_rows("the bias", bias, logits);
+  check.optional_rows("weights", weights, experts);
+  if (given(weights)) check.shape("weights", weights, experts.sizes);
+  if (count > view::RoutingArguments::kMaxExperts) check.fail("logits is " + describe(logits) + ", past 1024 experts");
+  if (used > count) check.fail(describe(experts) + " has more slots than logits has experts");
+}
+
+void Routing::plan(Planner& planner) const {
+  if (is_empty(experts)) return;
+  const RowSpace space(Check("select_experts"), logits);
+  const view::RoutingArguments arguments{
+      .experts = space.length(),
+      .used = static_cast<int>(experts.sizes[0]),
+      .scoring = static_cast<view::Scoring>(scoring),
+      .normalize = normalize,
+      .least_sum = least_sum,
+      .scale = scale,
+      .chosen = space.repeated(experts),
+      .weights = space.repeated(weights),
+      .logits = space.repeated(logits),
+      .bias = space.repeated(bias),
+  };
+  const Launch launch{.grid = static_cast<unsigned>(space.rows()),
+                      .block = gpu::round_up<unsigned>(space.length(), gpu::kWarpSize)};
+  planner.launch(view::kSelectExperts, launch, arguments);
+}
+
+}  // namespace ops
+
+void select_experts(const Device& device, const Routing& routing) {
+  ops::run(device, ops::Routing{routing}, routing.stream);
+}
+
+}  // namespace kiln

@@ -1,0 +1,155 @@
+#include "ops/matmul/product.hpp"
+
+#include <limits>
+
+#include "formats/weights.hpp"
+#include "ops/map/launch.hpp"
+#include "ops/matmul/launch.hpp"
+#include "ops/matmul/plan.hpp"
+
+namespace kiln::ops {
+namespace {
+
+using text::cat;
+
+template <class T = float>
+T* data(const Tensor& tensor) {
+  return static_cast<T*>(tensor.data);
+}
+
+MatmulTerms terms_of(const Product& product) { return {product.rounding, true, product.epilogue}; }
+
+Matmul matmul_of(const Product& p, const Product::Part& part) {
+  const bool experts = given(p.experts);
+  return {.y = data(part.y),
+          .x = data(p.x),
+          .tokens = experts ? p.experts.sizes[1] : rows_of(p.x),
+          .x_stride = row_stride(p.x).value_or(0) / static_cast<std::int64_t>(sizeof(float)),
+          .bias = data(part.bias),
+          .gate = p.gate.repacked.get(),
+          .gate_bias = data(p.gate_bias),
+          .activation = p.activation,
+          .residual = data(p.residual),
+          .experts = data<std::int32_t>(p.experts),
+          .experts_used = experts ? static_cast<int>(p.experts.sizes[0]) : 0,
+          .x_per_expert = experts && p.x.sizes[1] > 1};
+}
+
+/// Gives the matrices that do not lie repacked a repacked copy. A dry run only needs their shapes.
+Product with_copies(Product product, Planner& planner) {
+  jit::Engine& engine = planner.engine();
+  // Of the experts that lie on the host, ggml sends only those that are used.
+  std::vector<std::int32_t> used(elements_of(product.experts));
+  if (!used.empty() && !planner.is_dry()) {
+    const auto scope = engine.enter();
+    engine.driver().copy_to_host_async(used.data(), cuda::address(product.experts.data), std::span(used).size_bytes(),
+                                       planner.stream());
+    engine.driver().stream_synchronize(planner.stream());
+  }
+  quant::Repacker repacker(engine.device(), planner.stream());
+  const auto complete = [&](Matrix& matrix) {
+    if (!given(matrix.tensor) || matrix.repacked) return;
+    const WeightsShape shape = weights_shape(matrix.tensor);
+    matrix.repacked = std::make_shared<Weights>(planner.is_dry() ? Weights::State::share({.engine = {}, .shape = shape})
+                                                                 : repacker.copy_of(shape, matrix.tensor.data, used));
+  };
+  for (Product::Part& part : product.parts) complete(part.weights);
+  complete(product.gate);
+  return product;
+}
+
+void plan_repacked(const Product& product, Planner& planner) {
+  std::vector<GroupPart> parts;
+  parts.reserve(product.parts.size());
+  for (const Product::Part& part : product.parts) {
+    parts.push_back({part.weights.repacked.get(), matmul_of(product, part)});
+  }
+  if (const Norm& norm = product.norm; given(norm.x)) {
+    std::vector<GroupPart> normed = parts;
+    for (GroupPart& part : normed) part.product.x = data(norm.x);
+    if (plan_group(planner, normed, {data(norm.weight), norm.epsilon}, terms_of(product))) return;
+    Norm into_x = norm;
+    into_x.y = product.x;
+    into_x.plan(planner);
+  }
+  for (const auto& [weights, matmul] : parts) plan_matmul(planner, *weights, matmul, terms_of(product));
+}
+
+void check_part(const Check& check, const Product& product, const Product::Part& part) {
+  const Tensor& weights = part.weights.tensor;
+  check.tensor("the weights", weights, Types::formats);
+  check.tensor("y", part.y, Types::f32);
+  if (!is_dense(weights) || weights.sizes[3] != 1 || (weights.sizes[2] > 1 && !given(product.experts)))
+    check.fail("the weights must be one dense matrix, or one for each expert");
+  quant::check_shape(weights_shape(weights));
+  if (!is_dense(part.y) || rows_of(part.y) > most_product_slots) check.fail("y must be dense, with up to 2^24 rows");
+  if (given(part.bias)) check.shape("the bias", part.bias, {weights.sizes[1], weights.sizes[2], 1, 1});
+  if (given(product.gate.tensor) && !same_layout(product.gate.tensor, weights))
+    check.fail("the gate must have the weights' format and shape");
+  for (const Tensor* added : {&part.bias, &product.gate_bias, &product.residual}) {
+    if (given(*added) && !is_dense_f32(*added)) check.fail("a bias or a residual must be dense f32");
+  }
+}
+
+}  // namespace
+
+std::string Product::name() const {
+  std::vector<std::string> names;
+  names.reserve(parts.size());
+  for (const Part& part : parts)
+    names.push_back(cat(given(experts) ? "experts" : "product", if_given(part.bias, "+bias")));
+  return cat(if_given(norm.x, "norm+"), text::join(names, "|"), if_given(gate.tensor, "+gate"),
+             epilogue.empty() ? "" : cat("+chain*", epilogue.size()), if_given(residual, "+residual"));
+}
+
+void Product::list(Operands& operands) const {
+  const Use::Role role = persistent ? Use::Role::weights : Use::Role::read;
+  for (const Part& part : parts) {
+    operands.in_place(part.y, {&residual});
+    operands.takes(part.weights, role);
+    operands.reads({&part.bias});
+  }
+  operands.takes(gate, role);
+  given(norm.x) ? operands.apart(x, {&norm.x, &norm.weight}) : operands.reads({&x});
+  operands.reads({&gate_bias, &experts});
+}
+
+void Product::check() const {
+  const Check check("matmul");
+  check.tensor("x", x, Types::f32);
+  if (row_stride(x).value_or(std::numeric_limits<std::int64_t>::max()) > std::numeric_limits<int>::max())
+    check.fail("the rows of x must be dense and evenly spaced");
+  for (const Part& part : parts) check_part(check, *this, part);
+  if (given(experts)) {
+    check.tensor("experts", experts, Types::i32);
+    if (!is_dense(experts) || experts.sizes[0] > most_experts_used ||
+        (x.sizes[1] != 1 && x.sizes[1] != experts.sizes[0]))
+      check.fail("a token may use up to 256 experts, with one row of x for all or for each");
+  }
+  if (parts.size() > 1 && (given(gate.tensor) || !epilogue.empty() || given(residual) || given(experts)))
+    check.fail("only a single product may have a gate, an epilogue, a residual or experts");
+  if (epilogue.size() > gpu::Product::kMostEpilogueSteps || Expression::of(epilogue).operands() > 0 ||
+      (!epilogue.empty() && (given(residual) || given(experts)))) {
+    check.fail("an epilogue has up to four steps, and no operand, residual or experts");
+  }
+}
+
+void Product::plan(Planner& planner) const {
+  if (persistent && !planner.is_dry()) return plan_repacked(*this, planner);
+  const Product copied = with_copies(*this, planner);
+  plan_repacked(copied, planner);
+  if (!planner.is_dry()) planner.engine().driver().stream_synchronize(planner.stream());  // before the copies are freed
+}
+
+std::vector<jit::Problem> Product::problems() const {
+  constexpr std::int64_t any_size = 256;  // the kernels do not depend on it
+  std::vector<jit::Problem> all;
+  all.reserve(parts.size());
+  for (const Part& part : parts) {
+    all.push_back(problem_of({.rounding = rounding, .epilogue = Expression::of(epilogue)},
+                             {std::get<Format>(part.weights.tensor.type), any_size, any_size, given(experts) ? 2 : 1}));
+  }
+  return all;
+}
+
+}  // namespace kiln::ops

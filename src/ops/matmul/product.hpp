@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ops/matmul/rounding.hpp"
+#include "ops/reduce/norm.hpp"
+
+namespace kiln::ops {
+
+/// Products of constant weights with one x, each followed by its bias, the gate, the epilogue and the residual. Only a
+/// single part may have the last three, or experts.
+struct Product {
+  struct Part {
+    Tensor y{};
+    Matrix weights{};
+    Tensor bias{};
+  };
+
+  std::vector<Part> parts{};
+  Tensor x{};
+  Matrix gate{};
+  Tensor gate_bias{};
+  Activation activation = Activation::silu;
+  Chain epilogue{};  ///< a few steps without operands, and not beside a residual or experts
+  Tensor residual{};
+  Norm norm{};       ///< optional: a weighted RMS norm of one token. x stands for its y, and need not be written
+  Tensor experts{};  ///< dense i32 [slot, token]; -1 gives zeros
+  Rounding rounding = Rounding::any;
+  bool persistent = true;  ///< the weights lie repacked; otherwise a copy is repacked at each run
+
+  [[nodiscard]] std::string name() const;
+  void list(Operands& operands) const;
+  void check() const;
+  void plan(Planner& planner) const;
+  [[nodiscard]] std::vector<jit::Problem> problems() const;
+  [[nodiscard]] bool waits() const { return !persistent; }
+};
+
+}  // namespace kiln::ops

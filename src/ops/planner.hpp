@@ -1,0 +1,150 @@
+// What an operation plans with. It asks for kernels by a key, and hands over each launch as data.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <typeindex>
+#include <utility>
+#include <vector>
+
+#include "jit/engine.hpp"
+#include "jit/lazy.hpp"
+#include "ops/operation.hpp"
+#include "ops/scratch.hpp"
+#include "tile/arguments.cuh"
+
+namespace kiln::ops {
+
+/// What a plan came to, when nothing was compiled or launched. It needs no GPU.
+struct DryRun {
+  /// A ladder that the device has not loaded yet.
+  struct Wanted {
+    jit::Ladder ladder;
+    std::function<void()> load;  ///< compiles and loads it, on any thread
+  };
+
+  struct PlannedLaunch {
+    std::string rung;
+    std::size_t kernel;  ///< among the rung's
+    Launch config;
+    std::vector<std::byte> arguments;
+  };
+
+  std::vector<Wanted> wanted;
+  std::vector<PlannedLaunch> launches;
+  std::map<std::type_index, std::shared_ptr<void>> assumed;  ///< the choices that it went by, for each type of key
+};
+
+class Planner {
+ public:
+  /// Each launch goes to the stream at once. `before_loading` is called once, if some kernel is not loaded yet.
+  Planner(jit::Engine& engine, Stream stream, std::function<void()> before_loading = {})
+      : engine_(engine), stream_(stream), before_loading_(std::move(before_loading)) {}
+
+  /// Each ladder is taken to give its best rung, and each launch is only noted.
+  Planner(jit::Engine& engine, DryRun& dry_run) : engine_(engine), dry_run_(&dry_run) {}
+
+  [[nodiscard]] bool is_dry() const { return dry_run_ != nullptr; }
+  [[nodiscard]] jit::Engine& engine() const { return engine_; }
+  [[nodiscard]] Stream stream() const { return stream_; }
+
+  /// The whole GPU, which decides the kernels, and the share of it that the stream has, which decides the grids.
+  [[nodiscard]] const Profile& profile() const { return engine_.profile(); }
+  [[nodiscard]] const Profile& share();
+
+  /// A key is ordered, and `key.ladder(profile)` is what it stands for. The result is that ladder's jit::Choice, or
+  /// `key.load(engine, choice)` if the key has that member. A device keeps it for good.
+  template <class Key>
+  [[nodiscard]] const auto& choose(const Key& key);
+
+  /// An argument is copied byte by byte, and a vector stands for a gpu::view::Array of its items. The stream is set
+  /// here.
+  template <class... Arguments>
+  void launch(const jit::Choice& choice, std::size_t kernel, const Launch& config, const Arguments&... arguments) {
+    static_assert(sizeof...(Arguments) <= most_arguments);
+    emit(choice, kernel, config, {bytes_of(arguments)...});
+  }
+
+  template <class Arguments>
+  void launch(const gpu::view::GeneralKernel& kernel, const Launch& config, const Arguments& arguments) {
+    launch(general(kernel), 0, config, arguments);
+  }
+
+  /// A plan holds one at a time.
+  [[nodiscard]] Scratch scratch();
+
+ private:
+  using Bytes = std::span<const std::byte>;
+  static constexpr std::size_t most_arguments = 8;
+
+  template <class Key>
+  static auto loaded(jit::Engine& engine, const Key& key, jit::Choice choice) {
+    if constexpr (requires { key.load(engine, choice); }) {
+      return key.load(engine, std::move(choice));
+    } else {
+      return choice;
+    }
+  }
+
+  template <class Key, class Value>
+  struct Chosen {
+    explicit Chosen(jit::Engine& /*engine*/) {}
+    jit::LazyMap<Key, Value> values;
+  };
+
+  template <class T>
+  static Bytes bytes_of(const T& value) {
+    static_assert(std::is_trivially_copyable_v<T>);
+    return std::as_bytes(std::span(&value, 1));
+  }
+  template <class T>
+  static Bytes bytes_of(const std::vector<T>& items) {
+    static constexpr T padding{};
+    return items.empty() ? bytes_of(padding) : std::as_bytes(std::span(items));
+  }
+
+  const jit::Choice& general(const gpu::view::GeneralKernel& kernel);
+  [[nodiscard]] jit::Choice best_of(const jit::Ladder& ladder) const;
+  void emit(const jit::Choice& choice, std::size_t kernel, Launch config, std::initializer_list<Bytes> arguments);
+  void enter();
+
+  jit::Engine& engine_;
+  Stream stream_ = nullptr;
+  DryRun* dry_run_ = nullptr;
+  std::function<void()> before_loading_;
+  std::optional<cuda::ContextScope> scope_;
+};
+
+template <class Key>
+const auto& Planner::choose(const Key& key) {
+  using Value = decltype(loaded(engine_, key, {}));
+  auto& values = engine_.extension<Chosen<Key, Value>>().values;
+  if (const Value* known = values.peek(key)) return *known;
+  const auto load = [&engine = engine_, &values, key]() -> const Value& {
+    return values.get(key, [&] { return loaded(engine, key, engine.select(key.ladder(engine.profile()))); });
+  };
+  if (!is_dry()) {
+    if (before_loading_) std::exchange(before_loading_, {})();
+    return load();
+  }
+  std::shared_ptr<void>& of_type = dry_run_->assumed[typeid(Key)];
+  if (!of_type) of_type = std::make_shared<jit::LazyMap<Key, Value>>();
+  return static_cast<jit::LazyMap<Key, Value>*>(of_type.get())->get(key, [&] {
+    return loaded(engine_, key,
+                  best_of(dry_run_->wanted.emplace_back(DryRun::Wanted{key.ladder(profile()), load}).ladder));
+  });
+}
+
+/// Checks an operation and puts it on a stream: what a public call does.
+template <class T>
+void run(const Device& device, const T& operation, Stream stream) {
+  operation.check();
+  Planner planner(*jit::Engine::of(device), stream);
+  operation.plan(planner);
+}
+
+}  // namespace kiln::ops

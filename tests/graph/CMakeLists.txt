@@ -1,0 +1,1 @@
+kiln_test(graph USES kiln_graph)

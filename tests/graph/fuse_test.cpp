@@ -1,0 +1,202 @@
+// Fusion and placement, on programs that are written by hand. ggml/models_test.py has those of real graphs.
+#include "graph/fuse.hpp"
+
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "graph/placement.hpp"
+#include "ops/experts/routing.hpp"
+#include "ops/matmul/product.hpp"
+#include "ops/rows/copy.hpp"
+#include "ops/rows/table.hpp"
+
+namespace kiln::graph {
+namespace {
+
+using Kind = Value::Kind;
+using ops::Function;
+using testing::ElementsAre;
+
+constexpr std::int64_t width = 256;
+
+class Fusion : public testing::Test {
+ protected:
+  /// Each has a home of its own, unless it is given another's.
+  Tensor value(Kind kind, const ops::Sizes& sizes, Format format = Format::f32, const Tensor& home_of = {}) {
+    const Tensor operand = ops::reshaped({symbolic_address(static_cast<int>(program_.values.size())), format}, sizes);
+    auto* home = reinterpret_cast<std::byte*>((program_.values.size() + 1) << 24U);
+    program_.values.push_back({kind, ops::given(home_of) ? program_.values[value_of(home_of)].home : home,
+                               static_cast<std::size_t>(operand.strides[3] * sizes[3])});
+    return operand;
+  }
+  Tensor rows(Kind kind, const Tensor& home_of = {}) {
+    return value(kind, {width, tokens_, 1, 1}, Format::f32, home_of);
+  }
+
+  Tensor product(const Tensor& x, const Tensor& y, Format format = Format::q4_k) {
+    program_.steps.emplace_back(
+        ops::Product{.parts = {{y, {value(Kind::persistent, {width, width, 1, 1}, format)}}}, .x = x});
+    return y;
+  }
+  Tensor chain(const Tensor& x, ops::Chain steps, const Tensor& y) {
+    program_.steps.emplace_back(ops::Map{y, x, std::move(steps)});
+    return y;
+  }
+  Tensor norm(const Tensor& x, Kind kind = Kind::local) {
+    const Tensor plain = rows(Kind::local);
+    program_.steps.emplace_back(ops::Norm{.y = plain, .x = x});
+    return chain(plain, {{Function::multiply, value(Kind::persistent, {width, 1, 1, 1})}}, rows(kind));
+  }
+  void feed_forward(Kind up_kind = Kind::local) {
+    const Tensor state = rows(Kind::input), x = norm(state);
+    const Tensor gate = product(x, rows(Kind::local)), up = product(x, rows(up_kind));
+    const Tensor hidden = chain(gate, {{Function::silu}, {Function::multiply, up}}, rows(Kind::local));
+    chain(product(hidden, rows(Kind::local)), {{Function::add, state}}, rows(Kind::result));
+  }
+
+  std::vector<std::string> fused_names() const {
+    std::vector<std::string> names;
+    for (const ops::Operation& step : fuse(program_).steps) names.push_back(step.name());
+    return names;
+  }
+
+  Program program_;
+  std::int64_t tokens_ = 1;
+};
+
+TEST_F(Fusion, MakesTwoStepsOfOneTokensFeedForward) {
+  feed_forward();
+  EXPECT_THAT(fused_names(), ElementsAre("norm+product+gate", "product+residual"));
+}
+
+TEST_F(Fusion, LeavesTheNormOfSeveralTokensApart) {
+  tokens_ = 5;
+  feed_forward();
+  EXPECT_THAT(fused_names(), ElementsAre("norm+weight", "product+gate", "product+residual"));
+}
+
+TEST_F(Fusion, KeepsAProductWhoseResultIsReadAfterTheGraph) {
+  feed_forward(Kind::result);
+  EXPECT_THAT(fused_names(), ElementsAre("norm+product|product", "elementwise*2", "product+residual"));
+}
+
+TEST_F(Fusion, KeepsANormWhoseResultIsReadAfterTheGraph) {
+  product(norm(rows(Kind::input), Kind::result), rows(Kind::result));
+  EXPECT_THAT(fused_names(), ElementsAre("norm+weight", "product"));
+}
+
+TEST_F(Fusion, KeepsANormThatSomethingElseReads) {
+  const Tensor x = norm(rows(Kind::input));
+  product(x, rows(Kind::result));
+  chain(x, {{Function::relu}}, rows(Kind::result));
+  EXPECT_THAT(fused_names(), ElementsAre("norm+weight", "product", "elementwise*1"));
+}
+
+TEST_F(Fusion, PutsProductsOfOneFormatSideBySide) {
+  const Tensor x = norm(rows(Kind::input));
+  for (const Format format : {Format::q4_k, Format::q6_k, Format::q4_k}) product(x, rows(Kind::result), format);
+  const Program fused = fuse(program_);
+  ASSERT_EQ(fused.steps.size(), 1);
+  std::vector<Type> types;
+  for (const auto& part : fused.steps[0].as<ops::Product>()->parts) types.push_back(part.weights.tensor.type);
+  EXPECT_THAT(types, ElementsAre(Type{Format::q4_k}, Type{Format::q4_k}, Type{Format::q6_k}));
+}
+
+TEST_F(Fusion, JoinsAChainOfAnyLengthThroughEitherInput) {
+  Tensor x = rows(Kind::input);
+  for (int i = 0; i < 50; ++i) {
+    x = chain(rows(Kind::input), {{Function::subtract, x}}, rows(Kind::local));
+    x = chain(x, {{Function::tanh}}, rows(i < 49 ? Kind::local : Kind::result));
+  }
+  ASSERT_THAT(fused_names(), ElementsAre("elementwise*100"));
+  EXPECT_EQ(fuse(program_).steps[0].as<ops::Map>()->chain[2].function, Function::subtract_from);
+}
+
+TEST_F(Fusion, TakesCopiesIntoAChainUnlessOneRoundsInTheMiddle) {
+  const auto copy = [&](const Tensor& x, Kind kind, Format format) {
+    const Tensor y = value(kind, x.sizes, format);
+    program_.steps.emplace_back(ops::Copy{y, x});
+    return y;
+  };
+  const Tensor first = chain(copy(rows(Kind::input), Kind::local, Format::f32), {{Function::relu}}, rows(Kind::local));
+  chain(copy(first, Kind::local, Format::f16), {{Function::tanh}, {Function::square}}, rows(Kind::result));
+  EXPECT_THAT(fused_names(), ElementsAre("elementwise*1", "elementwise*2"));
+}
+
+TEST_F(Fusion, PutsChainsIntoTheNormBetweenThem) {
+  tokens_ = 5;
+  const Tensor x =
+      chain(rows(Kind::input), {{Function::silu}, {Function::multiply, rows(Kind::input)}}, rows(Kind::local));
+  chain(norm(x), {{Function::gelu}}, rows(Kind::result));
+  EXPECT_THAT(fused_names(), ElementsAre("chain*2+norm+weight+chain*1"));
+}
+
+TEST_F(Fusion, LetsANormStoreTheSumThatOthersRead) {
+  const Tensor sum = chain(rows(Kind::input), {{Function::add, rows(Kind::input)}}, rows(Kind::result));
+  norm(sum, Kind::result);
+  ASSERT_THAT(fused_names(), ElementsAre("residual+norm+weight"));
+  EXPECT_EQ(fuse(program_).steps[0].as<ops::Norm>()->sum.data, sum.data);
+}
+
+TEST_F(Fusion, GivesAProductAShortChainWithoutOperands) {
+  chain(product(rows(Kind::input), rows(Kind::local)), {{Function::relu}, {Function::square}}, rows(Kind::result));
+  chain(product(rows(Kind::input), rows(Kind::local)), ops::Chain(5, {Function::tanh}), rows(Kind::result));
+  EXPECT_THAT(fused_names(), ElementsAre("product+chain*2", "product", "elementwise*5"));
+}
+
+TEST_F(Fusion, ChoosesExpertsByBiasedScoresAndWeighsThemByPlainOnes) {
+  const Tensor logits = rows(Kind::input), bias = value(Kind::persistent, {width, 1, 1, 1});
+  const Tensor scores = chain(logits, {{Function::sigmoid}}, rows(Kind::local));
+  const Tensor biased = chain(scores, {{Function::add, bias}}, rows(Kind::local));
+  Tensor order = rows(Kind::local);
+  order.type = Integer::i32;
+  program_.steps.emplace_back(ops::Routing{{.experts = order, .logits = biased, .scoring = Scoring::none}});
+  program_.steps.emplace_back(
+      ops::GetRows{value(Kind::result, {1, 4, 1, 1}), {ops::one_a_row(scores)}, ops::sliced(order, 0, 0, 4)});
+  ASSERT_THAT(fused_names(), ElementsAre("route+bias"));
+  const ops::Routing routing = *fuse(program_).steps[0].as<ops::Routing>();
+  EXPECT_EQ(routing.scoring, Scoring::sigmoid);
+  EXPECT_EQ(routing.logits.data, logits.data);
+  EXPECT_EQ(routing.bias.data, bias.data);
+}
+
+TEST_F(Fusion, MovesAResultThatWouldOverwriteWhatTheSameStepReads) {
+  const Tensor x = rows(Kind::input);
+  const Tensor y = product(norm(x), rows(Kind::local, x));
+  chain(y, {{Function::multiply, y}}, rows(Kind::result));
+  EXPECT_EQ(place(program_).value_or(Placement{{}, 1}).spare_bytes, 0);
+  const Placement placement = place(fuse(program_)).value_or(Placement{});
+  ASSERT_EQ(placement.spare_bytes, width * sizeof(float));
+  EXPECT_EQ(placement.spare_offsets.at(value_of(y)), 0);
+}
+
+TEST_F(Fusion, IsRefusedIfNeitherOfTwoCollidingValuesCanMove) {
+  const Tensor x = rows(Kind::input);
+  product(norm(x), rows(Kind::result, x));
+  EXPECT_TRUE(place(program_).has_value());
+  EXPECT_FALSE(place(fuse(program_)).has_value());
+}
+
+TEST_F(Fusion, PlacesValuesSoThatEachIsStillThereWhenItIsRead) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 200; ++round) {
+    program_ = {};
+    std::vector<Tensor> all{rows(Kind::input)};
+    const auto any = [&] { return all[random() % all.size()]; };
+    for (int i = 0; i < 12; ++i) {
+      const Tensor x = any();
+      all.push_back(product(x, rows(Kind::local, random() % 2 == 0 ? any() : Tensor{})));
+    }
+    const auto addresses = place(program_).value_or(Placement{}).addresses(program_, reinterpret_cast<std::byte*>(256));
+    std::map<std::byte*, int> holds{{addresses[0], 0}};
+    for (const ops::Operation& step : program_.steps) {
+      const auto& [parts, x] = std::tie(step.as<ops::Product>()->parts, step.as<ops::Product>()->x);
+      holds[addresses[value_of(parts[0].y)]] = value_of(parts[0].y);
+      ASSERT_EQ(holds[addresses[value_of(x)]], value_of(x)) << "round " << round;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace kiln::graph

@@ -1,0 +1,77 @@
+// Each function of a chain in f64, written apart from the kernels' table.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "ops/layer_fixture.hpp"
+#include "ops/map/chain.hpp"
+
+namespace kiln::test {
+
+inline double reference(const ops::ChainStep& step, double v, double operand) {
+  using ops::Function;
+  const auto sigmoid = [](double z) { return 1 / (1 + std::exp(-z)); };
+  const double a = step.a;
+  const double b = step.b;
+  switch (step.function) {
+    case Function::add:
+      return v + operand;
+    case Function::subtract:
+      return v - operand;
+    case Function::multiply:
+      return v * operand;
+    case Function::divide:
+      return v / operand;
+    case Function::swiglu_oai:
+      return std::min(v, b) * sigmoid(a * std::min(v, b)) * (std::clamp(operand, -b, b) + 1);
+    case Function::scale:
+      return v * a + b;
+    case Function::clamp:
+      return std::clamp(v, a, b);
+    case Function::relu:
+      return std::max(v, 0.0);
+    case Function::silu:
+      return v * sigmoid(v);
+    case Function::gelu:
+      return v / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (v + 0.044715 * v * v * v)));
+    case Function::gelu_erf:
+      return v / 2 * (1 + std::erf(v / std::numbers::sqrt2));
+    case Function::gelu_quick:
+      return v * sigmoid(1.702 * v);
+    case Function::sigmoid:
+      return sigmoid(v);
+    case Function::tanh:
+      return std::tanh(v);
+    case Function::square:
+      return v * v;
+    case Function::subtract_from:
+      return operand - v;
+    case Function::divide_into:
+      return operand / v;
+    case Function::count:
+      break;
+  }
+  return NAN;
+}
+
+/// A chain whose operands the host can read.
+struct CheckedChain {
+  ops::Chain steps{};
+  std::vector<const Mirror*> operands{};
+
+  CheckedChain& then(ops::Function function, const Mirror* operand = nullptr, float a = 0, float b = 0) {
+    steps.push_back({function, operand != nullptr ? static_cast<const Tensor&>(*operand) : Tensor{}, a, b});
+    operands.push_back(operand);
+    return *this;
+  }
+
+  [[nodiscard]] double of(double value, const Index& index) const {
+    for (std::size_t i = 0; i < steps.size(); ++i)
+      value = reference(steps[i], value, operands[i] != nullptr ? (*operands[i])(index) : 0);
+    return value;
+  }
+};
+
+}  // namespace kiln::test

@@ -1,0 +1,89 @@
+// Element-wise chains and copies.
+
+#include "ops/chain_reference.hpp"
+#include "ops/harness.hpp"
+#include "ops/map/map.hpp"
+#include "ops/rows/copy.hpp"
+
+namespace kiln::test {
+namespace {
+
+using enum ops::Function;
+using enum Format;
+
+ops::Operation chained(Trial& t, const Mirror& y, const Mirror& x, const CheckedChain& chain) {
+  t.expect(y, [&x, chain](const Index& i) { return chain.of(x(i), i); });
+  return ops::Map{y, x, chain.steps};
+}
+
+/// y = x + an operand of other sizes, which repeats.
+Case repeating(const char* name, Index sizes, Index part, Format type = f32) {
+  return {name, [=](Trial& t) {
+            return chained(t, t.blank(type, sizes), t.random(type, sizes),
+                           CheckedChain().then(add, &t.random(type, part, Layout::dense)));
+          }};
+}
+
+/// The result is dense, and x lies in the trial's layout.
+Case copying(const char* name, Format to, const Index& result, Format from, const Index& sizes) {
+  return {name, [=](Trial& t) -> ops::Operation {
+            const Mirror &x = t.random(from, sizes), &y = t.blank(to, result, Layout::dense);
+            t.expect(
+                y, [next = x.values().data()](const Index&) mutable { return *next++; }, 0);
+            return ops::Copy{y, x};
+          }};
+}
+
+/// Each function comes after a step that keeps the values near 1, so none hides another's error.
+ops::Operation every_function(Trial& t) {
+  const Index sizes{132, 5, 3, 2};
+  const Mirror& operand =
+      t.blank(f32, {132, 5, 1, 1}).fill([](const Index& i) { return 1 + static_cast<double>((i[0] + i[1]) % 7) / 8; });
+  const Mirror& x = t.random(f32, sizes);
+  CheckedChain chain;
+  for (int i = 0; i < static_cast<int>(count); ++i) {
+    const auto function = static_cast<ops::Function>(i);
+    chain.then(sigmoid)
+        .then(scale, nullptr, 2, 0.5F)
+        .then(function, takes_operand(function) ? &operand : nullptr, 0.75F, 1.75F);
+  }
+  return chained(t, t.blank(f32, sizes), x, chain);
+}
+
+ops::Operation longer_than_one_kernel(Trial& t) {
+  const Mirror& x = t.random(f16, {64, 3, 2, 1}, Layout::dense);
+  const Mirror& operand = t.random(f32, {64, 3, 2, 1}, Layout::dense);
+  CheckedChain chain;
+  for (int i = 0; i < 26; ++i) chain.then(subtract_from, &operand).then(scale, nullptr, 0.9F);
+  return chained(t, x, x, chain.then(add, &x));
+}
+
+ops::Operation three_transposed_inputs(Trial& t) {
+  const Index sizes{70, 100, 2, 1};
+  const auto transposed = [&](Format type) -> const Mirror& { return t.random(type, sizes, Layout::transposed); };
+  return chained(t, t.blank(f32, sizes), transposed(f32),
+                 CheckedChain()
+                     .then(multiply, &transposed(f16))
+                     .then(add, &transposed(f32))
+                     .then(add, &t.random(f32, {70, 1, 1, 1})));
+}
+
+std::vector<Case> cases() {
+  return {{"every_function", every_function},
+          {"longer_than_one_kernel", longer_than_one_kernel},
+          {"three_transposed_inputs", three_transposed_inputs},
+          repeating("bias", {264, 7, 3, 2}, {264, 1, 1, 1}),
+          repeating("factor_of_each_row", {264, 7, 3, 2}, {1, 7, 3, 2}, f16),
+          repeating("repeated_along_each_dimension", {20, 10, 8, 6}, {10, 5, 4, 3}),
+          repeating("ragged_rows", {5, 7, 11, 4}, {5, 1, 11, 1}, bf16),
+          repeating("one_element", {1, 1, 1, 1}, {1, 1, 1, 1}),
+          copying("conversion", f16, {130, 67, 2, 2}, f32, {130, 67, 2, 2}),
+          copying("few_long_rows", f16, {4100, 3, 1, 2}, f16, {4100, 3, 1, 2}),
+          copying("many_short_rows", f32, {3, 1500, 2, 1}, bf16, {3, 1500, 2, 1}),
+          copying("other_shape", f32, {7, 3, 12, 5}, f32, {12, 5, 7, 3})};
+}
+
+INSTANTIATE_TEST_SUITE_P(Map, Operations, testing::ValuesIn(cases()), name_of);
+
+}  // namespace
+}  // namespace kiln::test

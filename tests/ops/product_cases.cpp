@@ -1,0 +1,79 @@
+// Products and attention. Their own tests try each rung and format, against the bounds of a precision class.
+#include <cmath>
+
+#include "ops/attention/attention.hpp"
+#include "ops/chain_reference.hpp"
+#include "ops/harness.hpp"
+#include "ops/matmul/product.hpp"
+#include "ops/matmul/view_product.hpp"
+
+namespace kiln::test {
+namespace {
+
+using enum Format;
+using std::int64_t;
+
+constexpr double f16_error = 3e-3;
+
+double dot(const Mirror& a, int64_t row, const Mirror& x, const Index& i) {
+  return sum_of(x.sizes()[0], [&](int64_t k) { return a({k, row, i[2], i[3]}) * x({k, i[1], i[2], i[3]}); });
+}
+
+ops::Operation product_of_views(Trial& t) {
+  const Mirror &a = t.random(q8_0, {96, 13, 2, 1}), &x = t.random(f32, {96, 3, 2, 1}), &y = t.blank(f32, {13, 3, 2, 1});
+  t.expect(y, [&](const Index& i) { return dot(a, i[0], x, i); });
+  return ops::ViewProduct{y, a, x};
+}
+
+/// Its tensors are dense, as it demands.
+ops::Operation product_with_an_epilogue(Trial& t) {
+  const auto dense = [&](Format type, const Index& sizes) -> const Mirror& {
+    return t.random(type, sizes, Layout::dense);
+  };
+  const Mirror &a = dense(q4_0, {512, 40, 1, 1}), &x = dense(f32, {512, 1, 1, 1}), &bias = dense(f32, {40, 1, 1, 1});
+  const Mirror& y = t.blank(f32, {40, 1, 1, 1}, Layout::dense);
+  const CheckedChain epilogue = CheckedChain().then(ops::Function::gelu).then(ops::Function::scale, nullptr, 2, 1);
+  t.expect(
+      y, [&, epilogue](const Index& i) { return epilogue.of(dot(a, i[0], x, i) + bias(i), i); }, f16_error);
+  return ops::Product{.parts = {{y, {a}, bias}},
+                      .x = x,
+                      .epilogue = epilogue.steps,
+                      .rounding = ops::Rounding::f16,
+                      .persistent = false};
+}
+
+Case attending(const char* name, int64_t key_size, int64_t value_size, int64_t queries) {
+  return {name, [=](Trial& t) -> ops::Operation {
+            const auto gapped = [&](Format type, const Index& sizes) -> const Mirror& {
+              return t.random(type, sizes, Layout::permuted);
+            };
+            const Mirror &q = gapped(f32, {key_size, queries, 2, 1}), &k = gapped(f16, {key_size, 37, 2, 1});
+            const Mirror &v = gapped(f16, {value_size, 37, 2, 1}),
+                         &y = t.blank(f32, {value_size, 2, queries, 1}, Layout::permuted);
+            t.expect(
+                y,
+                [&, shares = std::vector<double>(37)](const Index& i) mutable {
+                  for (int64_t key = 0; key < 37 && i[0] == 0; ++key)
+                    shares[key] = std::exp(dot(k, key, q, {0, i[2], i[1], 0}) / 16);
+                  return sum_of(37,
+                                [&](int64_t key) {
+                                  return shares[key] * v({i[0], key, i[1]});
+                                }) /
+                         sum_of(37, [&](int64_t key) { return shares[key]; });
+                },
+                f16_error);
+            return ops::FlashAttention{.y = y, .q = q, .k = k, .v = v, .scale = 1.0F / 16};
+          }};
+}
+
+std::vector<Case> cases() {
+  return {{"product_of_views", product_of_views},
+          {"product_with_an_epilogue", product_with_an_epilogue},
+          attending("attention_of_one_token", 64, 64, 1),
+          attending("attention_with_shorter_values", 192, 128, 70)};
+}
+
+INSTANTIATE_TEST_SUITE_P(Products, Operations, testing::ValuesIn(cases()), name_of);
+
+}  // namespace
+}  // namespace kiln::test
