@@ -8,6 +8,7 @@
 #include "ops/reduce/softmax.hpp"
 #include "ops/reduce/sum.hpp"
 #include "ops/rope/rope.hpp"
+#include "ops/rows/concat.hpp"
 #include "ops/rows/copy.hpp"
 #include "ops/rows/table.hpp"
 
@@ -67,6 +68,12 @@ void copy(Node& node) {
   const Tensor x = node.source(0), y = node.result();
   require_same_rounding(y, x);
   node.emit(ops::Copy{y, x});
+}
+
+void concat(Node& node) {
+  constexpr int dimension = 0;
+  const Tensor first = node.source(0), second = node.source(1);
+  node.emit(ops::Concat{node.result(), first, second, node.integer(dimension)});
 }
 
 void get_rows(Node& node) {
@@ -165,6 +172,7 @@ Rule rule_for(std::string_view operation) {
       {"DUP", copy},
       {"CONT", copy},
       {"CPY", copy},
+      {"CONCAT", concat},
       {"GET_ROWS", get_rows},
       {"SET_ROWS", set_rows},
       {"ADD_ID", add_rows},

@@ -3,6 +3,7 @@
 #include "ops/chain_reference.hpp"
 #include "ops/harness.hpp"
 #include "ops/map/map.hpp"
+#include "ops/rows/concat.hpp"
 #include "ops/rows/copy.hpp"
 
 namespace kiln::test {
@@ -31,6 +32,27 @@ Case copying(const char* name, Format to, const Index& result, Format from, cons
             t.expect(
                 y, [next = x.values().data()](const Index&) mutable { return *next++; }, 0);
             return ops::Copy{y, x};
+          }};
+}
+
+Case concatenating(const char* name, Format type, int dimension) {
+  return {name, [=](Trial& t) -> ops::Operation {
+            Index sizes{12, 5, 3, 2};
+            const Mirror& first = t.random(type, sizes);
+            sizes.at(dimension) = 3;
+            const Mirror& second = t.random(type, sizes);
+            const std::int64_t seam = first.sizes().at(dimension);
+            sizes.at(dimension) += seam;
+            const Mirror& y = t.blank(type, sizes, Layout::permuted);
+            t.expect(
+                y,
+                [=, &first, &second](Index i) {
+                  if (i.at(dimension) < seam) return first(i);
+                  i.at(dimension) -= seam;
+                  return second(i);
+                },
+                0);
+            return ops::Concat{y, first, second, dimension};
           }};
 }
 
@@ -80,7 +102,9 @@ std::vector<Case> cases() {
           copying("conversion", f16, {130, 67, 2, 2}, f32, {130, 67, 2, 2}),
           copying("few_long_rows", f16, {4100, 3, 1, 2}, f16, {4100, 3, 1, 2}),
           copying("many_short_rows", f32, {3, 1500, 2, 1}, bf16, {3, 1500, 2, 1}),
-          copying("other_shape", f32, {7, 3, 12, 5}, f32, {12, 5, 7, 3})};
+          copying("other_shape", f32, {7, 3, 12, 5}, f32, {12, 5, 7, 3}),
+          concatenating("concat_of_rows", f32, 0),
+          concatenating("concat_of_matrices", f16, 2)};
 }
 
 INSTANTIATE_TEST_SUITE_P(Map, Operations, testing::ValuesIn(cases()), name_of);
