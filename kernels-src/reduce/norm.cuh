@@ -9,6 +9,7 @@ namespace kiln::gpu::view {
 enum class Statistic {
   rms,       // the root of its mean square plus epsilon
   variance,  // the same, after its mean has been subtracted: layer norm
+  length,    // the root of its sum of squares, or epsilon if that is more: L2 norm
 };
 
 struct NormArguments {
@@ -31,6 +32,7 @@ constexpr GeneralKernel kNormWithExtras{"norm with residual and bias", "normaliz
 namespace kiln::gpu::view {
 
 KILN_INLINE float norm_factor(const NormArguments& args, float squares) {
+  if (args.statistic == Statistic::length) return lesser(rsqrtf(squares), fast_reciprocal(args.epsilon));
   return rsqrtf(__fdividef(squares, args.length) + args.epsilon);
 }
 

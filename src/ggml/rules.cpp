@@ -179,6 +179,7 @@ Rule rule_for(std::string_view operation) {
       {"SUM_ROWS", sum_rows},
       {"NORM", norm<ops::Statistic::variance>},
       {"RMS_NORM", norm<ops::Statistic::rms>},
+      {"L2_NORM", norm<ops::Statistic::length>},
       {"SOFT_MAX", softmax},
       {"ROPE", rope},
       {"ARGSORT", sort},

@@ -20,6 +20,7 @@ double normed(ops::Statistic statistic, const Expected& value, int64_t length, c
   const auto count = static_cast<double>(length);
   const double mean = statistic == ops::Statistic::variance ? sum_of(length, at) / count : 0;
   const double squares = sum_of(length, [&](int64_t column) { return std::pow(at(column) - mean, 2); });
+  if (statistic == ops::Statistic::length) return value(i) / std::max(std::sqrt(squares), epsilon);
   return (value(i) - mean) / std::sqrt(squares / count + epsilon);
 }
 
@@ -78,6 +79,7 @@ ops::Operation sums(Trial& t) {
 std::vector<Case> cases() {
   return {plain_norm("rms_norm", ops::Statistic::rms, 0.1F),
           plain_norm("layer_norm", ops::Statistic::variance, 0.1F),
+          plain_norm("l2_norm_near_its_floor", ops::Statistic::length, 11.5F),
           {"norm_between_chains", norm_between_chains},
           {"norm_into_f16_by_a_factor_of_each_row", norm_into_f16_by_a_factor_of_each_row},
           {"masked_softmax", masked_softmax},
