@@ -24,7 +24,8 @@
   row(tanh, false, tanhf(v))                                                               \
   row(square, false, v * v)                                                                \
   row(subtract_from, true, w - v)                                                          \
-  row(divide_into, true, w / v)
+  row(divide_into, true, w / v)                                                            \
+  row(softplus, false, v > 20 ? v : log1pf(fast_exp(v)))
 // clang-format on
 
 namespace kiln::gpu::view {

@@ -163,6 +163,7 @@ Rule rule_for(std::string_view operation) {
       {"GELU_QUICK", activation<Function::gelu_quick>},
       {"SIGMOID", activation<Function::sigmoid>},
       {"TANH", activation<Function::tanh>},
+      {"SOFTPLUS", activation<Function::softplus>},
       {"REGLU", gated<Function::relu>},
       {"SWIGLU", gated<Function::silu>},
       {"GEGLU", gated<Function::gelu>},

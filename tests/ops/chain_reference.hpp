@@ -50,6 +50,8 @@ inline double reference(const ops::ChainStep& step, double v, double operand) {
       return operand - v;
     case Function::divide_into:
       return operand / v;
+    case Function::softplus:
+      return std::max(v, 0.0) + std::log1p(std::exp(-std::abs(v)));
     case Function::count:
       break;
   }
