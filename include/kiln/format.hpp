@@ -10,25 +10,11 @@
 
 namespace kiln {
 
-/// How weights are stored. The values are GGUF's type numbers.
+/// How weights are stored: f32, f16, q8_0, q4_k and so on. The values are GGUF's type numbers.
 enum class Format {
-  f32 = 0,
-  f16 = 1,
-  q4_0 = 2,
-  q4_1 = 3,
-  q5_0 = 6,
-  q5_1 = 7,
-  q8_0 = 8,
-  q2_k = 10,
-  q3_k = 11,
-  q4_k = 12,
-  q5_k = 13,
-  q6_k = 14,
-  iq4_nl = 20,
-  iq4_xs = 23,
-  bf16 = 30,
-  mxfp4 = 39,
-  nvfp4 = 40,
+#define KILN_FORMAT(name, NAME, number) name = (number),
+#include "kiln/formats.def"
+#undef KILN_FORMAT
 };
 
 KILN_API std::span<const Format> formats();

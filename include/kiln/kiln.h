@@ -175,28 +175,14 @@ KILN_API kiln_status kiln_kernel_launch(const kiln_kernel* kernel, const kiln_la
 
 // Formats: kiln/format.hpp
 
-/// GGUF's type numbers.
+/// GGUF's type numbers: KILN_F32, KILN_Q4_K and so on.
 typedef int32_t kiln_type;
 enum {
-  KILN_F32 = 0,
-  KILN_F16 = 1,
-  KILN_Q4_0 = 2,
-  KILN_Q4_1 = 3,
-  KILN_Q5_0 = 6,
-  KILN_Q5_1 = 7,
-  KILN_Q8_0 = 8,
-  KILN_Q2_K = 10,
-  KILN_Q3_K = 11,
-  KILN_Q4_K = 12,
-  KILN_Q5_K = 13,
-  KILN_Q6_K = 14,
-  KILN_IQ4_NL = 20,
-  KILN_IQ4_XS = 23,
+#define KILN_FORMAT(name, NAME, number) KILN_##NAME = (number),
+#include "formats.def"
+#undef KILN_FORMAT
   KILN_I32 = 26,  ///< only for a tensor
   KILN_I64 = 27,  ///< likewise
-  KILN_BF16 = 30,
-  KILN_MXFP4 = 39,
-  KILN_NVFP4 = 40,
 };
 
 KILN_API kiln_status kiln_parse_format(const char* text, kiln_type* format);

@@ -31,6 +31,14 @@ KILN_INLINE u32 select_bits(u32 mask, u32 ones, u32 zeros) {
 
 KILN_INLINE constexpr u32 in_each_byte(u32 value) { return value * 0x01010101U; }
 
+KILN_INLINE u32 count_ones(u32 word) {
+#ifdef __CUDACC__
+  return __popc(word);
+#else
+  return __builtin_popcount(word);
+#endif
+}
+
 // A signed byte of a word, as a float. Asked for in this form, it is one instruction on a unit that is otherwise idle.
 KILN_INLINE float signed_byte(u32 word, int index) {
 #ifdef __CUDACC__
@@ -39,6 +47,17 @@ KILN_INLINE float signed_byte(u32 word, int index) {
   return value;
 #else
   return static_cast<signed char>(word >> (8 * index));
+#endif
+}
+
+// An entry of a format's table. No kernel writes it, which the comment tells the check of PDL kernels.
+KILN_INLINE u32 table_entry(const u32* entry) {
+#ifdef __CUDACC__
+  u32 word;
+  asm("ld.global.nc.b32 %0, [%1]; // kiln:constant" : "=r"(word) : "l"(entry));
+  return word;
+#else
+  return *entry;
 #endif
 }
 

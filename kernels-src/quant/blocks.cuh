@@ -29,8 +29,15 @@ struct BlockRow {
     return piece * F::kPiece + index / kBytes * F::kLength;
   }
 
+  [[nodiscard]] KILN_INLINE CodedBlock<F> block(int column) const {
+    constexpr int kBodyAt = F::kBody.at, kSharedAt = F::kShared.at;
+    return {bytes + block_bit(column) / 8 + kBodyAt, bytes + block_bit(column) / 8 + kSharedAt};
+  }
+
   [[nodiscard]] KILN_INLINE u32 code(int column) const {
-    if constexpr (F::kLowBits == 32) {
+    if constexpr (!kHasBitFields<F>) {
+      return block(column).code(column % F::kLength);
+    } else if constexpr (F::kLowBits == 32) {
       return reinterpret_cast<const u32*>(bytes)[column];
     } else if constexpr (F::kLowBits == 16) {
       return reinterpret_cast<const u16*>(bytes)[column];
@@ -43,6 +50,7 @@ struct BlockRow {
 
   // A block past the row's end has a header of zeros.
   [[nodiscard]] KILN_INLINE Header<F> header(int piece) const {
+    if constexpr (!kHasBitFields<F>) return block(piece * F::kPiece).header(piece % 4);
     Header<F> result{};
     KILN_UNROLL
     for (int i = 0; i < Header<F>::kSharedBytes; i++) {

@@ -37,13 +37,28 @@ struct Scale {
   float offset;
 };
 
+// Within four weights, the bytes are in the order 0 2 1 3: masking alternate bytes then gives neighbouring halves.
+KILN_INLINE constexpr int byte_of_weight(int i) { return i % 2 * 2 + i / 2 % 2; }
+
+// What 16 weights decode to: a word for each four, with a code in each byte.
+struct Codes {
+  static constexpr int kWeights = 16;
+  u32 words[4];
+  u32 scale_bits;
+};
+
 // A lane decodes a piece: kPiece consecutive weights of a row. Four pieces make a span.
 //
 // A format derives from this and adds
 //   kLength, kBytes                 the weights and bytes of a block;
-//   kLowBits, low_bit(i)            how many bits of weight i's code lie together, and at which bit of the block;
-//   high_bit(i)                     the same for its kHighBits further bits;
-//   scale(header, quarter, group)   for the group-th kGroup weights of the span's quarter-th piece.
+//   kLowBits                        the bits of a code, apart from its kHighBits;
+//   scale(header, quarter, group)   for the group-th kGroup weights of the span's quarter-th piece;
+// and, where its codes are bit fields,
+//   low_bit(i), high_bit(i)         at which bits of the block the two parts of weight i's code lie;
+// or else, as for a codebook or digits in base 3, in blocks of 256 weights,
+//   kBody                           the bytes that hold the codes, in units of 16;
+//   unit_of(index)                  which unit the index-th 16 weights come from;
+//   decode(unit, shared, index)     their Codes. The header's own bytes are then the Codes' scale_bits.
 struct FormatDefaults {
   static constexpr Coding kCoding = Coding::linear;
   static constexpr int kPiece = 64;
@@ -54,6 +69,8 @@ struct FormatDefaults {
   static constexpr bool kHasOffset = false;
   static constexpr Field kShared{0, 0};  // header bytes that every piece of a 256-weight block needs
   static constexpr Field kOwn{0, 0};     // those of one short block, or of the first piece of a long one
+  static constexpr Field kBody{0, 0};
+  static constexpr int kFactorAt = 0;  // the byte of the block's f16 factor, which that of the offsets follows
 
   static KILN_INLINE int high_bit(int /*i*/) { return 0; }
 };
@@ -70,6 +87,9 @@ struct Header {
 
 template <class F>
 constexpr bool kIsFloat = F::kLowBits > 8;
+
+template <class F>
+constexpr bool kHasBitFields = F::kBody.bytes == 0;
 
 // Weights become f16 without a conversion: masked bits already are an f16, in which a level of 1 is worth this.
 template <class F>
@@ -94,5 +114,51 @@ KILN_INLINE float decode_weight(u32 code, Scale scale) {
     return scale.scale * static_cast<float>(static_cast<int>(code) - F::kZero);
   }
 }
+
+// The eight weights from the i-th of a block on, of a format without bit fields.
+template <class F>
+KILN_INLINE void decode_eight(const Codes& codes, const Bytes<F::kShared.bytes>& shared, int i, float* values) {
+  const Scale scale = F::scale(Header<F>{shared, {{codes.scale_bits}}}, 0, 0);
+  KILN_UNROLL
+  for (int j = 0; j < 8; j++) {
+    const u32 word = i % Codes::kWeights < 8 ? codes.words[j / 4] : codes.words[2 + j / 4];
+    values[j] = decode_weight<F>(word >> (8 * byte_of_weight(j)) & 0xffU, scale);
+  }
+}
+
+template <int Count>
+KILN_INLINE Bytes<Count> gather_bytes(const u8* from) {
+  Bytes<Count> result{};
+  KILN_UNROLL
+  for (int i = 0; i < Count; i++) result.words[i / 4] |= u32{from[i]} << (8 * (i % 4));
+  return result;
+}
+
+// One block of such a format, wherever its two parts lie. It assumes no alignment.
+template <class F>
+struct CodedBlock {
+  const u8* body;
+  Bytes<F::kShared.bytes> shared;
+
+  KILN_INLINE CodedBlock(const u8* its_body, const u8* its_header)
+      : body(its_body), shared(gather_bytes<F::kShared.bytes>(its_header)) {}
+
+  [[nodiscard]] KILN_INLINE Codes codes(int i) const {
+    const int index = i / Codes::kWeights;
+    return F::decode(gather_bytes<16>(body + i64{16} * F::unit_of(index)), shared, index);
+  }
+  [[nodiscard]] KILN_INLINE u32 code(int i) const {
+    return codes(i).words[i / 4 % 4] >> (8 * byte_of_weight(i)) & 0xffU;
+  }
+  KILN_INLINE void decode_eight(int i, float* values) const { gpu::decode_eight<F>(codes(i), shared, i, values); }
+
+  [[nodiscard]] KILN_INLINE Header<F> header(int quarter) const {
+    Header<F> result{shared, {}};
+    KILN_UNROLL
+    for (int i = 0; i < Header<F>::kOwnBytes; i++)
+      result.own.words[0] |= codes(quarter * F::kPiece + i * Codes::kWeights).scale_bits << (8 * i);
+    return result;
+  }
+};
 
 }  // namespace kiln::gpu

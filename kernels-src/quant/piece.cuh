@@ -35,6 +35,7 @@ struct Piece {
   Header<F> header;
 
   KILN_INLINE void load(const u8* base, const PiecePlace<F>& place) {
+    if constexpr (!kHasBitFields<F>) return decode_codes(base, place);
     KILN_UNROLL
     for (int unit = 0; unit < S::kUnits; unit++) load_words<16>(low[unit], base + place.low + unit * S::kUnitStride);
     load_words<S::kHighBytes>(high, base + (F::kHighBits == 2 ? place.low + S::kHighAt : place.high));
@@ -45,6 +46,12 @@ struct Piece {
   // For products whose scales are applied afterwards, so that a quad of lanes must share one group at a time: word q of
   // this piece becomes word `lane` of the span's piece q. The header stays that of piece `lane`.
   KILN_INLINE void load_transposed(const u8* strip, int position, int lane, int quarters) {
+    if constexpr (!kHasBitFields<F>) {
+      decode_codes(strip, PiecePlace<F>::of(0, position, lane));
+      KILN_UNROLL
+      for (int unit = 0; unit < S::kUnits; unit++) transpose_in_quad(low[unit]);
+      return;
+    }
     KILN_UNROLL
     for (int q = 0; q < 4; q++) {
       const u32* words = reinterpret_cast<const u32*>(strip + S::low_at(position, q)) + lane;
@@ -120,6 +127,38 @@ struct Piece {
   static KILN_INLINE constexpr int shift(int layer) { return layer * F::kLowBits % 8; }
 
  private:
+  // Gives a format without bit fields the same words as one with them, so all that follows is shared. Its blocks are
+  // whole spans, so lane 4g + t has piece t.
+  KILN_INLINE void decode_codes(const u8* base, const PiecePlace<F>& place) {
+    load_words<Header<F>::kSharedBytes>(header.shared.words, base + place.shared);
+    header.own.words[0] = 0;
+    KILN_UNROLL
+    for (int layer = 0; layer < kLayers; layer++) {
+      const int index = threadIdx.x % 4 * kLayers + layer;
+      Bytes<16> unit;
+      load_words<16>(unit.words, base + place.low + 16 * F::unit_of(index));
+      const Codes codes = F::decode(unit, header.shared, index);
+      KILN_UNROLL
+      for (int w = 0; w < 4; w++) {
+        u32& to = low[layer * F::kLowBits / 8][w];
+        to = (shift(layer) > 0 ? to : 0) + (codes.words[w] << shift(layer));
+      }
+      header.own.words[0] |= codes.scale_bits << (8 * layer);
+    }
+  }
+
+  // Word w of lane t becomes word t of lane w.
+  static KILN_INLINE void transpose_in_quad(u32 (&words)[4]) {
+    KILN_UNROLL
+    for (int i = 0; i < 4; i++) {
+      const int distance = 1 + i / 2;
+      u32 &first = words[i % 2 * (3 - distance)], &second = words[i % 2 * (3 - distance) + distance];
+      const bool upper = threadIdx.x & distance;
+      const u32 traded = __shfl_xor_sync(0xffffffff, upper ? first : second, distance);
+      first = upper ? traded : first, second = upper ? second : traded;
+    }
+  }
+
   KILN_INLINE void load_header(const u8* base, const PiecePlace<F>& place) {
     load_words<Header<F>::kSharedBytes>(header.shared.words, base + place.shared);
     load_words<Header<F>::kOwnBytes>(header.own.words, base + place.own);

@@ -13,6 +13,7 @@ KILN_INLINE int layered_pair_bit(int first_byte, int i) {
 struct Q2_K : FormatDefaults {
   static constexpr int kLength = 256, kBytes = 84, kLowBits = 2, kGroup = 16;
   static constexpr bool kHasOffset = true;
+  static constexpr int kFactorAt = 80;
   static constexpr Field kShared{80, 4}, kOwn{0, 4};
 
   static KILN_INLINE int low_bit(int i) { return layered_pair_bit(16, i); }

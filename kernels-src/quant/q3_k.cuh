@@ -7,6 +7,7 @@ namespace kiln::gpu {
 // 256 third bits, 256 two-bit codes, sixteen 6-bit scales in 12 bytes, their f16 factor.
 struct Q3_K : FormatDefaults {
   static constexpr int kLength = 256, kBytes = 110, kLowBits = 2, kHighBits = 1, kZero = 4, kGroup = 16;
+  static constexpr int kFactorAt = 108;
   static constexpr Field kShared{96, 14};
 
   static KILN_INLINE int low_bit(int i) { return layered_pair_bit(32, i); }

@@ -61,6 +61,26 @@ KILN_INLINE u32 repack_piece(const BlockRow<F>& from, int piece, int position, u
   return peak;
 }
 
+// The same for a format without bit fields, whose bytes only move. Each of a row's four lanes moves a quarter of them.
+template <class F>
+KILN_INLINE u32 move_piece(const BlockRow<F>& from, int piece, int position, u8* strip) {
+  using S = Strip<F>;
+  const int quarter = piece % 4;
+  const bool inside = from.columns > 0;
+  const CodedBlock<F> block = from.block(piece * F::kPiece);
+  for (int i = quarter; i < S::kBodyBytes; i += 4) strip[S::low_at(position, 0) + i] = inside ? block.body[i] : 0;
+  KILN_UNROLL
+  for (int i = 0; i < Header<F>::kSharedBytes && quarter == 0; i++)
+    strip[S::shared_at(position) + i] = inside ? block.shared.byte(i) : 0;
+
+  const Header<F> header = block.header(quarter);
+  u32 peak = 0;
+  KILN_UNROLL
+  for (int group = 0; group < F::kPiece / F::kGroup; group++)
+    peak = greater(peak, magnitude<F>(F::scale(header, quarter, group)));
+  return inside ? peak : 0;
+}
+
 // Lane `lane` of 32 does its share of one strip of one matrix.
 template <class F>
 KILN_INLINE u32 repack_share(const RepackArguments& job, int matrix, int span, int strip, int lane) {
@@ -71,12 +91,25 @@ KILN_INLINE u32 repack_share(const RepackArguments& job, int matrix, int span, i
   const BlockRow<F> from{job.blocks + (i64{matrix} * job.rows + lesser(row, job.rows - 1)) * job.row_bytes,
                          row < job.rows ? job.columns : 0};
   u8* to = job.strips + matrix * job.matrix_bytes + S::offset(ceil_div(job.rows, kStripRows), span, strip, quarters);
-  return repack_piece(from, 4 * span + lane % 4, position, to);
+  if constexpr (kHasBitFields<F>) {
+    return repack_piece(from, 4 * span + lane % 4, position, to);
+  } else {
+    return move_piece(from, 4 * span + lane % 4, position, to);
+  }
 }
 
-// The inverse, into a row of zeros.
+// The inverses, into a row of zeros.
 template <class F>
-void restore_row(const StripRow<F>& from, u8* to) {
+void restore_blocks(const StripRow<F>& from, u8* to) {
+  for (int column = 0; column < from.columns; column += F::kLength, to += F::kBytes) {
+    const CodedBlock<F> block = from.block(column);
+    for (int i = 0; i < F::kBody.bytes; i++) to[F::kBody.at + i] = block.body[i];
+    for (int i = 0; i < F::kShared.bytes; i++) to[F::kShared.at + i] = block.shared.byte(i);
+  }
+}
+
+template <class F>
+void restore_fields(const StripRow<F>& from, u8* to) {
   const auto put = [&](i64 bit, u32 value) {
     for (u64 rest = u64{value} << (bit % 8); rest != 0; rest >>= 8U, bit += 8) to[bit / 8] |= static_cast<u8>(rest);
   };

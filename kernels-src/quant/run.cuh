@@ -1,4 +1,4 @@
-// Eight neighbouring weights of a row in the file's layout. In every format they share a scale, and their codes lie in
+// Eight neighbouring weights of a row in the file's layout. In every format they share a scale. Bit fields lie in
 // neighbouring bytes at one shift, so a few word-wide operations decode them.
 #pragma once
 
@@ -23,7 +23,7 @@ KILN_INLINE void gather(u32* words, const u8* from) {
 }
 
 // A run that is value-initialised decodes to zeros.
-template <class F, bool Plain = kIsFloat<F>>
+template <class F, bool Plain = kIsFloat<F>, bool HasBitFields = kHasBitFields<F>>
 struct Run {
   u32 low[2], high[2];
   Header<F> header;
@@ -67,7 +67,25 @@ struct Run {
 };
 
 template <class F>
-struct Run<F, true> {
+struct Run<F, false, false> {
+  Bytes<16> unit;
+  Bytes<F::kShared.bytes> shared;
+
+  KILN_INLINE void fetch(const u8* row, i64 step, u32 column) {
+    constexpr int kBodyAt = F::kBody.at, kSharedAt = F::kShared.at;
+    const u8* block = row + column / F::kLength * step;
+    gather<F, 16>(unit.words, block + kBodyAt + 16 * F::unit_of(column % F::kLength / Codes::kWeights));
+    gather<F, F::kShared.bytes>(shared.words, block + kSharedAt);
+  }
+
+  KILN_INLINE void decode(u32 column, float (&values)[kRunLength]) const {
+    const u32 i = column % F::kLength;
+    decode_eight<F>(F::decode(unit, shared, i / Codes::kWeights), shared, i, values);
+  }
+};
+
+template <class F>
+struct Run<F, true, true> {
   static constexpr int kWords = kRunLength * F::kBytes / 4;
   u32 words[kWords];
 

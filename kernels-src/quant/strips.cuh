@@ -5,6 +5,8 @@
 // shared headers. A quarter holds one piece of each row: 16-byte units of low bits, then the high bits, then the own
 // headers. The last span of a row keeps only the quarters that it needs, so the size is the file's but for padding the
 // rows to a multiple of 8 and the columns to a whole piece.
+//
+// A format without bit fields has no quarters. Its strip holds each row's body as it is, then the shared headers.
 #pragma once
 
 #include "quant/format.cuh"
@@ -16,9 +18,6 @@ constexpr int kStripRows = 8;
 // Even rows come first, so that a lane can take rows 2g and 2g + 1 and store their results together.
 KILN_INLINE constexpr int position_of_row(int row) { return row / 2 + row % 2 * 4; }
 KILN_INLINE constexpr int row_at_position(int position) { return position % 4 * 2 + position / 4; }
-
-// Within four weights, the bytes are in the order 0 2 1 3: masking alternate bytes then gives neighbouring halves.
-KILN_INLINE constexpr int byte_of_weight(int i) { return i % 2 * 2 + i / 2 % 2; }
 
 // The sizes in bytes, for code that does not know the format's type.
 struct StripShape {
@@ -46,13 +45,14 @@ struct Strip {
   static constexpr int kUnitStride = 16 * kStripRows;
   static constexpr int kHighAt = kUnits * kUnitStride;
   static constexpr int kOwnAt = kHighAt + kStripRows * kHighBytes;
-  static constexpr int kQuarterBytes = kOwnAt + kStripRows * Header<F>::kOwnBytes;
-  static constexpr int kSharedAt = 4 * kQuarterBytes;
+  static constexpr int kQuarterBytes = kHasBitFields<F> ? kOwnAt + kStripRows * Header<F>::kOwnBytes : 0;
+  static constexpr int kBodyBytes = F::kBody.bytes;
+  static constexpr int kSharedAt = 4 * kQuarterBytes + kStripRows * kBodyBytes;
   static constexpr int kBytes = kSharedAt + kStripRows * Header<F>::kSharedBytes;
   static_assert(kBytes == kStripRows * kSpan / F::kLength * F::kBytes, "repacking keeps the size");
   static_assert(kQuarterBytes % 16 == 0 && kBytes % 16 == 0, "bulk copies and vector loads need this");
 
-  static constexpr StripShape shape() { return {F::kPiece, kQuarterBytes, kBytes - kSharedAt, F::kHighBits}; }
+  static constexpr StripShape shape() { return {F::kPiece, kQuarterBytes, kBytes - 4 * kQuarterBytes, F::kHighBits}; }
 
   static KILN_INLINE int quarters(int columns, int span) { return lesser(4, ceil_div(columns, F::kPiece) - 4 * span); }
   static KILN_INLINE int bytes(int quarters) { return kBytes - (4 - quarters) * kQuarterBytes; }
@@ -63,7 +63,7 @@ struct Strip {
   // Where the parts of a piece lie. Rows are rotated so that two rows of four quarters fall in different banks.
   static KILN_INLINE int slot(int position, int quarter) { return (position + (2 - kQuarterBytes / 16) * quarter) & 7; }
   static KILN_INLINE int low_at(int position, int quarter) {
-    return quarter * kQuarterBytes + 16 * slot(position, quarter);
+    return kHasBitFields<F> ? quarter * kQuarterBytes + 16 * slot(position, quarter) : position * kBodyBytes;
   }
   static KILN_INLINE int high_at(int position, int quarter) {
     return quarter * kQuarterBytes + kHighAt + kHighBytes * slot(position, quarter);
@@ -90,7 +90,12 @@ struct StripRow {
   const u8* matrix;
   int rows, columns, row;
 
+  [[nodiscard]] KILN_INLINE CodedBlock<F> block(int column) const {
+    return {strip(column / F::kPiece) + S::low_at(position(), 0), strip(column / F::kPiece) + S::shared_at(position())};
+  }
+
   [[nodiscard]] KILN_INLINE u32 code(int column) const {
+    if constexpr (!kHasBitFields<F>) return block(column).code(column % F::kLength);
     const int piece = column / F::kPiece, i = column % F::kPiece, low = S::bit_of_weight(i, F::kLowBits);
     const u8* from = strip(piece);
     u32 bits = field(from + S::low_at(position(), piece % 4) + low / 128 * S::kUnitStride, low % 128, F::kLowBits);
@@ -102,8 +107,9 @@ struct StripRow {
   }
 
   [[nodiscard]] KILN_INLINE Header<F> header(int piece) const {
-    return {gather<Header<F>::kSharedBytes>(strip(piece) + S::shared_at(position())),
-            gather<Header<F>::kOwnBytes>(strip(piece) + S::own_at(position(), piece % 4))};
+    if constexpr (!kHasBitFields<F>) return block(piece * F::kPiece).header(piece % 4);
+    return {gather_bytes<Header<F>::kSharedBytes>(strip(piece) + S::shared_at(position())),
+            gather_bytes<Header<F>::kOwnBytes>(strip(piece) + S::own_at(position(), piece % 4))};
   }
 
  private:
@@ -113,13 +119,6 @@ struct StripRow {
   }
   static KILN_INLINE u32 field(const u8* unit, int bit, int width) {
     return reinterpret_cast<const u32*>(unit)[bit / 32] >> (bit % 32) & ~0U >> (32 - width);
-  }
-  template <int Count>
-  static KILN_INLINE Bytes<Count> gather(const u8* from) {
-    Bytes<Count> result{};
-    KILN_UNROLL
-    for (int i = 0; i < Count; i++) result.words[i / 4] |= u32{from[i]} << (8 * (i % 4));
-    return result;
   }
 };
 

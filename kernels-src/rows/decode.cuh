@@ -33,6 +33,24 @@ __global__ void __launch_bounds__(kLayerThreads) decode_blocks(const BlockArgume
   store_run(floats, place.first, values);
 }
 
+template <class F>
+KILN_INLINE void decode_run(const StripRow<F>& row, u32 column, float (&values)[kRunLength]) {
+  if constexpr (!kHasBitFields<F>) return row.block(column).decode_eight(column % F::kLength, values);
+  const u32 piece = column / F::kPiece;
+  const Header<F> header = row.header(piece);
+  // A group that is known only at run time would put the header in local memory.
+  Scale scale{};
+  KILN_UNROLL
+  for (int group = 0; group < F::kPiece / F::kGroup; group++) {
+    const Scale own = F::scale(header, piece % 4, group);
+    const bool ours = group == column % F::kPiece / F::kGroup;
+    scale = {ours ? own.scale : scale.scale, ours ? own.offset : scale.offset};
+  }
+  // Rows are padded to whole pieces, so a whole run can be read.
+  KILN_UNROLL
+  for (int i = 0; i < kRunLength; i++) values[i] = decode_weight<F>(row.code(column + i), scale);
+}
+
 // Rows of repacked weights. `blocks` gives the matrix.
 template <class F>
 __global__ void __launch_bounds__(kLayerThreads) decode_strips(const BlockArguments args) {
@@ -46,20 +64,9 @@ __global__ void __launch_bounds__(kLayerThreads) decode_strips(const BlockArgume
   float values[kRunLength] = {};
   if (number >= 0) {
     const StripRow<F> row{matrix.data, static_cast<int>(args.lookup.count), place.length, number};
-    const u32 column = place.first & -kRunLength, piece = column / F::kPiece;
+    const u32 column = place.first & -kRunLength;
     __builtin_assume(column < 1U << 30U);
-    const Header<F> header = row.header(piece);
-    // A group that is known only at run time would put the header in local memory.
-    Scale scale{};
-    KILN_UNROLL
-    for (int group = 0; group < F::kPiece / F::kGroup; group++) {
-      const Scale own = F::scale(header, piece % 4, group);
-      const bool ours = group == column % F::kPiece / F::kGroup;
-      scale = {ours ? own.scale : scale.scale, ours ? own.offset : scale.offset};
-    }
-    // Rows are padded to whole pieces, so a whole run can be read.
-    KILN_UNROLL
-    for (int i = 0; i < kRunLength; i++) values[i] = decode_weight<F>(row.code(column + i), scale);
+    decode_run(row, column, values);
   }
   store_run(floats, place.first, values);
 }

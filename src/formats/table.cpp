@@ -20,6 +20,9 @@ void decode_row(const std::byte* blocks, int columns, float* values) {
       std::memcpy(&code, blocks, F::kBytes);
       values[column] = gpu::decode_weight<F>(code, {});
     }
+  } else if constexpr (!gpu::kHasBitFields<F>) {
+    const gpu::BlockRow<F> row{reinterpret_cast<const gpu::u8*>(blocks), columns};
+    for (int first = 0; first < columns; first += 8) row.block(first).decode_eight(first % F::kLength, values + first);
   } else {
     const gpu::BlockRow<F> row{reinterpret_cast<const gpu::u8*>(blocks), columns};
     gpu::Header<F> header{};
@@ -34,8 +37,12 @@ void decode_row(const std::byte* blocks, int columns, float* values) {
 
 template <class F>
 void restore_row(const std::byte* matrix, int rows, int columns, int row, std::byte* blocks) {
-  gpu::restore_row(gpu::StripRow<F>{reinterpret_cast<const gpu::u8*>(matrix), rows, columns, row},
-                   reinterpret_cast<gpu::u8*>(blocks));
+  const gpu::StripRow<F> from{reinterpret_cast<const gpu::u8*>(matrix), rows, columns, row};
+  if constexpr (gpu::kHasBitFields<F>) {
+    gpu::restore_fields(from, reinterpret_cast<gpu::u8*>(blocks));
+  } else {
+    gpu::restore_blocks(from, reinterpret_cast<gpu::u8*>(blocks));
+  }
 }
 
 constexpr std::size_t format_count = [] {
@@ -55,6 +62,9 @@ constexpr auto table = [] {
               F::kLength,
               F::kBytes,
               F::kCoding,
+              gpu::kHasBitFields<F>,
+              F::kHasOffset,
+              F::kFactorAt,
               gpu::kHalfUnit<F>,
               gpu::Strip<F>::shape(),
               decode_row<F>,

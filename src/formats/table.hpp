@@ -19,6 +19,9 @@ struct FormatInfo {
   int block_length;
   int block_bytes;
   gpu::Coding coding;
+  bool has_bit_fields;
+  bool has_offset;
+  int factor_at;
   float half_unit;
   gpu::StripShape strip;
 

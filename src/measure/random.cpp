@@ -6,6 +6,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "formats/table.hpp"
 #include "measure/parallel.hpp"
 
 namespace kiln::measure {
@@ -52,60 +53,61 @@ void store(std::byte* to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
-/// `code_rms` is the RMS of a block of uniform codes under a scale of 1.
-void store_signed_scale(std::byte* at, float code_rms, Random& random) {
-  const float sign = random.below(2) == 0 ? 1 : -1;
-  store(at, to_f16(sign * random.between(0.5F, 1.5F) * weight_rms / code_rms));
-}
+/// Makes blocks of random bytes realistic ones, with a mean of 0 and an RMS near weight_rms.
+class BlockFinisher {
+ public:
+  /// Decodes some blocks under factors of 1, to see what the real ones must be.
+  explicit BlockFinisher(Format format) : info_(quant::info_of(format)) {
+    if (info_.is_float() || info_.coding == gpu::Coding::e2m1) return;
+    if (info_.has_offset) offset_ratio_ = -sample(1, 0).mean / sample(0, 1).mean;
+    factor_ = weight_rms / sample(1, offset_ratio_).rms;
+  }
 
-/// For formats with unsigned codes, where a second factor, near `centre` times the scale, brings the mean to 0.
-void store_scale_and_offset(std::byte* at, float code_rms, float centre, Random& random) {
-  const float scale = random.between(0.5F, 1.5F) * weight_rms / code_rms;
-  store(at, to_f16(scale));
-  store(at + 2, to_f16(scale * centre * random.between(0.9F, 1.1F)));
-}
-
-/// Makes a block of random bytes a realistic one.
-void finish_block(Format format, std::byte* block, Random& random) {
-  switch (format) {
-    case Format::f32:
-      return store(block, random.bell() * weight_rms);
-    case Format::f16:
-      return store(block, to_f16(random.bell() * weight_rms));
-    case Format::bf16:
-      return store(block, static_cast<std::uint16_t>(std::bit_cast<std::uint32_t>(random.bell() * weight_rms) >> 16));
-    case Format::q4_0:
-      return store_signed_scale(block, 4.6F, random);
-    case Format::q4_1:
-      return store_scale_and_offset(block, 4.6F, -7.5F, random);
-    case Format::q5_0:
-      return store_signed_scale(block, 9.2F, random);
-    case Format::q5_1:
-      return store_scale_and_offset(block, 9.2F, -15.5F, random);
-    case Format::q8_0:
-      return store_signed_scale(block, 74, random);
-    case Format::q2_k:
-      return store_scale_and_offset(block + 80, 14, 1.5F, random);
-    case Format::q3_k:
-      return store_signed_scale(block + 108, 43, random);
-    case Format::q4_k:
-      return store_scale_and_offset(block, 258, 7.5F, random);
-    case Format::q5_k:
-      return store_scale_and_offset(block, 527, 15.5F, random);
-    case Format::q6_k:
-      return store_signed_scale(block + 208, 1367, random);
-    case Format::iq4_nl:
-      return store_signed_scale(block, 67, random);
-    case Format::iq4_xs:
-      return store_signed_scale(block, 1240, random);
-    case Format::mxfp4:
-      return store(block, static_cast<std::uint8_t>(119 + random.below(3)));
-    case Format::nvfp4:
-      // Both subnormal and normal scales, as in real files.
+  void finish(std::byte* block, Random& random) const {
+    if (info_.is_float()) return store_float(block, random.bell() * weight_rms);
+    // The four-bit floats have 8-bit scales. NVFP4's are both subnormal and normal, as in real files.
+    if (info_.format == Format::mxfp4) return store(block, static_cast<std::uint8_t>(119 + random.below(3)));
+    if (info_.format == Format::nvfp4) {
       for (int i = 0; i < 4; ++i) store(block + i, static_cast<std::uint8_t>(1 + random.below(10)));
       return;
+    }
+    const float sign = info_.has_offset || random.below(2) == 0 ? 1 : -1;
+    const float factor = sign * random.between(0.5F, 1.5F) * factor_;
+    store_factors(block, factor, factor * offset_ratio_ * random.between(0.9F, 1.1F));
   }
-}
+
+ private:
+  struct Moments {
+    float mean, rms;
+  };
+
+  void store_float(std::byte* to, float value) const {
+    if (info_.format == Format::f32) return store(to, value);
+    store(to, info_.format == Format::f16 ? to_f16(value)
+                                          : static_cast<std::uint16_t>(std::bit_cast<std::uint32_t>(value) >> 16));
+  }
+
+  void store_factors(std::byte* block, float of_scales, float of_offsets) const {
+    store(block + info_.factor_at, to_f16(of_scales));
+    if (info_.has_offset) store(block + info_.factor_at + 2, to_f16(of_offsets));
+  }
+
+  [[nodiscard]] Moments sample(float of_scales, float of_offsets) const {
+    std::vector<float> values(1 << 16);
+    std::vector<std::byte> bytes(row_bytes(info_.format, std::ssize(values)));
+    Random(0, 0).fill(bytes);
+    for (std::size_t at = 0; at < bytes.size(); at += info_.block_bytes)
+      store_factors(&bytes[at], of_scales, of_offsets);
+    decode(info_.format, bytes, values);
+    const auto count = static_cast<double>(values.size());
+    return {
+        static_cast<float>(std::accumulate(values.begin(), values.end(), 0.0) / count),
+        static_cast<float>(std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0) / count))};
+  }
+
+  const quant::FormatInfo& info_;
+  float factor_ = 1, offset_ratio_ = 0;
+};
 
 }  // namespace
 
@@ -113,10 +115,11 @@ std::vector<std::byte> random_weights(const WeightsShape& shape, std::uint64_t s
   const std::size_t block_bytes = row_bytes(shape.format, block_length(shape.format));
   std::vector<std::byte> bytes(row_bytes(shape.format, shape.columns) * shape.rows * shape.matrices);
   const auto piece_bytes = piece_values / block_length(shape.format) * block_bytes;
+  const BlockFinisher finisher(shape.format);
   for_pieces(bytes.size(), piece_bytes, [&](std::size_t first, std::size_t count) {
     Random random(seed, first);
     random.fill(std::span(bytes).subspan(first, count));
-    for (std::size_t at = first; at < first + count; at += block_bytes) finish_block(shape.format, &bytes[at], random);
+    for (std::size_t at = first; at < first + count; at += block_bytes) finisher.finish(&bytes[at], random);
   });
   return bytes;
 }
