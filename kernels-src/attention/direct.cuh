@@ -13,12 +13,12 @@
 
 namespace kiln::gpu::attention {
 
-template <class KeyFormat, class ValueFormat, int Size, int Warps>
+template <class KeyFormat, class ValueFormat, int KeySize, int ValueSize, int Warps>
 struct DirectConfig {
   using K = KeyFormat;
   using V = ValueFormat;
-  static constexpr int kSize = Size;
-  static constexpr DirectLayout kLayout{Size, Warps};
+  static constexpr int kKeySize = KeySize, kValueSize = ValueSize;
+  static constexpr DirectLayout kLayout{KeySize, ValueSize, Warps};
   static constexpr int kThreads = kLayout.threads();
 };
 
@@ -55,7 +55,7 @@ template <class C>
 class DirectWarp {
   using K = typename C::K;
   using V = typename C::V;
-  static constexpr int kKeyUnits = C::kSize / 32, kValueUnits = C::kSize / 64;
+  static constexpr int kKeyUnits = C::kKeySize / 32, kValueUnits = C::kValueSize / 64;
 
  public:
   KILN_INLINE DirectWarp(const Operands& o, const KvHead& kv)
@@ -132,7 +132,7 @@ class DirectWarp {
     stats_ = {maximum, fmaf(stats_.total, decay, (scores[0] + scores[1]) + (scores[2] + scores[3]))};
     const float decays[2] = {__shfl_sync(kAllLanes, decay, 8 * t()), __shfl_sync(kAllLanes, decay, 8 * t() + 4)};
     KILN_UNROLL
-    for (int i = 0; i < C::kSize / 4; i++) sums_[i / 4][i % 4] *= decays[i % 2];
+    for (int i = 0; i < C::kValueSize / 4; i++) sums_[i / 4][i % 4] *= decays[i % 2];
   }
 
   KILN_INLINE void multiply_values(const float (&weights)[4]) {
@@ -159,7 +159,7 @@ class DirectWarp {
       if (2 * t() + r >= o_.rows) break;
       KILN_UNROLL
       for (int i = 0; i < 4 * kValueUnits; i += 2) {
-        float* to = sums + sum_index<C::kSize>(2 * t() + r, 8 * g()) + i / 4 * 64 + i % 4 * 2;
+        float* to = sums + sum_index<C::kValueSize>(2 * t() + r, 8 * g()) + i / 4 * 64 + i % 4 * 2;
         *reinterpret_cast<float4*>(to) = {sums_[i][r], sums_[i][2 + r], sums_[i + 1][r], sums_[i + 1][2 + r]};
       }
     }
@@ -186,8 +186,8 @@ class DirectWarp {
   }
 
   const Operands& o_;
-  Fragments<C::kSize, 2, 4> keys_;
-  Fragments<C::kSize, 4, 8> values_;
+  Fragments<C::kKeySize, 2, 4> keys_;
+  Fragments<C::kValueSize, 4, 8> values_;
   const float4* query_;
   RowMask mask_;
   Scaling scaling_;
@@ -247,7 +247,7 @@ __global__ void __launch_bounds__(C::kThreads, 1) direct(const SplitArguments a)
   }
 
   own.leave_sums(reinterpret_cast<float*>(shared + warp * kLayout.warp_bytes()), stats + warp * kRows);
-  combine<C::kSize, kRows, kLayout.warps, kLayout.warp_bytes()>(a, shared, stats, units);
+  combine<C::kValueSize, kRows, kLayout.warps, kLayout.warp_bytes()>(a, shared, stats, units);
 }
 
 }  // namespace kiln::gpu::attention

@@ -162,8 +162,8 @@ class KvRing {
     slot_ = slot_ + 1 == kSlots ? 0 : slot_ + 1;
   }
 
-  KvRows<typename C::K, C::kSize> keys_;
-  KvRows<typename C::V, C::kSize> values_;
+  KvRows<typename C::K, C::kKeySize> keys_;
+  KvRows<typename C::V, C::kValueSize> values_;
   u8* memory_;
   int step_keys_;  // from one of this warp's steps to its next
   int first_key_ = 0, key_count_ = 0;

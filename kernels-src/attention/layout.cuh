@@ -1,5 +1,5 @@
-// The shapes and shared memory of the attention kernels, for planner and kernel alike. `size` is the head size, padded
-// to 64, 128 or 256.
+// The shapes and shared memory of the attention kernels, for planner and kernel alike. Keys and values each have a
+// size, padded to 64, 128 or 256, and that of values is not the larger.
 #pragma once
 
 #include "attention/arguments.cuh"
@@ -26,7 +26,7 @@ KILN_INLINE constexpr int partial_bytes(int columns) { return columns * 4 + ceil
 // Each warp has a ring of slots for 16 keys or 16 values, and for quantised ones a tile to decode them into. At the
 // end the same memory holds the warp's sums.
 struct SplitLayout {
-  int size;
+  int key_size, value_size;
   int warps;
   bool deep;
   int key_bytes, value_bytes;  // of a padded row
@@ -35,30 +35,30 @@ struct SplitLayout {
   static constexpr int kStepKeys = 16;
 
   [[nodiscard]] constexpr int threads() const { return warps * kWarpSize; }
-  [[nodiscard]] constexpr int tile_bytes() const { return kStepKeys * size * 2; }
+  [[nodiscard]] constexpr int tile_bytes() const { return kStepKeys * key_size * 2; }
   [[nodiscard]] constexpr int slot_bytes() const {
     const int row = greater(key_bytes, value_bytes);
-    return row == size * 2 ? tile_bytes() : kStepKeys * raw_pitch(row);
+    return row == key_size * 2 ? tile_bytes() : kStepKeys * raw_pitch(row);
   }
   [[nodiscard]] constexpr int decoded_bytes() const {
-    return lesser(key_bytes, value_bytes) < size * 2 ? tile_bytes() : 0;
+    return key_bytes < key_size * 2 || value_bytes < value_size * 2 ? tile_bytes() : 0;
   }
   [[nodiscard]] constexpr int slots() const {
     if (!deep) return 2;
     return decoded_bytes() == 0 ? 3 : slot_bytes() < tile_bytes() ? 4 : 2;
   }
   [[nodiscard]] constexpr int warp_bytes() const {
-    return greater(slots() * slot_bytes() + decoded_bytes(), kRows * size * 4);
+    return greater(slots() * slot_bytes() + decoded_bytes(), kRows * value_size * 4);
   }
   [[nodiscard]] constexpr int queries_at() const { return warps * warp_bytes(); }
-  [[nodiscard]] constexpr int stats_at() const { return queries_at() + kRows * size * 2; }
+  [[nodiscard]] constexpr int stats_at() const { return queries_at() + kRows * key_size * 2; }
   [[nodiscard]] constexpr int units_at() const { return stats_at() + warps * kRows * 8; }
   [[nodiscard]] constexpr int bytes() const { return units_at() + kRows * 4; }
 };
 
 // Shared memory only takes each warp's sums, at the end.
 struct DirectLayout {
-  int size;
+  int key_size, value_size;
   int warps;
 
   static constexpr int kRows = 8;
@@ -66,24 +66,24 @@ struct DirectLayout {
   static constexpr int kLargestSize = 128;  // whose fragments fit in the registers
 
   [[nodiscard]] constexpr int threads() const { return warps * kWarpSize; }
-  [[nodiscard]] constexpr int warp_bytes() const { return kRows * size * 4; }
+  [[nodiscard]] constexpr int warp_bytes() const { return kRows * value_size * 4; }
   [[nodiscard]] constexpr int stats_at() const { return warps * warp_bytes(); }
   [[nodiscard]] constexpr int units_at() const { return stats_at() + warps * kRows * 8; }
   [[nodiscard]] constexpr int bytes() const { return units_at() + kRows * 4; }
 };
 
 struct PortableLayout {
-  int size;
+  int key_size, value_size;
 
   static constexpr int kRows = 8;
   static constexpr int kStepKeys = kWarpSize;
 
-  [[nodiscard]] constexpr int warps() const { return size > 128 ? 2 : 4; }
+  [[nodiscard]] constexpr int warps() const { return key_size > 128 ? 2 : 4; }
   [[nodiscard]] constexpr int threads() const { return warps() * kWarpSize; }
   // A step's weights, and at the end the warp's sums.
-  [[nodiscard]] constexpr int warp_bytes() const { return kRows * size * 4; }
+  [[nodiscard]] constexpr int warp_bytes() const { return kRows * value_size * 4; }
   [[nodiscard]] constexpr int queries_at() const { return warps() * warp_bytes(); }
-  [[nodiscard]] constexpr int stats_at() const { return queries_at() + kRows * size * 4; }
+  [[nodiscard]] constexpr int stats_at() const { return queries_at() + kRows * key_size * 4; }
   [[nodiscard]] constexpr int masks_at() const { return stats_at() + warps() * kRows * 8; }
   [[nodiscard]] constexpr int units_at() const { return masks_at() + kRows * 16; }
   [[nodiscard]] constexpr int bytes() const { return units_at() + kRows * 4; }
@@ -95,23 +95,24 @@ constexpr int kPackUnits = 4 * kPrepareThreads;            // of K, and as many 
 
 // Queries, then `stages` tiles of keys and as many of values.
 struct TileLayout {
-  int size;
+  int key_size, value_size;
   int rows;
   int keys;
   int stages;  // 0: one, without barriers, as the mma kernel has it
 
   [[nodiscard]] constexpr int warps() const { return rows / kWarpRows; }
   [[nodiscard]] constexpr int threads() const { return (warps() + (stages > 0 ? 4 : 0)) * kWarpSize; }
-  [[nodiscard]] constexpr int tile_bytes() const { return keys * size * 2; }
-  [[nodiscard]] constexpr int keys_at() const { return rows * size * 2; }
-  [[nodiscard]] constexpr int values_at() const { return keys_at() + greater(stages, 1) * tile_bytes(); }
-  [[nodiscard]] constexpr int barriers_at() const { return values_at() + greater(stages, 1) * tile_bytes(); }
+  [[nodiscard]] constexpr int key_tile_bytes() const { return keys * key_size * 2; }
+  [[nodiscard]] constexpr int value_tile_bytes() const { return keys * value_size * 2; }
+  [[nodiscard]] constexpr int keys_at() const { return rows * key_size * 2; }
+  [[nodiscard]] constexpr int values_at() const { return keys_at() + greater(stages, 1) * key_tile_bytes(); }
+  [[nodiscard]] constexpr int barriers_at() const { return values_at() + greater(stages, 1) * value_tile_bytes(); }
   // Without stages they borrow the values' tile, so that the largest head fits in Turing's 64 KiB.
   [[nodiscard]] constexpr int units_at() const { return stages > 0 ? barriers_at() + stages * 4 * 8 : values_at(); }
   [[nodiscard]] constexpr int bytes() const { return greater(barriers_at(), units_at() + rows * 4); }
 
-  [[nodiscard]] constexpr int warp_partial_bytes() const { return (size / 8 + 1) * kWarpSize * kUnit; }
-  [[nodiscard]] constexpr int pack_keys() const { return kPackUnits / (size / 8); }
+  [[nodiscard]] constexpr int warp_partial_bytes() const { return (value_size / 8 + 1) * kWarpSize * kUnit; }
+  [[nodiscard]] constexpr int pack_keys() const { return kPackUnits / (key_size / 8); }
 };
 
 }  // namespace kiln::gpu::attention

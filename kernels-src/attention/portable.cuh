@@ -10,17 +10,17 @@
 
 namespace kiln::gpu::attention {
 
-template <class KeyFormat, class ValueFormat, int Size>
+template <class KeyFormat, class ValueFormat, int KeySize, int ValueSize>
 struct PortableConfig {
   using K = KeyFormat;
   using V = ValueFormat;
-  static constexpr int kSize = Size;
-  static constexpr int kThreads = PortableLayout{Size}.threads();
+  static constexpr int kKeySize = KeySize, kValueSize = ValueSize;
+  static constexpr int kThreads = PortableLayout{KeySize, ValueSize}.threads();
 };
 
 template <class C>
 struct PortableWarp {
-  static constexpr int kRows = PortableLayout::kRows, kRowLanes = C::kSize / 8;
+  static constexpr int kRows = PortableLayout::kRows, kRowLanes = C::kValueSize / 8;
 
   struct alignas(kUnit) Eight {
     float values[8];
@@ -82,7 +82,7 @@ struct PortableWarp {
           row.values[i] += __shfl_xor_sync(kAllLanes, row.values[i], distance);
         }
       }
-      if (lane_index() < kRowLanes) *reinterpret_cast<Eight*>(to + sum_index<C::kSize>(r, 8 * lane_index())) = row;
+      if (lane_index() < kRowLanes) *reinterpret_cast<Eight*>(to + sum_index<C::kValueSize>(r, 8 * lane_index())) = row;
     }
   }
 };
@@ -91,7 +91,7 @@ template <class C>
 __global__ void __launch_bounds__(C::kThreads) portable(const SplitArguments a) {
   using Warp = PortableWarp<C>;
   using Eight = typename Warp::Eight;
-  constexpr PortableLayout kLayout{C::kSize};
+  constexpr PortableLayout kLayout{C::kKeySize, C::kValueSize};
   constexpr int kRows = PortableLayout::kRows, kKeys = PortableLayout::kStepKeys;
   static_assert(kLayout.bytes() == KILN_SHARED_BYTES);
   const Operands& o = a.operands;
@@ -153,7 +153,7 @@ __global__ void __launch_bounds__(C::kThreads) portable(const SplitArguments a) 
   }
 
   state.leave(weights->values, stats + warp * kRows);
-  combine<C::kSize, kRows, kLayout.warps(), kLayout.warp_bytes()>(a, shared, stats, units);
+  combine<C::kValueSize, kRows, kLayout.warps(), kLayout.warp_bytes()>(a, shared, stats, units);
 }
 
 }  // namespace kiln::gpu::attention

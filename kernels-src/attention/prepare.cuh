@@ -36,7 +36,7 @@ KILN_INLINE void survey_tiles(const PassArguments& a) {
 // NaN, which spoils just the rows that see it.
 template <class C>
 KILN_INLINE void pack(const PassArguments& a, u32 block) {
-  constexpr int kRowLanes = C::kSize / 8, kKeysAtOnce = kPrepareThreads / kRowLanes;
+  constexpr int kRowLanes = C::kKeySize / 8, kKeysAtOnce = kPrepareThreads / kRowLanes;
   constexpr int kRounds = kPackUnits / kPrepareThreads;
   const Operands& o = a.operands;
   const u32 head = block % a.heads;
@@ -63,7 +63,8 @@ KILN_INLINE void pack(const PassArguments& a, u32 block) {
     if (!is_finite<typename C::V>(values[i])) values[i] = {}, keys[i].pairs[0] = as_bits(not_a_number());
     u8* to = packed_tile<C>(a, head, key / C::kKeys) + tile_offset(C::kKeys, packed_position(key % C::kKeys), unit);
     *reinterpret_cast<Unit*>(to) = keys[i];
-    *reinterpret_cast<Unit*>(to + C::kTileBytes) = values[i];
+    if (C::kValueSize == C::kKeySize || unit < C::kValueSize / 8)
+      *reinterpret_cast<Unit*>(to + C::kKeyTileBytes) = values[i];
   }
 }
 

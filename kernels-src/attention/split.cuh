@@ -10,15 +10,15 @@
 
 namespace kiln::gpu::attention {
 
-template <class KeyFormat, class ValueFormat, int Size, int Warps, bool Deep>
+template <class KeyFormat, class ValueFormat, int KeySize, int ValueSize, int Warps, bool Deep>
 struct SplitConfig {
   using K = KeyFormat;
   using V = ValueFormat;
-  static constexpr int kSize = Size;
-  static constexpr SplitLayout kLayout{Size, Warps, Deep, bytes_of<K>(Size), bytes_of<V>(Size)};
+  static constexpr int kKeySize = KeySize, kValueSize = ValueSize;
+  static constexpr SplitLayout kLayout{KeySize, ValueSize, Warps, Deep, bytes_of<K>(KeySize), bytes_of<V>(ValueSize)};
   static constexpr int kThreads = kLayout.threads();
   // With room for two blocks, those of the next launch wait on the multiprocessor.
-  static constexpr int kBlocks = Deep && Size <= (K::kLength * V::kLength > 1 ? 64 : 128) ? 2 : 1;
+  static constexpr int kBlocks = Deep && KeySize <= (K::kLength * V::kLength > 1 ? 64 : 128) ? 2 : 1;
 };
 
 // A weight of zero does not stop a NaN on the tensor cores. So a value that is not finite becomes zero, and spoils
@@ -46,16 +46,16 @@ KILN_INLINE void contain_bad_values(u8* tile, const float (&weights)[2][4], Stat
 }
 
 template <class C>
-KILN_INLINE void attend_step(const Operands& o, Softmax<C::kSize>& softmax, KvRing<C>& ring, const u8* queries,
+KILN_INLINE void attend_step(const Operands& o, Softmax<C::kValueSize>& softmax, KvRing<C>& ring, const u8* queries,
                              int first_key, bool mixed) {
   float scores[2][4], decay[2];
-  multiply_keys<typename C::K, C::kSize>(scores, queries, ring.template acquire<false>(first_key));
+  multiply_keys<typename C::K, C::kKeySize>(scores, queries, ring.template acquire<false>(first_key));
   ring.template release<false>();
   softmax.template weigh<2>(o, scores, first_key, mixed, decay);
   softmax.shrink(decay);
 
   u8* values = ring.template acquire<true>(first_key);
-  if (mixed) contain_bad_values<typename C::V, C::kSize>(values, scores, softmax.stats);
+  if (mixed) contain_bad_values<typename C::V, C::kValueSize>(values, scores, softmax.stats);
   multiply_values<typename C::V>(softmax.sums, scores, values);
   ring.template release<true>();
 }
@@ -110,10 +110,10 @@ __global__ void __launch_bounds__(C::kThreads, C::kBlocks) split(const SplitArgu
   place.kv.count_keys(o);
   Sight<u32> round = begin_round();
   // The first rows go to the last warps, which are the last to get keys.
-  stage_queries<typename C::K, C::kSize, kRows, C::kThreads>(o, place.kv, place.first_row,
-                                                             C::kThreads - 1 - threadIdx.x, queries, units);
+  stage_queries<typename C::K, C::kKeySize, kRows, C::kThreads>(o, place.kv, place.first_row,
+                                                                C::kThreads - 1 - threadIdx.x, queries, units);
   __syncthreads();
-  Softmax<C::kSize> softmax(o, place.kv, place.first_row, units);
+  Softmax<C::kValueSize> softmax(o, place.kv, place.first_row, units);
 
   while (round.live != 0) {
     const int step = __ffs(round.live) - 1;
@@ -126,7 +126,7 @@ __global__ void __launch_bounds__(C::kThreads, C::kBlocks) split(const SplitArgu
   }
 
   leave_sums(softmax, o.rows - place.first_row, reinterpret_cast<float*>(own), stats + warp * kRows);
-  combine<C::kSize, kRows, kLayout.warps, kLayout.warp_bytes()>(a, shared, stats, units);
+  combine<C::kValueSize, kRows, kLayout.warps, kLayout.warp_bytes()>(a, shared, stats, units);
 }
 
 }  // namespace kiln::gpu::attention

@@ -8,19 +8,20 @@
 
 namespace kiln::gpu::attention {
 
-template <class KeyFormat, class ValueFormat, int Size, int Rows, int Keys, int Stages>
+template <class KeyFormat, class ValueFormat, int KeySize, int ValueSize, int Rows, int Keys, int Stages>
 struct TileConfig {
   using K = KeyFormat;
   using V = ValueFormat;
-  static constexpr TileLayout kLayout{Size, Rows, Keys, Stages};
-  static constexpr int kSize = Size, kRows = Rows, kKeys = Keys, kStages = Stages;
-  static constexpr int kThreads = kLayout.threads(), kTileBytes = kLayout.tile_bytes();
+  static constexpr TileLayout kLayout{KeySize, ValueSize, Rows, Keys, Stages};
+  static constexpr int kKeySize = KeySize, kValueSize = ValueSize, kRows = Rows, kKeys = Keys, kStages = Stages;
+  static constexpr int kThreads = kLayout.threads();
+  static constexpr int kKeyTileBytes = kLayout.key_tile_bytes(), kValueTileBytes = kLayout.value_tile_bytes();
 };
 
 // The keys of a tile; its values follow them.
 template <class C>
 KILN_INLINE u8* packed_tile(const PassArguments& a, u32 head_in_pass, int tile) {
-  return a.packed + u64{head_in_pass * a.key_tiles + tile} * (2 * C::kTileBytes);
+  return a.packed + u64{head_in_pass * a.key_tiles + tile} * (C::kKeyTileBytes + C::kValueTileBytes);
 }
 
 template <class C>
@@ -38,7 +39,7 @@ struct Item {
 // The sums that one warp of a share hands over, in its lanes' own order.
 template <class C>
 class Handover {
-  static constexpr int kTiles = C::kSize / 8, kWarps = C::kLayout.warps();
+  static constexpr int kTiles = C::kValueSize / 8, kWarps = C::kLayout.warps();
   static constexpr int kBytes = C::kLayout.warp_partial_bytes();
 
  public:
@@ -46,14 +47,14 @@ class Handover {
       : own_(reinterpret_cast<float4*>(a.partials + (share * kWarps + warp) * kBytes) + lane_index()),
         flag_(a.flags + share * kWarps + warp) {}
 
-  KILN_INLINE void give(const Softmax<C::kSize>& s) const {
+  KILN_INLINE void give(const Softmax<C::kValueSize>& s) const {
     KILN_UNROLL
     for (int i = 0; i < kTiles; i++) own_[i * kWarpSize] = {s.sums[i][0], s.sums[i][1], s.sums[i][2], s.sums[i][3]};
     own_[kTiles * kWarpSize] = {s.stats[0].maximum, s.stats[0].total, s.stats[1].maximum, s.stats[1].total};
     raise_flag(flag_);
   }
 
-  KILN_INLINE void add_to(Softmax<C::kSize>& s) const {
+  KILN_INLINE void add_to(Softmax<C::kValueSize>& s) const {
     take_flag(flag_);
     const float4 stats = __ldcg(own_ + kTiles * kWarpSize);
     const Union top(s.stats[0], {stats.x, stats.y}, s.scaling[0]), low(s.stats[1], {stats.z, stats.w}, s.scaling[1]);
@@ -99,7 +100,7 @@ class Handover {
 
 // Each pass leaves finished results in y, and their Stats in scratch memory, for the next pass to go on from.
 template <class C>
-KILN_INLINE void store_results(const PassArguments& a, u32 item, int warp, Softmax<C::kSize>& s) {
+KILN_INLINE void store_results(const PassArguments& a, u32 item, int warp, Softmax<C::kValueSize>& s) {
   const Operands& o = a.operands;
   const Item<C> place(a, item);
   const bool resumes = a.first_key > 0, pauses = a.first_key + a.key_tiles * C::kKeys < o.keys;
@@ -116,9 +117,9 @@ KILN_INLINE void store_results(const PassArguments& a, u32 item, int warp, Softm
     const int columns = place.first_row + in_tile < o.rows ? o.value_size : 0;
     const float factor = all.first * all.normaliser(), old_factor = before.total * all.second * all.normaliser();
     float2* y = reinterpret_cast<float2*>(row.in(o.y, place.kv) + column);
-    constexpr int kBatch = lesser(C::kSize / 8, 16);
+    constexpr int kBatch = lesser(C::kValueSize / 8, 16);
     KILN_UNROLL
-    for (int first = 0; first < C::kSize / 8; first += kBatch) {
+    for (int first = 0; first < C::kValueSize / 8; first += kBatch) {
       float2 old[kBatch] = {};
       KILN_UNROLL
       for (int i = first; i < first + kBatch; i++) {
@@ -139,7 +140,7 @@ KILN_INLINE bool has_work(const PassArguments& a, const Piece& piece) { return p
 
 // The piece that leads an item is the last of its share, and the others are the first of theirs: it seldom waits.
 template <class C>
-KILN_INLINE void finish_piece(const PassArguments& a, const Piece& piece, int warp, Softmax<C::kSize>& softmax) {
+KILN_INLINE void finish_piece(const PassArguments& a, const Piece& piece, int warp, Softmax<C::kValueSize>& softmax) {
   softmax.gather_totals();
   if (!piece.leads) return Handover<C>(a, own_share(), warp).give(softmax);
   if (!piece.whole) {

@@ -9,10 +9,10 @@
 
 namespace kiln::gpu::attention {
 
-template <class C>
+template <class C, int Bytes>
 KILN_INLINE void start_tile_copy(u8* to, const u8* from) {
   KILN_UNROLL
-  for (int at = 0; at < C::kTileBytes; at += C::kThreads * kUnit) {
+  for (int at = 0; at < Bytes; at += C::kThreads * kUnit) {
     start_copy(to + threadIdx.x * kUnit + at, from + threadIdx.x * kUnit + at);
   }
   commit_copies();
@@ -24,12 +24,12 @@ KILN_INLINE void finish_tile_copy() {
 }
 
 template <class C>
-__global__ void __launch_bounds__(C::kThreads, C::kSize > 64 ? 1 : 3) tiles_mma(const PassArguments a) {
+__global__ void __launch_bounds__(C::kThreads, C::kKeySize > 64 ? 1 : 3) tiles_mma(const PassArguments a) {
   constexpr TileLayout kLayout = C::kLayout;
   static_assert(kLayout.bytes() == KILN_SHARED_BYTES);
   const Operands& o = a.operands;
   const int warp = warp_uniform(threadIdx.x / kWarpSize);
-  u8* const queries = dynamic_shared() + warp * kWarpRows * C::kSize * 2;
+  u8* const queries = dynamic_shared() + warp * kWarpRows * C::kKeySize * 2;
   u8* const keys = dynamic_shared() + kLayout.keys_at();
   u8* const values = dynamic_shared() + kLayout.values_at();
   float* const units = reinterpret_cast<float*>(dynamic_shared() + kLayout.units_at()) + warp * kWarpRows;
@@ -45,22 +45,23 @@ __global__ void __launch_bounds__(C::kThreads, C::kSize > 64 ? 1 : 3) tiles_mma(
 
     __syncthreads();
     int tile = piece.take_tile();
-    if (piece.steps > 0) start_tile_copy<C>(keys, packed_tile<C>(a, item.head_in_pass, tile));
-    stage_queries<typename C::K, C::kSize, kWarpRows, kWarpSize>(o, item.kv, first_row, lane_index(), queries, units);
+    if (piece.steps > 0) start_tile_copy<C, C::kKeyTileBytes>(keys, packed_tile<C>(a, item.head_in_pass, tile));
+    stage_queries<typename C::K, C::kKeySize, kWarpRows, kWarpSize>(o, item.kv, first_row, lane_index(), queries,
+                                                                    units);
     __syncwarp();
-    Softmax<C::kSize> softmax(o, item.kv, first_row, units);
+    Softmax<C::kValueSize> softmax(o, item.kv, first_row, units);
 
     for (int left = piece.steps; left > 0; left--) {
       float scores[C::kKeys / 8][4], decay[2];
       finish_tile_copy();
-      start_tile_copy<C>(values, packed_tile<C>(a, item.head_in_pass, tile) + C::kTileBytes);
-      multiply_keys<typename C::K, C::kSize>(scores, queries, keys);
+      start_tile_copy<C, C::kValueTileBytes>(values, packed_tile<C>(a, item.head_in_pass, tile) + C::kKeyTileBytes);
+      multiply_keys<typename C::K, C::kKeySize>(scores, queries, keys);
       softmax.template weigh<8>(o, scores, a.first_key + tile * C::kKeys, piece.mixed(tile), decay);
       softmax.shrink(decay);
 
       finish_tile_copy();
       tile = piece.take_tile();
-      if (left > 1) start_tile_copy<C>(keys, packed_tile<C>(a, item.head_in_pass, tile));
+      if (left > 1) start_tile_copy<C, C::kKeyTileBytes>(keys, packed_tile<C>(a, item.head_in_pass, tile));
       multiply_values<typename C::V>(softmax.sums, scores, values);
     }
     finish_piece<C>(a, piece, warp, softmax);

@@ -13,7 +13,7 @@ namespace kiln::gpu::attention {
 constexpr int kGroupRows = 64, kConsumerWarps = 8;
 
 // The producer and every consumer keep their own position.
-template <class C>
+template <class C, int Bytes>
 class TileRing {
  public:
   KILN_INLINE TileRing(u32 tiles, u32 barriers) : tiles_(tiles), barriers_(barriers) {}
@@ -26,8 +26,8 @@ class TileRing {
   KILN_INLINE void produce(const u8* from) {
     empty().wait(parity_ ^ 1);
     if (elect_one()) {
-      full().arrive_and_expect(C::kTileBytes);
-      bulk_copy(tile(), from, C::kTileBytes, full());
+      full().arrive_and_expect(Bytes);
+      bulk_copy(tile(), from, Bytes, full());
     }
     advance();
   }
@@ -44,7 +44,7 @@ class TileRing {
   static constexpr int kBarrierBytes = 2 * C::kStages * Barrier::kBytes;
 
  private:
-  [[nodiscard]] KILN_INLINE u32 tile() const { return tiles_ + stage_ * C::kTileBytes; }
+  [[nodiscard]] KILN_INLINE u32 tile() const { return tiles_ + stage_ * Bytes; }
   [[nodiscard]] KILN_INLINE Barrier full() const { return {barriers_ + 2 * stage_ * Barrier::kBytes}; }
   [[nodiscard]] KILN_INLINE Barrier empty() const { return {full().address + Barrier::kBytes}; }
   KILN_INLINE void advance() {
@@ -56,7 +56,12 @@ class TileRing {
 };
 
 template <class C>
-KILN_INLINE void produce(const PassArguments& a, TileRing<C> keys, TileRing<C> values) {
+using KeyRing = TileRing<C, C::kKeyTileBytes>;
+template <class C>
+using ValueRing = TileRing<C, C::kValueTileBytes>;
+
+template <class C>
+KILN_INLINE void produce(const PassArguments& a, KeyRing<C> keys, ValueRing<C> values) {
   const Operands& o = a.operands;
   for (Share share(a); !share.done();) {
     Piece piece = share.next(a);
@@ -72,7 +77,7 @@ KILN_INLINE void produce(const PassArguments& a, TileRing<C> keys, TileRing<C> v
     for (int left = piece.steps; left > 0; left--) {
       const u8* tile = packed_tile<C>(a, item.head_in_pass, piece.take_tile());
       keys.produce(tile);
-      values.produce(tile + C::kTileBytes);
+      values.produce(tile + C::kKeyTileBytes);
     }
   }
 }
@@ -90,7 +95,7 @@ KILN_INLINE void start_scores(float (&scores)[C::kKeys / 8][4], u32 queries, u32
   wgmma_fence();
   wgmma_from_shared<kBfloat, false>(scores, a, b);
   KILN_UNROLL
-  for (int unit = 2; unit < C::kSize / 8; unit += 2) {
+  for (int unit = 2; unit < C::kKeySize / 8; unit += 2) {
     wgmma_from_shared<kBfloat, true>(scores, a + tile_offset(kGroupRows, 0, unit) / kUnit,
                                      b + tile_offset(C::kKeys, 0, unit) / kUnit);
   }
@@ -98,14 +103,14 @@ KILN_INLINE void start_scores(float (&scores)[C::kKeys / 8][4], u32 queries, u32
 }
 
 template <class C>
-KILN_INLINE void start_sums(float (&sums)[C::kSize / 8][4], const u32 (&weights)[C::kKeys / 16][4], u32 values) {
+KILN_INLINE void start_sums(float (&sums)[C::kValueSize / 8][4], const u32 (&weights)[C::kKeys / 16][4], u32 values) {
   constexpr bool kBfloat = kIsBfloat<typename C::V>;
   const u64 b = transposed_operand(values, C::kKeys * kPanelRow);
   wgmma_fence();
   KILN_UNROLL
   for (int i = 0; i < C::kKeys / 16; i++) {
     wgmma_transposed<kBfloat, 0>(sums, weights[i], b + tile_offset(C::kKeys, 16 * i, 0) / kUnit);
-    if constexpr (C::kSize > 128) {
+    if constexpr (C::kValueSize > 128) {
       wgmma_transposed<kBfloat, 16>(sums, weights[i], b + tile_offset(C::kKeys, 16 * i, 16) / kUnit);
     }
   }
@@ -122,8 +127,8 @@ struct Warpgroup {
 };
 
 template <class C>
-KILN_INLINE void attend(const PassArguments& a, Piece& piece, Softmax<C::kSize>& softmax, Warpgroup group, u32 queries,
-                        TileRing<C>& keys, TileRing<C>& values) {
+KILN_INLINE void attend(const PassArguments& a, Piece& piece, Softmax<C::kValueSize>& softmax, Warpgroup group,
+                        u32 queries, KeyRing<C>& keys, ValueRing<C>& values) {
   float scores[C::kKeys / 8][4], decay[2];
   u32 weights[C::kKeys / 16][4];
   pin_all(softmax.sums);
@@ -162,11 +167,11 @@ KILN_INLINE void attend(const PassArguments& a, Piece& piece, Softmax<C::kSize>&
 }
 
 template <class C>
-KILN_INLINE void consume(const PassArguments& a, int warp, TileRing<C> keys, TileRing<C> values) {
+KILN_INLINE void consume(const PassArguments& a, int warp, KeyRing<C> keys, ValueRing<C> values) {
   constexpr int kUnitsAt = C::kLayout.units_at();
   const Operands& o = a.operands;
   const Warpgroup group{warp / 4};
-  u8* const queries = dynamic_shared() + group.index * kGroupRows * C::kSize * 2;
+  u8* const queries = dynamic_shared() + group.index * kGroupRows * C::kKeySize * 2;
   float* const units = reinterpret_cast<float*>(dynamic_shared() + kUnitsAt);
   if (group.index == 1) group.pass_turn();
 
@@ -177,12 +182,12 @@ KILN_INLINE void consume(const PassArguments& a, int warp, TileRing<C> keys, Til
     item.kv.count_keys(o);
 
     group.sync();
-    stage_queries<typename C::K, C::kSize, kGroupRows, kWarpgroupSize>(
+    stage_queries<typename C::K, C::kKeySize, kGroupRows, kWarpgroupSize>(
         o, item.kv, item.first_row + group.index * kGroupRows, threadIdx.x % kWarpgroupSize, queries,
         units + group.index * kGroupRows);
     fence_async_proxy();
     group.sync();
-    Softmax<C::kSize> softmax(o, item.kv, item.first_row + warp * kWarpRows, units + warp * kWarpRows);
+    Softmax<C::kValueSize> softmax(o, item.kv, item.first_row + warp * kWarpRows, units + warp * kWarpRows);
     if (piece.steps > 0) attend(a, piece, softmax, group, shared_address(queries), keys, values);
     finish_piece<C>(a, piece, warp, softmax);
   }
@@ -195,8 +200,8 @@ __global__ void __launch_bounds__(C::kThreads, 1) tiles_wgmma(const PassArgument
   static_assert(kLayout.bytes() == KILN_SHARED_BYTES && kLayout.warps() == kConsumerWarps);
   const int warp = warp_uniform(threadIdx.x / kWarpSize);
   const u32 shared = shared_address(dynamic_shared()), barriers = shared + kLayout.barriers_at();
-  TileRing<C> keys(shared + kLayout.keys_at(), barriers);
-  TileRing<C> values(shared + kLayout.values_at(), barriers + TileRing<C>::kBarrierBytes);
+  KeyRing<C> keys(shared + kLayout.keys_at(), barriers);
+  ValueRing<C> values(shared + kLayout.values_at(), barriers + KeyRing<C>::kBarrierBytes);
   if (threadIdx.x == 0) {
     keys.init();
     values.init();

@@ -27,7 +27,8 @@ std::vector<jit::Ladder> ladders_of(const jit::Problem& problem, const Profile& 
     return ladders;
   }
   if (operation == "attention")
-    return attention_ladders(profile, format("kv_format"), format("value_format"), value("head_size"));
+    return attention_ladders(profile, format("kv_format"), format("value_format"), value("head_size"),
+                             problem.values.contains("value_size") ? value("value_size") : 0);
   if (operation == "conversions") return conversion_ladders(format("format"));
   if (operation == "weight_rows") return table_ladders(format("format"));
   if (operation == "map") return {MapKey::recorded(problem).ladder(profile)};

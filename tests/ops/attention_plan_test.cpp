@@ -101,7 +101,7 @@ class AttentionGrid : public testing::Test {
 };
 
 TEST_F(AttentionGrid, OneQuerySpreadsOverTheMultiprocessorsUnlessTheKeysAreFew) {
-  const gpu::attention::SplitLayout layout{128, 8, true, 256, 256};
+  const gpu::attention::SplitLayout layout{128, 128, 8, true, 256, 256};
   EXPECT_EQ(split_launch(operands(llama(1, 4096)), 1, layout, room(132, 2)).grid.x, 16);
   EXPECT_EQ(split_launch(operands(llama(1, 1 << 20)), 1, layout, room(132, 2)).grid.x, 16);
   EXPECT_EQ(split_launch(operands(llama(1, 100)), 1, layout, room(132, 2)).grid.x, 1);
@@ -112,7 +112,7 @@ TEST_F(AttentionGrid, PassesCoverEveryTileOnceInBoundedMemory) {
   std::minstd_rand random(1);
   const auto up_to = [&](int bits) { return static_cast<int>(1 + random() % (2U << random() % bits)); };
   for (int trial = 0; trial < 300; ++trial) {
-    const TileLayout layout = trial % 2 == 0 ? TileLayout{256, 128, 64, 2} : TileLayout{128, 64, 64, 0};
+    const TileLayout layout = trial % 2 == 0 ? TileLayout{256, 256, 128, 64, 2} : TileLayout{128, 64, 64, 64, 0};
     const int kv_heads = up_to(5);
     const AttentionShape shape = checked({.queries = up_to(17),
                                           .keys = up_to(17) - 1,

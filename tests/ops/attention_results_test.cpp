@@ -80,6 +80,8 @@ TEST_P(AttentionOnGpu, KeysAndValuesMayDifferInFormatAndSize) {
     AttentionShape shape = small_shape(queries, 700, Format::q8_0);
     shape.head_size = 192, shape.value_size = 128, shape.value_format = Format::f16;
     expect_right(AttentionCase(shape, 2));
+    shape.head_size = 128, shape.value_size = 64, shape.key_format = Format::f16;
+    expect_right(AttentionCase(shape, 2));
   }
 }
 

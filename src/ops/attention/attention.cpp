@@ -50,7 +50,7 @@ Attention attention_of(const FlashAttention& a) {
 
 std::vector<jit::Problem> FlashAttention::problems() const {
   const AttentionKind kind = kind_of(checked(shape_of(*this)));
-  return {attention_problem(kind.key_format, kind.value_format, kind.size)};
+  return {attention_problem(kind.key_format, kind.value_format, kind.size, kind.shorter_values)};
 }
 
 void FlashAttention::check() const {

@@ -44,7 +44,7 @@ SplitLaunch spread(const Operands& operands, int sequences, const Layout& layout
   i64 splits = room.multiprocessors / items;
   const bool few_idle = splits * items * 8 >= i64{room.multiprocessors} * 7;
   if (!one_block_suffices || !few_idle) splits = i64{room.multiprocessors} * room.resident_blocks / items;
-  const i64 split_bytes = i64{sequences} * operands.kv_heads * operands.rows * partial_bytes(layout.size);
+  const i64 split_bytes = i64{sequences} * operands.kv_heads * operands.rows * partial_bytes(layout.value_size);
   splits =
       std::min<i64>({splits, kMaxSplits, operands.keys / least_split_keys, std::ssize(room.mailboxes) / split_bytes});
   if (splits < 1 || operands.keys <= steps_without_split * block_keys) splits = 1;
@@ -74,7 +74,7 @@ SplitLaunch split_launch(const Operands& operands, int sequences, const Portable
 std::vector<PassLaunch> pass_launches(const Operands& operands, int sequences, const TileLayout& layout,
                                       const AttentionRoom& room) {
   const i64 share_bytes = i64{layout.warps()} * layout.warp_partial_bytes();
-  const i64 pair_bytes = i64{2} * layout.tile_bytes();
+  const i64 pair_bytes = layout.key_tile_bytes() + layout.value_tile_bytes();
   const int all_heads = sequences * operands.kv_heads;
   const int all_row_tiles = ceil_div(operands.rows, layout.rows);
   const int all_key_tiles = std::max(ceil_div(operands.keys, layout.keys), 1);

@@ -24,6 +24,8 @@ constexpr int most_split_rows = 64;
 
 int padded(int size) { return *std::ranges::lower_bound(padded_sizes, size); }
 
+int value_size(const AttentionKind& kind) { return kind.shorter_values != 0 ? kind.shorter_values : kind.size; }
+
 bool is_float(Format format) { return format == Format::f16 || format == Format::bf16; }
 
 bool has_direct_kernel(const AttentionKind& kind) {
@@ -42,11 +44,12 @@ std::string formats_of(const AttentionKind& kind) {
 Candidate kernel(const char* function, const char* config, const AttentionKind& kind, const std::string& parameters,
                  std::vector<Feature> needs, int threads, int shared_bytes) {
   constexpr std::string_view space = "kiln::gpu::";
-  return {.name = cat("attention_", function, " (", formats_of(kind), ", head size ", kind.size, ")"),
+  return {.name = cat("attention_", function, " (", formats_of(kind), ", head size ", kind.size,
+                      kind.shorter_values != 0 ? cat(" and ", kind.shorter_values) : "", ")"),
           .source = cat("#include \"attention/", function, ".cuh\"\n"),
           .entry = cat(space, "attention::", function, "<", space, "attention::", config, "<", space,
                        quant::info_of(kind.key_format).type, ", ", space, quant::info_of(kind.value_format).type, ", ",
-                       kind.size, parameters, ">>"),
+                       kind.size, ", ", value_size(kind), parameters, ">>"),
           .needs = std::move(needs),
           .shared_bytes = shared_bytes,
           .threads = threads,
@@ -63,14 +66,16 @@ class LadderBuilder {
   }
 
   void add_wgmma(int keys, int stages) {
-    add_tiles(cat("wgmma_128x", keys), "tiles_wgmma", {kind_.size, 128, keys, stages},
+    add_tiles(cat("wgmma_128x", keys), "tiles_wgmma", {kind_.size, value_size(kind_), 128, keys, stages},
               {Feature::wgmma, Feature::bulk_copy, Feature::setmaxnreg, Feature::mma_k16});
   }
 
-  void add_mma(int keys) { add_tiles(cat("mma_64x", keys), "tiles_mma", {kind_.size, 64, keys, 0}, mma_needs_); }
+  void add_mma(int keys) {
+    add_tiles(cat("mma_64x", keys), "tiles_mma", {kind_.size, value_size(kind_), 64, keys, 0}, mma_needs_);
+  }
 
   void add_direct(int warps) {
-    const DirectLayout layout{kind_.size, warps};
+    const DirectLayout layout{kind_.size, value_size(kind_), warps};
     add({.name = "direct",
          .kernels = {kernel("direct", "DirectConfig", kind_, cat(", ", warps), mma_needs_, layout.threads(),
                             layout.bytes())}},
@@ -78,8 +83,12 @@ class LadderBuilder {
   }
 
   void add_split(int warps, bool deep) {
-    const SplitLayout layout{kind_.size, warps, deep, static_cast<int>(row_bytes(kind_.key_format, kind_.size)),
-                             static_cast<int>(row_bytes(kind_.value_format, kind_.size))};
+    const SplitLayout layout{kind_.size,
+                             value_size(kind_),
+                             warps,
+                             deep,
+                             static_cast<int>(row_bytes(kind_.key_format, kind_.size)),
+                             static_cast<int>(row_bytes(kind_.value_format, value_size(kind_)))};
     // A rung that this architecture never holds is no news, unlike one lost to a lowered limit.
     const auto* architecture = target::find_architecture(profile_.capability);
     const bool never_fits = architecture != nullptr && has(Feature::mma_k8) &&
@@ -94,7 +103,7 @@ class LadderBuilder {
   }
 
   void add_portable() {
-    const PortableLayout layout{kind_.size};
+    const PortableLayout layout{kind_.size, value_size(kind_)};
     add({.name = "portable",
          .kernels = {kernel("portable", "PortableConfig", kind_, "", {}, layout.threads(), layout.bytes())}},
         layout);
@@ -104,7 +113,7 @@ class LadderBuilder {
     constexpr std::array queries{"one token's", "few", "many"};
     result_.ladder.subject = cat("attention on ", formats_of(kind_), " with heads of up to ", kind_.size, " and ",
                                  queries[static_cast<int>(kind_.rows)], " queries");
-    result_.ladder.problem = attention_problem(kind_.key_format, kind_.value_format, kind_.size);
+    result_.ladder.problem = attention_problem(kind_.key_format, kind_.value_format, kind_.size, kind_.shorter_values);
     return std::move(result_);
   }
 
@@ -112,13 +121,15 @@ class LadderBuilder {
   [[nodiscard]] bool has(Feature feature) const { return target::why_absent(feature, profile_).empty(); }
 
   void add(jit::Rung rung, const AttentionLayout& layout) {
+    rung.specialised = kind_.shorter_values != 0;
     result_.ladder.rungs.push_back(std::move(rung));
     result_.layouts.push_back(layout);
   }
 
   void add_tiles(std::string rung, const char* function, const TileLayout& layout, std::vector<Feature> needs) {
     const std::string parameters = cat(", ", layout.rows, ", ", layout.keys, ", ", layout.stages);
-    const AttentionKind operands{packed(kind_.key_format), packed(kind_.value_format), kind_.size};
+    const AttentionKind operands{packed(kind_.key_format), packed(kind_.value_format), kind_.size, kind_.rows,
+                                 kind_.shorter_values};
     add({.name = std::move(rung),
          .kernels = {kernel("prepare", "TileConfig", kind_, parameters, mma_needs_, gpu::attention::kPrepareThreads, 0),
                      kernel(function, "TileConfig", operands, parameters, std::move(needs), layout.threads(),
@@ -139,6 +150,7 @@ class LadderBuilder {
 
 AttentionKind kind_of(const AttentionShape& shape) {
   AttentionKind kind{shape.key_format, value_format(shape), padded(std::max(shape.head_size, shape.value_size))};
+  if (padded(shape.value_size) < kind.size) kind.shorter_values = padded(shape.value_size);
   const std::int64_t rows = shape.queries * (shape.heads / shape.kv_heads);
   if (rows <= most_split_rows) kind.rows = AttentionRows::few;
   if (rows <= DirectLayout::kRows && has_direct_kernel(kind)) kind.rows = AttentionRows::of_one_token;
@@ -156,11 +168,16 @@ AttentionLadder attention_ladder(const Profile& profile, const AttentionKind& ki
   ladder.add_split(4, false);
   ladder.add_split(2, false);
   ladder.add_portable();
-  return ladder.take();
+  AttentionLadder own = ladder.take();
+  if (kind.shorter_values == 0) return own;
+  AttentionLadder general = attention_ladder(profile, {kind.key_format, kind.value_format, kind.size, kind.rows});
+  std::ranges::move(general.ladder.rungs, std::back_inserter(own.ladder.rungs));
+  std::ranges::copy(general.layouts, std::back_inserter(own.layouts));
+  return own;
 }
 
 std::vector<jit::Ladder> attention_ladders(const Profile& profile, Format key_format, Format value_format,
-                                           int head_size) {
+                                           int head_size, int shorter_values) {
   std::vector<jit::Ladder> ladders;
   for (const int size : padded_sizes) {
     if (head_size > size || (head_size != 0 && padded(head_size) != size)) continue;
@@ -168,17 +185,21 @@ std::vector<jit::Ladder> attention_ladders(const Profile& profile, Format key_fo
     for (const AttentionRows rows : {AttentionRows::of_one_token, AttentionRows::few, AttentionRows::many}) {
       if (rows == AttentionRows::of_one_token && !has_direct_kernel(kind)) continue;
       kind.rows = rows;
+      kind.shorter_values =
+          shorter_values > 0 && shorter_values < size && padded(shorter_values) < size ? padded(shorter_values) : 0;
       ladders.push_back(attention_ladder(profile, kind).ladder);
     }
   }
   return ladders;
 }
 
-jit::Problem attention_problem(Format key_format, Format value_format, int head_size) {
-  return {"attention",
-          {{"kv_format", static_cast<int>(key_format)},
-           {"value_format", static_cast<int>(value_format)},
-           {"head_size", head_size}}};
+jit::Problem attention_problem(Format key_format, Format value_format, int head_size, int shorter_values) {
+  jit::Problem problem{"attention",
+                       {{"kv_format", static_cast<int>(key_format)},
+                        {"value_format", static_cast<int>(value_format)},
+                        {"head_size", head_size}}};
+  if (shorter_values != 0) problem.values["value_size"] = shorter_values;
+  return problem;
 }
 
 }  // namespace kiln::ops

@@ -20,10 +20,11 @@ struct AttentionKind {
   Format value_format = Format::f16;
   int size = 0;  ///< the padded head size
   AttentionRows rows = AttentionRows::many;
+  int shorter_values = 0;  ///< the padded size of the values, if that is less
 
   bool operator<(const AttentionKind& other) const {
-    return std::tie(key_format, value_format, size, rows) <
-           std::tie(other.key_format, other.value_format, other.size, other.rows);
+    return std::tie(key_format, value_format, size, rows, shorter_values) <
+           std::tie(other.key_format, other.value_format, other.size, other.rows, other.shorter_values);
   }
 };
 
@@ -38,13 +39,14 @@ struct AttentionLadder {
   std::vector<AttentionLayout> layouts;  ///< one for each rung
 };
 
+/// With shorter values, specialised rungs come first. Those for one size follow, and pad the values.
 AttentionLadder attention_ladder(const Profile& profile, const AttentionKind& kind);
 
 /// Every ladder that a KV cache can need. A head size of 0 stands for all, and one that is too large needs none.
 std::vector<jit::Ladder> attention_ladders(const Profile& profile, Format key_format, Format value_format,
-                                           int head_size);
+                                           int head_size, int shorter_values = 0);
 
 /// What KILN_RECORD stores, from which attention_ladders() is called again.
-jit::Problem attention_problem(Format key_format, Format value_format, int head_size);
+jit::Problem attention_problem(Format key_format, Format value_format, int head_size, int shorter_values = 0);
 
 }  // namespace kiln::ops
