@@ -1,9 +1,10 @@
 // Times the choices that the matmul planner makes among, beside its own, which is marked with a star.
 //
-//   bench_tune_matmul vector|stream|tiles|rungs|cublas FORMAT[,...] ROWSxCOLUMNS[,...] TOKENS[,...]
+//   bench_tune_matmul vector|stream|tiles|rungs|shapes|cublas FORMAT[,...] ROWSxCOLUMNS[,...] TOKENS[,...]
 //
 // vector and stream: how the kernels for one token and for a few divide a product. tiles: the many-token kernel's tiles
-// and splits. rungs: every rung that fits. cublas: that rung beside its two unavoidable parts.
+// and splits. rungs: every rung that fits. shapes: the best rung with N and K as arguments, and compiled in. cublas:
+// that rung beside its two unavoidable parts.
 #include <algorithm>
 #include <cstdio>
 #include <future>
@@ -133,6 +134,19 @@ class Sweep {
     }
   }
 
+  void shapes() {
+    const Method method = runnable(bucket_of(problem_, profile_)).front();
+    jit::Rung rung = rung_of(method, format_, false);
+    const MatmulKernels general{method, format_, engine_.select({.subject = "tuning", .rungs = {rung}})};
+    for (Candidate& kernel : rung.kernels)
+      kernel.source.insert(0, with_constants(describe(bench_.copies().front(), product_)));
+    const MatmulKernels constant{method, format_, engine_.select({.subject = "tuning", .rungs = {rung}})};
+    for (int round = 0; round < 2; ++round) {
+      report(method.name(), [&](const Weights& weights) { run(general, weights); });
+      report(method.name() + ", compiled in", [&](const Weights& weights) { run(constant, weights); });
+    }
+  }
+
   void cublas() {
     const MatmulKernels kernels = load_best(Method::Family::library);
     const double rung = report(kernels.method.name(), [&](const Weights& weights) { run(kernels, weights); });
@@ -153,6 +167,17 @@ class Sweep {
   }
 
  private:
+  /// Source text after which the kernels see constants in place of every argument that follows from N and K.
+  static std::string with_constants(const gpu::Product& p) {
+    return cat(
+        "#define Product GeneralProduct\n#define VectorProducts GeneralProducts\n#include \"matmul/arguments.cuh\"\n",
+        "#undef Product\n#undef VectorProducts\nnamespace kiln::gpu {\nstruct Product : GeneralProduct {\n",
+        "  static constexpr int rows = ", p.rows, ", columns = ", p.columns, ", tiles = ", p.tiles,
+        ", spans = ", p.spans, ", whole_spans = ", p.whole_spans, ", short_span = ", p.short_span,
+        ", short_quarters = ", p.short_quarters, ", x_stride = ", p.x_stride, ", y_stride = ", p.y_stride, ";\n};\n",
+        "struct VectorProducts { Product parts[3]; const float* norm_weight; float norm_epsilon; };\n}\n");
+  }
+
   void run(const MatmulKernels& kernels, const Weights& weights) const {
     Planner planner(engine_, gpu_.stream());
     plan_matmul(planner, kernels, weights, product_);
@@ -255,14 +280,13 @@ int number(std::string_view text) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const std::map<std::string_view, void (Sweep::*)()> modes{{"vector", &Sweep::vector},
-                                                            {"stream", &Sweep::stream},
-                                                            {"tiles", &Sweep::tiles},
-                                                            {"rungs", &Sweep::rungs},
-                                                            {"cublas", &Sweep::cublas}};
+  const std::map<std::string_view, void (Sweep::*)()> modes{{"vector", &Sweep::vector}, {"stream", &Sweep::stream},
+                                                            {"tiles", &Sweep::tiles},   {"rungs", &Sweep::rungs},
+                                                            {"shapes", &Sweep::shapes}, {"cublas", &Sweep::cublas}};
   if (argc != 5 || !modes.contains(argv[1])) {
     std::fputs(
-        "usage: bench_tune_matmul vector|stream|tiles|rungs|cublas FORMAT[,...] ROWSxCOLUMNS[,...] TOKENS[,...]\n",
+        "usage: bench_tune_matmul vector|stream|tiles|rungs|shapes|cublas FORMAT[,...] ROWSxCOLUMNS[,...] "
+        "TOKENS[,...]\n",
         stderr);
     return 2;
   }

@@ -198,7 +198,7 @@ class DirectWarp {
 };
 
 template <class C>
-__global__ void __launch_bounds__(C::kThreads, 1) direct(const SplitArguments a) {
+KILN_INLINE void run_direct(const SplitArguments& a) {
   constexpr DirectLayout kLayout = C::kLayout;
   constexpr int kRows = DirectLayout::kRows, kKeys = DirectLayout::kStepKeys;
   static_assert(kLayout.bytes() == KILN_SHARED_BYTES && (kLayout.warps & (kLayout.warps - 1)) == 0);
@@ -248,6 +248,11 @@ __global__ void __launch_bounds__(C::kThreads, 1) direct(const SplitArguments a)
 
   own.leave_sums(reinterpret_cast<float*>(shared + warp * kLayout.warp_bytes()), stats + warp * kRows);
   combine<C::kValueSize, kRows, kLayout.warps, kLayout.warp_bytes()>(a, shared, stats, units);
+}
+
+template <class C>
+__global__ void __launch_bounds__(C::kThreads, 1) direct(const SplitArguments a) {
+  run_direct<C>(a);
 }
 
 }  // namespace kiln::gpu::attention

@@ -88,7 +88,7 @@ struct PortableWarp {
 };
 
 template <class C>
-__global__ void __launch_bounds__(C::kThreads) portable(const SplitArguments a) {
+KILN_INLINE void run_portable(const SplitArguments& a) {
   using Warp = PortableWarp<C>;
   using Eight = typename Warp::Eight;
   constexpr PortableLayout kLayout{C::kKeySize, C::kValueSize};
@@ -154,6 +154,11 @@ __global__ void __launch_bounds__(C::kThreads) portable(const SplitArguments a) 
 
   state.leave(weights->values, stats + warp * kRows);
   combine<C::kValueSize, kRows, kLayout.warps(), kLayout.warp_bytes()>(a, shared, stats, units);
+}
+
+template <class C>
+__global__ void __launch_bounds__(C::kThreads) portable(const SplitArguments a) {
+  run_portable<C>(a);
 }
 
 }  // namespace kiln::gpu::attention

@@ -69,12 +69,17 @@ KILN_INLINE void pack(const PassArguments& a, u32 block) {
 }
 
 template <class C>
-__global__ void __launch_bounds__(kPrepareThreads, 4) prepare(const PassArguments a) {
+KILN_INLINE void run_prepare(const PassArguments& a) {
   wait_for_previous_kernel();
   allow_next_kernel();
   if (blockIdx.x >= a.survey_blocks) return pack<C>(a, blockIdx.x - a.survey_blocks);
   survey_tiles<C>(a);
   if (last_block_to_arrive(a.flags, a.survey_blocks)) cut_shares(a);
+}
+
+template <class C>
+__global__ void __launch_bounds__(kPrepareThreads, 4) prepare(const PassArguments a) {
+  run_prepare<C>(a);
 }
 
 }  // namespace kiln::gpu::attention

@@ -77,7 +77,7 @@ KILN_INLINE void leave_sums(Softmax<Size>& softmax, int rows, float* sums, Stats
 }
 
 template <class C>
-__global__ void __launch_bounds__(C::kThreads, C::kBlocks) split(const SplitArguments a) {
+KILN_INLINE void run_split(const SplitArguments& a) {
   constexpr SplitLayout kLayout = C::kLayout;
   constexpr int kRows = SplitLayout::kRows, kKeys = SplitLayout::kStepKeys;
   static_assert(kLayout.bytes() == KILN_SHARED_BYTES);
@@ -127,6 +127,11 @@ __global__ void __launch_bounds__(C::kThreads, C::kBlocks) split(const SplitArgu
 
   leave_sums(softmax, o.rows - place.first_row, reinterpret_cast<float*>(own), stats + warp * kRows);
   combine<C::kValueSize, kRows, kLayout.warps, kLayout.warp_bytes()>(a, shared, stats, units);
+}
+
+template <class C>
+__global__ void __launch_bounds__(C::kThreads, C::kBlocks) split(const SplitArguments a) {
+  run_split<C>(a);
 }
 
 }  // namespace kiln::gpu::attention

@@ -24,7 +24,7 @@ KILN_INLINE void finish_tile_copy() {
 }
 
 template <class C>
-__global__ void __launch_bounds__(C::kThreads, C::kKeySize > 64 ? 1 : 3) tiles_mma(const PassArguments a) {
+KILN_INLINE void run_tiles_mma(const PassArguments& a) {
   constexpr TileLayout kLayout = C::kLayout;
   static_assert(kLayout.bytes() == KILN_SHARED_BYTES);
   const Operands& o = a.operands;
@@ -66,6 +66,11 @@ __global__ void __launch_bounds__(C::kThreads, C::kKeySize > 64 ? 1 : 3) tiles_m
     }
     finish_piece<C>(a, piece, warp, softmax);
   }
+}
+
+template <class C>
+__global__ void __launch_bounds__(C::kThreads, C::kKeySize > 64 ? 1 : 3) tiles_mma(const PassArguments a) {
+  run_tiles_mma<C>(a);
 }
 
 }  // namespace kiln::gpu::attention

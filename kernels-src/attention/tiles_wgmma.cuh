@@ -195,7 +195,7 @@ KILN_INLINE void consume(const PassArguments& a, int warp, KeyRing<C> keys, Valu
 }
 
 template <class C>
-__global__ void __launch_bounds__(C::kThreads, 1) tiles_wgmma(const PassArguments a) {
+KILN_INLINE void run_tiles_wgmma(const PassArguments& a) {
   constexpr TileLayout kLayout = C::kLayout;
   static_assert(kLayout.bytes() == KILN_SHARED_BYTES && kLayout.warps() == kConsumerWarps);
   const int warp = warp_uniform(threadIdx.x / kWarpSize);
@@ -218,6 +218,11 @@ __global__ void __launch_bounds__(C::kThreads, 1) tiles_wgmma(const PassArgument
     claim_registers<232>();
     consume(a, warp, keys, values);
   }
+}
+
+template <class C>
+__global__ void __launch_bounds__(C::kThreads, 1) tiles_wgmma(const PassArguments a) {
+  run_tiles_wgmma<C>(a);
 }
 
 }  // namespace kiln::gpu::attention

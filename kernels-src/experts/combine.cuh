@@ -23,7 +23,7 @@ constexpr GeneralKernel kCombine{"sum of experts", "combine_experts<Access::f32>
 namespace kiln::gpu::view {
 
 template <Access A>
-__global__ void __launch_bounds__(kLayerThreads, kLayerBlocks) combine_experts(const CombineArguments args) {
+KILN_INLINE void run_combine_experts(const CombineArguments& args) {
   constexpr int kInFlight = A == Access::any ? 1 : 8;
   allow_next_kernel();
   const Place<1> place(args.chunks);
@@ -53,6 +53,11 @@ __global__ void __launch_bounds__(kLayerThreads, kLayerBlocks) combine_experts(c
   KILN_UNROLL
   for (int i = 0; i < 4; i++) sum.at[i] += rest.at[i];
   store<A>(y, place.first, sum);
+}
+
+template <Access A>
+__global__ void __launch_bounds__(kLayerThreads, kLayerBlocks) combine_experts(const CombineArguments args) {
+  run_combine_experts<A>(args);
 }
 
 }  // namespace kiln::gpu::view

@@ -60,7 +60,7 @@ KILN_INLINE int rank_of(float score, int experts) {
   return rank;
 }
 
-__global__ void __launch_bounds__(RoutingArguments::kMaxExperts) select_experts(const RoutingArguments args) {
+KILN_INLINE void run_select_experts(const RoutingArguments& args) {
   allow_next_kernel();
   const int expert = threadIdx.x;
   const Row logits = args.logits.row(blockIdx.x, args.experts), bias = args.bias.row(blockIdx.x, args.experts);
@@ -80,6 +80,10 @@ __global__ void __launch_bounds__(RoutingArguments::kMaxExperts) select_experts(
   if (!chosen) return;
   *reinterpret_cast<int*>(numbers.data + rank * numbers.step) = expert;
   store_one(weights, rank, score * args.scale);
+}
+
+__global__ void __launch_bounds__(RoutingArguments::kMaxExperts) select_experts(const RoutingArguments args) {
+  run_select_experts(args);
 }
 
 }  // namespace kiln::gpu::view

@@ -48,7 +48,7 @@ struct PlainImage {
 
 // One warp a strip of the matrix (0) or its gate (1). The grid is (strips / warps, spans).
 template <class F, bool InHalves>
-__global__ void expand_weights(const Product p, const Slice slice, int which) {
+KILN_INLINE void run_expand_weights(const Product& p, const Slice& slice, int which) {
   using Image = PlainImage<F::kPiece, InHalves>;
   const int strip = blockIdx.x * blockDim.y + threadIdx.y, span = blockIdx.y,
             quarters = Strip<F>::quarters(p.columns, span);
@@ -80,9 +80,14 @@ __global__ void expand_weights(const Product p, const Slice slice, int which) {
   }
 }
 
+template <class F, bool InHalves>
+__global__ void expand_weights(const Product p, const Slice slice, int which) {
+  run_expand_weights<F, InHalves>(p, slice, which);
+}
+
 // One warp for a tile of the slice and 32 slots. The grid is (tiles / warps, slots / 32).
 template <bool InHalves>
-__global__ void finish_slice(const Product p, const Packed packed, const Slice slice) {
+KILN_INLINE void run_finish_slice(const Product& p, const Packed& packed, const Slice& slice) {
   constexpr int kColumns = Slice::kWarpSlots / 8;
   const int tile_rows = p.gated ? 8 : 16, tile = blockIdx.x * blockDim.y + threadIdx.y,
             first = blockIdx.y * 8 * kColumns;
@@ -102,6 +107,11 @@ __global__ void finish_slice(const Product p, const Packed packed, const Slice s
   apply_units(sums, {1, 1}, [&](int n, int token) { return unit_of(first + 8 * n + token); });
   write_results(sums, p, 0, slice.first_row / tile_rows + tile, p.slots - first,
                 [&](int token) { return first + token; });
+}
+
+template <bool InHalves>
+__global__ void finish_slice(const Product p, const Packed packed, const Slice slice) {
+  run_finish_slice<InHalves>(p, packed, slice);
 }
 
 }  // namespace kiln::gpu

@@ -67,7 +67,7 @@ KILN_INLINE void zero_skipped_slots(const Product& p, int first_slot) {
 // The grid is (rows of x, segments). A thread keeps its first items in registers between finding the peak and
 // converting, and reads any others twice.
 template <class Image>
-__global__ void __launch_bounds__(kMostPackThreads, 2) pack_activations(const Product p, const Packed packed) {
+KILN_INLINE void run_pack_activations(const Product& p, const Packed& packed) {
   constexpr int kPiece = Image::kPiece, kQuads = kPiece / 4;
   allow_next_kernel();
   const float* row = p.x + i64{blockIdx.x} * p.x_stride;
@@ -114,6 +114,11 @@ __global__ void __launch_bounds__(kMostPackThreads, 2) pack_activations(const Pr
     if (p.experts) packed.slot_at_position[position_of(slot)] = slot;
   }
   if (p.skips && blockIdx.y == 0) zero_skipped_slots(p, first_slot);
+}
+
+template <class Image>
+__global__ void __launch_bounds__(kMostPackThreads, 2) pack_activations(const Product p, const Packed packed) {
+  run_pack_activations<Image>(p, packed);
 }
 
 }  // namespace kiln::gpu

@@ -9,7 +9,7 @@ namespace kiln::gpu {
 
 // The grid is (tiles / warps, slots), and a block is (32, warps).
 template <class F>
-__global__ void plain_matmul(const Product p) {
+KILN_INLINE void run_plain_matmul(const Product& p) {
   const int tile = blockIdx.x * blockDim.y + threadIdx.y, slot = blockIdx.y;
   wait_for_previous_kernel();
   const Expert expert(p, slot);
@@ -25,6 +25,11 @@ __global__ void plain_matmul(const Product p) {
   float sums[1][1][4];
   math.collect(sums);
   write_few(sums, p, expert, tile, {1, 1}, slot, 1);
+}
+
+template <class F>
+__global__ void plain_matmul(const Product p) {
+  run_plain_matmul<F>(p);
 }
 
 }  // namespace kiln::gpu

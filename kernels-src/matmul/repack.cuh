@@ -7,11 +7,16 @@
 namespace kiln::gpu {
 
 template <class F>
-__global__ void repack(const RepackArguments job) {
+KILN_INLINE void run_repack(const RepackArguments& job) {
   const int strip = blockIdx.x * blockDim.y + threadIdx.y, span = blockIdx.y, matrix = blockIdx.z;
   if (strip * kStripRows >= job.rows) return;
   const u32 peak = lane_max(repack_share<F>(job, matrix, span, strip, threadIdx.x));
   if (threadIdx.x == 0) atomicMax(job.peaks + i64{matrix} * gridDim.y + span, peak);
+}
+
+template <class F>
+__global__ void repack(const RepackArguments job) {
+  run_repack<F>(job);
 }
 
 }  // namespace kiln::gpu

@@ -9,7 +9,7 @@
 
 namespace kiln::gpu {
 
-__global__ void __launch_bounds__(1024) route_slots(const Product p, const Packed packed, int batch_tokens) {
+KILN_INLINE void run_route_slots(const Product& p, const Packed& packed, int batch_tokens) {
   static_assert(sizeof(RouteLayout) == KILN_SHARED_BYTES);
   RouteLayout& shared = *reinterpret_cast<RouteLayout*>(dynamic_shared());
   const auto matrix_of = [&](int slot) { return u32(p.experts[slot]) < u32(p.matrices) ? p.experts[slot] : 0; };
@@ -38,6 +38,10 @@ __global__ void __launch_bounds__(1024) route_slots(const Product p, const Packe
   for (int slot = threadIdx.x; slot < p.slots; slot += blockDim.x) {
     packed.position_of_slot[slot] = p.is_skipped(slot) ? -1 : atomicAdd(&shared.starts[matrix_of(slot)], 1);
   }
+}
+
+__global__ void __launch_bounds__(1024) route_slots(const Product p, const Packed packed, int batch_tokens) {
+  run_route_slots(p, packed, batch_tokens);
 }
 
 }  // namespace kiln::gpu

@@ -54,8 +54,7 @@ template <class Math, class Feed>
 constexpr int kStreamBlocksPerSm = !Math::kInHalves && Math::kTokens > 1 ? 1 : Feed::kBlocksPerSm;
 
 template <class Math, class Feed>
-__global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, kStreamBlocksPerSm<Math, Feed>)
-    stream_matmul(const Product p, const StreamGeometry geometry) {
+KILN_INLINE void run_stream_matmul(const Product& p, const StreamGeometry& geometry) {
   using F = typename Math::Format;
   constexpr int kTokenBytes = Math::Activations::kTokenBytes;
   const int warp_k = warp_uniform(threadIdx.y), warp_n = warp_uniform(threadIdx.z), warp = warp_n * blockDim.y + warp_k;
@@ -113,6 +112,12 @@ __global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, kStreamBloc
   if (tile >= p.tiles) return;
   if (geometry.mailboxes && !sum_over_blocks(sums[0][0], geometry, blockIdx.z * p.tiles + tile)) return;
   write_few(sums, p, expert, tile, gains.of_sums, first_slot, tokens);
+}
+
+template <class Math, class Feed>
+__global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, kStreamBlocksPerSm<Math, Feed>)
+    stream_matmul(const Product p, const StreamGeometry geometry) {
+  run_stream_matmul<Math, Feed>(p, geometry);
 }
 
 }  // namespace kiln::gpu

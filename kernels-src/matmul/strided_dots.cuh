@@ -35,7 +35,7 @@ KILN_INLINE void sum_over_team(Quad (&sums)[Vectors]) {
 }
 
 template <class F, int Vectors>
-__global__ void __launch_bounds__(kProductThreads) strided_dots(const ProductArguments args) {
+KILN_INLINE void run_strided_dots(const ProductArguments& args) {
   allow_next_kernel();
   const u32 row_block = args.vector_blocks.outer(blockIdx.x), matrix = args.row_blocks.outer(row_block);
   const int first_row = (args.row_blocks.inner(row_block) * blockDim.y + threadIdx.y) * kDotRows;
@@ -79,6 +79,11 @@ __global__ void __launch_bounds__(kProductThreads) strided_dots(const ProductArg
     y.element = Element::f32;
     store<Access::any>(y, first_row, sums[v]);
   }
+}
+
+template <class F, int Vectors>
+__global__ void __launch_bounds__(kProductThreads) strided_dots(const ProductArguments args) {
+  run_strided_dots<F, Vectors>(args);
 }
 
 }  // namespace kiln::gpu::view

@@ -82,7 +82,7 @@ class WarpSums {
 };
 
 template <class F, class T>
-__global__ void __launch_bounds__(kProductThreads) strided_tiles(const ProductArguments args) {
+KILN_INLINE void run_strided_tiles(const ProductArguments& args) {
   allow_next_kernel();
   auto& shared = *reinterpret_cast<typename T::Shared*>(dynamic_shared());
   const u32 row_block = args.vector_blocks.outer(blockIdx.x), matrix = args.row_blocks.outer(row_block);
@@ -124,6 +124,11 @@ __global__ void __launch_bounds__(kProductThreads) strided_tiles(const ProductAr
     y.element = Element::f32;
     return y;
   });
+}
+
+template <class F, class T>
+__global__ void __launch_bounds__(kProductThreads) strided_tiles(const ProductArguments args) {
+  run_strided_tiles<F, T>(args);
 }
 
 }  // namespace kiln::gpu::view

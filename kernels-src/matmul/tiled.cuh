@@ -9,8 +9,7 @@
 namespace kiln::gpu {
 
 template <class Config>
-__global__ void __launch_bounds__(kWarpSize* Config::kShape.warps, Config::kBlocksPerSm)
-    tiled_matmul(const Product p, const Packed packed, const Schedule schedule) {
+KILN_INLINE void run_tiled_matmul(const Product& p, const Packed& packed, const Schedule& schedule) {
   using Math = typename Config::Math;
   using F = typename Math::Format;
   using A = typename Math::Activations;
@@ -62,6 +61,12 @@ __global__ void __launch_bounds__(kWarpSize* Config::kShape.warps, Config::kBloc
     apply_units(sums, gains.of_sums, [&](int n, int token) { return units[min(8 * n + token, work.batch.count - 1)]; });
     Finish<Config>::write(sums, p, packed, schedule, work, warp);
   }
+}
+
+template <class Config>
+__global__ void __launch_bounds__(kWarpSize* Config::kShape.warps, Config::kBlocksPerSm)
+    tiled_matmul(const Product p, const Packed packed, const Schedule schedule) {
+  run_tiled_matmul<Config>(p, packed, schedule);
 }
 
 }  // namespace kiln::gpu

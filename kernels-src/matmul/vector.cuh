@@ -60,8 +60,7 @@ struct FoldedNorm {
 
 // The grid is (groups of tiles of each product, slots), and a block is (32, warps along k, warps along the tiles).
 template <class F>
-__global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, WarpRing<F>::kBlocksPerSm)
-    vector_matmul(const __grid_constant__ VectorProducts products, const __grid_constant__ VectorGeometry geometry) {
+KILN_INLINE void run_vector_matmul(const VectorProducts& products, const VectorGeometry& geometry) {
   using Math = FixedMath<F>;
   const int part = (blockIdx.x >= geometry.shares[1].first_block) + (blockIdx.x >= geometry.shares[2].first_block);
   const Product &p = products.parts[part], &common = products.parts[0];
@@ -133,6 +132,12 @@ __global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, WarpRing<F>
     const float factor = norm.factor(shared + layout.sums_at(0) - layout.kSquaresBytes, warps_k);
     write_few(sums, p, expert, block + i * share.blocks, {factor, factor}, slot, 1);
   }
+}
+
+template <class F>
+__global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, WarpRing<F>::kBlocksPerSm)
+    vector_matmul(const __grid_constant__ VectorProducts products, const __grid_constant__ VectorGeometry geometry) {
+  run_vector_matmul<F>(products, geometry);
 }
 
 }  // namespace kiln::gpu

@@ -215,9 +215,7 @@ struct WarpgroupMatmul {
 };
 
 template <class Config>
-__global__ void __launch_bounds__(WarpgroupMatmul<Config>::kLayout.register_shares(), 1)
-    warpgroup_matmul(const __grid_constant__ Product p, const __grid_constant__ Packed packed,
-                     const __grid_constant__ Schedule schedule) {
+KILN_INLINE void run_warpgroup_matmul(const Product& p, const Packed& packed, const Schedule& schedule) {
   using Matmul = WarpgroupMatmul<Config>;
   constexpr WarpgroupLayout kLayout = Matmul::kLayout;
   // Without the shuffle, the compiler derives the base anew from a slow special register inside the loop.
@@ -245,6 +243,13 @@ __global__ void __launch_bounds__(WarpgroupMatmul<Config>::kLayout.register_shar
     if constexpr (kLayout.moves_registers()) claim_registers<232>();
     matmul.consume(warp);
   }
+}
+
+template <class Config>
+__global__ void __launch_bounds__(WarpgroupMatmul<Config>::kLayout.register_shares(), 1)
+    warpgroup_matmul(const __grid_constant__ Product p, const __grid_constant__ Packed packed,
+                     const __grid_constant__ Schedule schedule) {
+  run_warpgroup_matmul<Config>(p, packed, schedule);
 }
 
 }  // namespace kiln::gpu

@@ -85,7 +85,7 @@ class SoftmaxRow {
 constexpr float kLowestScore = -3.402823466e38F;
 
 template <Access A>
-__global__ void __launch_bounds__(kMaxTeam, 1) softmax(const SoftmaxArguments args) {
+KILN_INLINE void run_softmax(const SoftmaxArguments& args) {
   allow_next_kernel();
   const SoftmaxRow<A> row(args);
   wait_for_previous_kernel();
@@ -99,10 +99,15 @@ __global__ void __launch_bounds__(kMaxTeam, 1) softmax(const SoftmaxArguments ar
   row.write(0, scores, top, team_sum<1>(sum) + fast_exp(sink - top));
 }
 
+template <Access A>
+__global__ void __launch_bounds__(kMaxTeam, 1) softmax(const SoftmaxArguments args) {
+  run_softmax<A>(args);
+}
+
 // For aligned rows that the registers cannot hold. It reads them twice, and keeps each thread's sum relative to that
 // thread's maximum so far.
 template <Access A>
-__global__ void __launch_bounds__(kMaxHeavyTeam, 1) long_softmax(const SoftmaxArguments args) {
+KILN_INLINE void run_long_softmax(const SoftmaxArguments& args) {
   allow_next_kernel();
   const SoftmaxRow<A> row(args);
   const int stretch = 4 * kHeldQuads * blockDim.x;
@@ -122,6 +127,11 @@ __global__ void __launch_bounds__(kMaxHeavyTeam, 1) long_softmax(const SoftmaxAr
   sum = team_sum<1>(sum * fast_exp(own_top - top)) + fast_exp(sink - top);
 #pragma unroll 1
   for (int first = 0; first < row.length; first += stretch) row.write(first, row.scores(first), top, sum);
+}
+
+template <Access A>
+__global__ void __launch_bounds__(kMaxHeavyTeam, 1) long_softmax(const SoftmaxArguments args) {
+  run_long_softmax<A>(args);
 }
 
 }  // namespace kiln::gpu::view

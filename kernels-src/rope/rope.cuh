@@ -115,7 +115,7 @@ KILN_INLINE float inverse_rms(const Row& x, bool wanted, float epsilon) {
 }
 
 template <Access A>
-__global__ void __launch_bounds__(kLayerThreads, 2) rope(const RopeArguments args) {
+KILN_INLINE void run_rope(const RopeArguments& args) {
   allow_next_kernel();
   // A team past the last head repeats it, for the norm's exchanges, and stores nothing.
   const u32 number = lesser<u32>(team_row(), args.rows - 1), step = args.heads.outer(number);
@@ -160,6 +160,11 @@ __global__ void __launch_bounds__(kLayerThreads, 2) rope(const RopeArguments arg
     rest.fetch_from(x, weight);
     write(rest, rest.value(x, weight, scale));
   }
+}
+
+template <Access A>
+__global__ void __launch_bounds__(kLayerThreads, 2) rope(const RopeArguments args) {
+  run_rope<A>(args);
 }
 
 }  // namespace kiln::gpu::view

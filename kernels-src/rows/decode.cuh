@@ -15,7 +15,7 @@ KILN_INLINE void store_run(const Row& row, int column, const float (&v)[kRunLeng
 
 // Blocks in the file's layout.
 template <class F>
-__global__ void __launch_bounds__(kLayerThreads) decode_blocks(const BlockArguments args) {
+KILN_INLINE void run_decode_blocks(const BlockArguments& args) {
   allow_next_kernel();
   const Place<1, kRunLength> place(args.chunks);
   const Row floats = place.of(args.floats);
@@ -31,6 +31,11 @@ __global__ void __launch_bounds__(kLayerThreads) decode_blocks(const BlockArgume
     run.decode(place.first, values);
   }
   store_run(floats, place.first, values);
+}
+
+template <class F>
+__global__ void __launch_bounds__(kLayerThreads) decode_blocks(const BlockArguments args) {
+  run_decode_blocks<F>(args);
 }
 
 template <class F>
@@ -53,7 +58,7 @@ KILN_INLINE void decode_run(const StripRow<F>& row, u32 column, float (&values)[
 
 // Rows of repacked weights. `blocks` gives the matrix.
 template <class F>
-__global__ void __launch_bounds__(kLayerThreads) decode_strips(const BlockArguments args) {
+KILN_INLINE void run_decode_strips(const BlockArguments& args) {
   allow_next_kernel();
   const Place<1, kRunLength> place(args.chunks);
   const Row floats = place.of(args.floats), matrix = place.of(args.blocks);
@@ -69,6 +74,11 @@ __global__ void __launch_bounds__(kLayerThreads) decode_strips(const BlockArgume
     decode_run(row, column, values);
   }
   store_run(floats, place.first, values);
+}
+
+template <class F>
+__global__ void __launch_bounds__(kLayerThreads) decode_strips(const BlockArguments args) {
+  run_decode_strips<F>(args);
 }
 
 }  // namespace kiln::gpu::view

@@ -129,7 +129,7 @@ KILN_INLINE void store_block(u8* block, bool inside, const Quantized& part) {
 }
 
 template <class F>
-__global__ void __launch_bounds__(kLayerThreads, kLayerBlocks) quantize_blocks(const BlockArguments args) {
+KILN_INLINE void run_quantize_blocks(const BlockArguments& args) {
   static_assert(F::kLength == kRunLength * kBlockLanes);
   allow_next_kernel();
   const Place<1, kRunLength> place(args.chunks);
@@ -149,6 +149,11 @@ __global__ void __launch_bounds__(kLayerThreads, kLayerBlocks) quantize_blocks(c
     part = quantize_linear<F>(values);
   }
   store_block<F>(blocks.data + column / F::kLength * blocks.step, column < blocks.length, part);
+}
+
+template <class F>
+__global__ void __launch_bounds__(kLayerThreads, kLayerBlocks) quantize_blocks(const BlockArguments args) {
+  run_quantize_blocks<F>(args);
 }
 
 }  // namespace kiln::gpu::view
