@@ -8,6 +8,14 @@
 #include "ops/rows/conversion.hpp"
 
 namespace kiln::ops {
+namespace {
+
+std::vector<jit::Ladder> joined(std::vector<jit::Ladder> first, std::vector<jit::Ladder> second) {
+  std::ranges::move(second, std::back_inserter(first));
+  return first;
+}
+
+}  // namespace
 
 std::vector<jit::Ladder> ladders_of(const jit::Problem& problem, const Profile& profile) {
   const auto value = [&](const std::string& name) { return static_cast<int>(recorded_value(problem, name)); };
@@ -19,20 +27,21 @@ std::vector<jit::Ladder> ladders_of(const jit::Problem& problem, const Profile& 
                 .epilogue = Expression::recorded(problem, "epilogue")};
     if (problem.values.contains("rounding")) kind.rounding = static_cast<Rounding>(value("rounding"));
     const auto size = [&](const std::string& name) { return recorded_value(problem, name, 0, INT64_MAX); };
-    return matmul_ladders(profile, {format("format"), size("rows"), size("columns"), size("matrices")}, kind);
+    const WeightsShape shape{format("format"), size("rows"), size("columns"), size("matrices")};
+    std::vector<jit::Ladder> ladders = matmul_ladders(profile, shape, kind);
+    if (std::exchange(kind.epilogue, {}).functions.empty()) return ladders;
+    return joined(std::move(ladders), matmul_ladders(profile, shape, kind));
   }
-  if (operation == "views") {
-    std::vector<jit::Ladder> ladders = strided_ladders(profile, format("format"));
-    std::ranges::move(conversion_ladders(format("format")), std::back_inserter(ladders));
-    return ladders;
-  }
+  if (operation == "views")
+    return joined(strided_ladders(profile, format("format")), conversion_ladders(format("format")));
   if (operation == "attention")
     return attention_ladders(profile, format("kv_format"), format("value_format"), value("head_size"),
                              problem.values.contains("value_size") ? value("value_size") : 0);
   if (operation == "conversions") return conversion_ladders(format("format"));
   if (operation == "weight_rows") return table_ladders(format("format"));
-  if (operation == "map") return {MapKey::recorded(problem).ladder(profile)};
-  if (operation == "norm") return {recorded_norm(problem)};
+  // At another token count, a generated kernel may not fit, and the general ones then serve.
+  if (operation == "map") return joined({MapKey::recorded(problem).ladder(profile)}, general_ladders());
+  if (operation == "norm") return joined({recorded_norm(problem)}, general_ladders());
   if (operation == general_problem().operation) return general_ladders();
   throw Error(ErrorCode::bad_file, text::cat("this kiln has no operation '", operation, "'; record again"));
 }
