@@ -73,7 +73,7 @@ class Sweep {
       const auto& geometry = plan.geometry;
       return report(
           cat(mark, "blocks ", plan.grid.x, "x", plan.grid.y, " warps ", plan.block.y, "x", geometry.tiles, " staged ",
-              geometry.staged_spans, "/", geometry.split_spans, " stages ", geometry.stages, " trigger ",
+              geometry.staged_k_tiles, "/", geometry.split_k_tiles, " stages ", geometry.stages, " trigger ",
               geometry.trigger_steps, " estimate ", static_cast<int>(plan.microseconds * 1000), " ns"),
           kernels, plan);
     };
@@ -108,7 +108,7 @@ class Sweep {
         const gpu::TileShape& shape = method.shape;
         report(cat(mark, method.name(), " warps ", shape.warps, " stages ", shape.x_stages, "x", shape.x_chunks, "+",
                    shape.w_stages, " group ", method.group_steps, " share ", plan.share, " blocks ", plan.blocks,
-                   " pack ", plan.segment_spans, "/", plan.pack_threads, " estimate ",
+                   " pack ", plan.segment_k_tiles, "/", plan.pack_threads, " estimate ",
                    static_cast<int>(plan.microseconds * 1000), " ns"),
                kernels, plan);
       };
@@ -116,7 +116,7 @@ class Sweep {
       if (index++ >= sizes) continue;
       std::set<int> shares{chosen.share};
       for (const int parts : {1, 2, 4, 8, 1000}) {
-        const TilePlan plan = plan_tiles(method, format_, extent_, profile_, gpu::ceil_div(extent_.spans, parts));
+        const TilePlan plan = plan_tiles(method, format_, extent_, profile_, gpu::ceil_div(extent_.k_tiles, parts));
         if (shares.insert(plan.share).second) time(plan);
       }
       if (!planned) continue;
@@ -153,7 +153,7 @@ class Sweep {
 
     const WeightsShape& shape = problem_.weights;
     const auto& copies = bench_.copies();
-    const measure::Array<std::byte> decoded(gpu_, shape.rows * extent_.spans * kernels.method.token_bytes(format_));
+    const measure::Array<std::byte> decoded(gpu_, shape.rows * extent_.k_tiles * kernels.method.token_bytes(format_));
     gpu::Slice all{};
     all.weights = decoded.data();
     all.rows = static_cast<int>(shape.rows);
@@ -173,7 +173,7 @@ class Sweep {
         "#define Product GeneralProduct\n#define VectorProducts GeneralProducts\n#include \"matmul/arguments.cuh\"\n",
         "#undef Product\n#undef VectorProducts\nnamespace kiln::gpu {\nstruct Product : GeneralProduct {\n",
         "  static constexpr int rows = ", p.rows, ", columns = ", p.columns, ", tiles = ", p.tiles,
-        ", spans = ", p.spans, ", whole_spans = ", p.whole_spans, ", short_span = ", p.short_span,
+        ", k_tiles = ", p.k_tiles, ", whole_k_tiles = ", p.whole_k_tiles, ", short_k_tile = ", p.short_k_tile,
         ", short_quarters = ", p.short_quarters, ", x_stride = ", p.x_stride, ", y_stride = ", p.y_stride, ";\n};\n",
         "struct VectorProducts { Product parts[3]; const float* norm_weight; float norm_epsilon; };\n}\n");
   }

@@ -20,11 +20,11 @@ inline constexpr std::uint64_t default_max_bytes = std::uint64_t{2} << 30;
 inline constexpr std::uint64_t unlimited = UINT64_MAX;
 
 struct Config {
-  std::optional<std::filesystem::path> folder{};  ///< the writable layer; without one, new entries stay in memory
+  std::optional<std::filesystem::path> folder{};  ///< the writable tier; without one, new entries stay in memory
   std::vector<std::filesystem::path> readonly{};
   std::uint64_t max_bytes = default_max_bytes;
   std::string remote{};  ///< a redis:// URL, or empty
-  bool shared = false;   ///< let other users read the writable layer
+  bool shared = false;   ///< let other users read the writable tier
   /// How long to wait for another builder of a key, who may have been suspended, before building it too.
   std::chrono::milliseconds lock_patience = std::chrono::minutes(2);
   /// The longest that one exchange with the remote may take.
@@ -33,7 +33,7 @@ struct Config {
 };
 
 /// The cache fields of `options`, else their variables, else the defaults. A folder `kiln-cache` beside the program
-/// or the library joins the read-only layers. A value that makes no sense costs a warning.
+/// or the library joins the read-only tiers. A value that makes no sense costs a warning.
 Config configure(const Options& options, Warn warn);
 
 /// Reads "2G", "1.5 GiB", "500mb" or "4096". All units are powers of 1024.

@@ -1,4 +1,4 @@
-#include "cache/disk_layer.hpp"
+#include "cache/disk_tier.hpp"
 
 #include "cache/eviction.hpp"
 #include "platform/text.hpp"
@@ -25,7 +25,7 @@ Contents contents_of(const Folder& folder, const Key& key) {
 
 }  // namespace
 
-std::vector<Entry> ReadonlyLayer::read(const Key& key) {
+std::vector<Entry> ReadonlyTier::read(const Key& key) {
   try {
     Contents contents = contents_of(folder_, key);
     if (!contents.damaged.empty()) {
@@ -38,7 +38,7 @@ std::vector<Entry> ReadonlyLayer::read(const Key& key) {
   }
 }
 
-std::optional<std::string> ReadonlyLayer::read_record(const Key& key) {
+std::optional<std::string> ReadonlyTier::read_record(const Key& key) {
   try {
     return folder_.read_record(key);
   } catch (const std::exception&) {
@@ -46,18 +46,18 @@ std::optional<std::string> ReadonlyLayer::read_record(const Key& key) {
   }
 }
 
-void ReadonlyLayer::warn(std::string_view problem) {
+void ReadonlyTier::warn(std::string_view problem) {
   warnings_.once(text::cat("readonly ", folder_.root()),
                  text::cat("the read-only cache ", folder_.root(), ' ', problem));
 }
 
-WritableLayer::WritableLayer(const Config& config, Warnings& warnings) : config_(config), warnings_(warnings) {
+WritableTier::WritableTier(const Config& config, Warnings& warnings) : config_(config), warnings_(warnings) {
   if (!config.folder) return;
   folder_.emplace(*config.folder, config.shared);
   if (config.shared) attempt([](const Folder& folder) { folder.share(); });
 }
 
-std::vector<Entry> WritableLayer::read(const Key& key, bool locked) {
+std::vector<Entry> WritableTier::read(const Key& key, bool locked) {
   if (!folder_) return {};
   Contents contents;
   attempt([&](const Folder& folder) { contents = contents_of(folder, key); });
@@ -70,7 +70,7 @@ std::vector<Entry> WritableLayer::read(const Key& key, bool locked) {
 }
 
 // Under the lock, and after a second look, or it might remove the entry that another has just rebuilt.
-void WritableLayer::remove_damaged(const Key& key, bool locked) {
+void WritableTier::remove_damaged(const Key& key, bool locked) {
   attempt([&](const Folder& folder) {
     const auto lock = locked ? std::nullopt : folder.lock(key, {});
     if (!locked && !lock) return;
@@ -78,11 +78,11 @@ void WritableLayer::remove_damaged(const Key& key, bool locked) {
   });
 }
 
-void WritableLayer::mark_used(const Key& key, const Entry& entry) {
+void WritableTier::mark_used(const Key& key, const Entry& entry) {
   if (folder_) platform::touch(folder_->path_of({key, variant_of(entry.attributes)}));
 }
 
-bool WritableLayer::write(const Key& key, const Entry& entry) {
+bool WritableTier::write(const Key& key, const Entry& entry) {
   const EntryName name{key, variant_of(entry.attributes)};
   const std::string encoded = encode(key, entry);
   if (!attempt([&](const Folder& folder) { folder.write(name, encoded); })) return false;
@@ -99,7 +99,7 @@ bool WritableLayer::write(const Key& key, const Entry& entry) {
   return true;
 }
 
-std::optional<platform::FileLock> WritableLayer::lock(const Key& key) {
+std::optional<platform::FileLock> WritableTier::lock(const Key& key) {
   if (!folder_) return std::nullopt;
   std::optional<platform::FileLock> lock;
   try {
@@ -114,13 +114,13 @@ std::optional<platform::FileLock> WritableLayer::lock(const Key& key) {
   return lock;
 }
 
-std::optional<std::string> WritableLayer::read_record(const Key& key) {
+std::optional<std::string> WritableTier::read_record(const Key& key) {
   std::optional<std::string> value;
   if (folder_) attempt([&](const Folder& folder) { value = folder.read_record(key); });
   return value;
 }
 
-void WritableLayer::write_record(const Key& key, std::string_view value) {
+void WritableTier::write_record(const Key& key, std::string_view value) {
   try {
     if (folder_) folder_->write_record(key, value);
   } catch (const std::exception&) {
@@ -128,7 +128,7 @@ void WritableLayer::write_record(const Key& key, std::string_view value) {
   }
 }
 
-bool WritableLayer::attempt(const std::function<void(const Folder&)>& action) {
+bool WritableTier::attempt(const std::function<void(const Folder&)>& action) {
   std::string problem = "HOME is not set";
   try {
     if (folder_) {

@@ -12,9 +12,9 @@
 namespace kiln::cache {
 
 /// A folder as the store uses it: it never throws, and all its failures together cost one warning.
-class ReadonlyLayer {
+class ReadonlyTier {
  public:
-  ReadonlyLayer(const Path& root, Warnings& warnings) : folder_(root), warnings_(warnings) {}
+  ReadonlyTier(const Path& root, Warnings& warnings) : folder_(root), warnings_(warnings) {}
 
   std::vector<Entry> read(const Key& key);
   std::optional<std::string> read_record(const Key& key);
@@ -27,9 +27,9 @@ class ReadonlyLayer {
 };
 
 /// The same for the folder that is written, if there is one.
-class WritableLayer {
+class WritableTier {
  public:
-  WritableLayer(const Config& config, Warnings& warnings);
+  WritableTier(const Config& config, Warnings& warnings);
 
   /// Removes the key's damaged entries if `locked`, or if its lock is free.
   std::vector<Entry> read(const Key& key, bool locked);

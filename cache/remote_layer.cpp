@@ -1,4 +1,4 @@
-#include "cache/remote_layer.hpp"
+#include "cache/remote_tier.hpp"
 
 #include "kiln/error.hpp"
 #include "platform/text.hpp"
@@ -10,7 +10,7 @@ constexpr std::string_view subject = "remote";
 
 }  // namespace
 
-RemoteLayer::RemoteLayer(const Config& config, Warnings& warnings) : warnings_(warnings) {
+RemoteTier::RemoteTier(const Config& config, Warnings& warnings) : warnings_(warnings) {
   if (config.remote.empty()) return;
   try {
     remote_.emplace(RemoteAddress::parse(config.remote), config.remote_patience);
@@ -20,7 +20,7 @@ RemoteLayer::RemoteLayer(const Config& config, Warnings& warnings) : warnings_(w
   }
 }
 
-std::vector<Entry> RemoteLayer::read(const Key& key) {
+std::vector<Entry> RemoteTier::read(const Key& key) {
   if (!readable_) return {};
   try {
     Remote::Fetched fetched = remote_->fetch(key);
@@ -32,7 +32,7 @@ std::vector<Entry> RemoteLayer::read(const Key& key) {
   }
 }
 
-void RemoteLayer::write(const Key& key, const Entry& entry) {
+void RemoteTier::write(const Key& key, const Entry& entry) {
   if (!writable_) return;
   try {
     remote_->publish(key, entry);
@@ -44,11 +44,11 @@ void RemoteLayer::write(const Key& key, const Entry& entry) {
   }
 }
 
-void RemoteLayer::warn(std::string_view what) {
+void RemoteTier::warn(std::string_view what) {
   warnings_.once(subject, text::cat("the remote cache ", remote_->address().display(), ' ', what));
 }
 
-void RemoteLayer::give_up(const std::exception& error) {
+void RemoteTier::give_up(const std::exception& error) {
   readable_ = writable_ = false;
   warn(text::cat("is no longer used (", error.what(), "); check the server and KILN_CACHE_REMOTE"));
 }

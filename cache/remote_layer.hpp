@@ -11,9 +11,9 @@
 namespace kiln::cache {
 
 /// The remote as the store uses it: it never throws, and a server that failed once is not asked again.
-class RemoteLayer {
+class RemoteTier {
  public:
-  RemoteLayer(const Config& config, Warnings& warnings);
+  RemoteTier(const Config& config, Warnings& warnings);
 
   std::vector<Entry> read(const Key& key);
   void write(const Key& key, const Entry& entry);

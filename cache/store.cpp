@@ -5,8 +5,8 @@
 #include <mutex>
 #include <set>
 
-#include "cache/disk_layer.hpp"
-#include "cache/remote_layer.hpp"
+#include "cache/disk_tier.hpp"
+#include "cache/remote_tier.hpp"
 
 namespace kiln::cache {
 namespace {
@@ -25,7 +25,7 @@ std::optional<Found> best_of(std::vector<Entry> entries, const Rank& rank, Origi
 }
 
 /// What could not be written to disk.
-class MemoryLayer {
+class MemoryTier {
  public:
   std::vector<Entry> read(const Key& key) {
     const std::lock_guard lock(mutex_);
@@ -75,15 +75,15 @@ class Turns {
 
 }  // namespace
 
-struct Store::Layers {
-  explicit Layers(Config settings)
+struct Store::Tiers {
+  explicit Tiers(Config settings)
       : config(std::move(settings)), warnings(config.warn), writable(config, warnings), remote(config, warnings) {
     for (const Path& root : config.readonly) readonly.emplace_back(root, warnings);
   }
 
   std::optional<Found> find_readonly(const Key& key, const Rank& rank) {
-    for (ReadonlyLayer& layer : readonly) {
-      if (auto found = best_of(layer.read(key), rank, Origin::readonly)) return found;
+    for (ReadonlyTier& tier : readonly) {
+      if (auto found = best_of(tier.read(key), rank, Origin::readonly)) return found;
     }
     return std::nullopt;
   }
@@ -107,61 +107,61 @@ struct Store::Layers {
 
   Config config;
   Warnings warnings;
-  std::vector<ReadonlyLayer> readonly;
-  WritableLayer writable;
-  MemoryLayer memory;
-  MemoryLayer memory_records;
-  RemoteLayer remote;
+  std::vector<ReadonlyTier> readonly;
+  WritableTier writable;
+  MemoryTier memory;
+  MemoryTier memory_records;
+  RemoteTier remote;
   Turns turns;
 };
 
-Store::Store(Config config) : layers_(std::make_unique<Layers>(std::move(config))) {}
+Store::Store(Config config) : tiers_(std::make_unique<Tiers>(std::move(config))) {}
 
 Store::~Store() = default;
 
 std::optional<Found> Store::find(const Key& key, const Rank& rank) {
-  if (auto found = layers_->find_readonly(key, rank)) return found;
-  if (auto found = layers_->find_own(key, rank, false)) return found;
-  return layers_->find_remote(key, rank);
+  if (auto found = tiers_->find_readonly(key, rank)) return found;
+  if (auto found = tiers_->find_own(key, rank, false)) return found;
+  return tiers_->find_remote(key, rank);
 }
 
 Found Store::find_or_build(const Key& key, const Rank& rank, const std::function<Entry()>& build) {
-  if (auto found = layers_->find_readonly(key, rank)) return std::move(*found);
-  if (auto found = layers_->find_own(key, rank, false)) return std::move(*found);
+  if (auto found = tiers_->find_readonly(key, rank)) return std::move(*found);
+  if (auto found = tiers_->find_own(key, rank, false)) return std::move(*found);
 
-  const Turns::Turn turn(layers_->turns, key);
-  auto lock = layers_->writable.lock(key);
-  if (auto found = layers_->find_own(key, rank, lock.has_value())) return std::move(*found);
+  const Turns::Turn turn(tiers_->turns, key);
+  auto lock = tiers_->writable.lock(key);
+  if (auto found = tiers_->find_own(key, rank, lock.has_value())) return std::move(*found);
   // Under the lock, so that the workers of one host fetch an entry once.
-  if (auto found = layers_->find_remote(key, rank)) return std::move(*found);
+  if (auto found = tiers_->find_remote(key, rank)) return std::move(*found);
 
   Found built{build(), Origin::built};
-  layers_->keep(key, built.entry);
+  tiers_->keep(key, built.entry);
   lock.reset();
-  layers_->remote.write(key, built.entry);
+  tiers_->remote.write(key, built.entry);
   return built;
 }
 
 void Store::put(const Key& key, const Entry& entry) {
-  layers_->keep(key, entry);
-  layers_->remote.write(key, entry);
+  tiers_->keep(key, entry);
+  tiers_->remote.write(key, entry);
 }
 
 // Newest first, unlike entries: a record that was put again must hide the old one.
 std::optional<std::string> Store::find_record(const Key& key) {
-  if (auto held = layers_->memory_records.read(key); !held.empty()) return std::move(held[0].payload);
-  if (auto value = layers_->writable.read_record(key)) return value;
-  for (ReadonlyLayer& layer : layers_->readonly) {
-    if (auto value = layer.read_record(key)) return value;
+  if (auto held = tiers_->memory_records.read(key); !held.empty()) return std::move(held[0].payload);
+  if (auto value = tiers_->writable.read_record(key)) return value;
+  for (ReadonlyTier& tier : tiers_->readonly) {
+    if (auto value = tier.read_record(key)) return value;
   }
   return std::nullopt;
 }
 
 void Store::put_record(const Key& key, std::string_view value) {
-  layers_->memory_records.write(key, {{}, std::string(value)});
-  layers_->writable.write_record(key, value);
+  tiers_->memory_records.write(key, {{}, std::string(value)});
+  tiers_->writable.write_record(key, value);
 }
 
-const Config& Store::config() const { return layers_->config; }
+const Config& Store::config() const { return tiers_->config; }
 
 }  // namespace kiln::cache

@@ -30,15 +30,15 @@ class Store {
   explicit Store(Config config);
   ~Store();
 
-  /// The best entry of the first layer that has a useful one: the read-only layers, the writable one, the remote.
-  /// What comes from the remote is kept in the writable layer. Takes no lock and needs no right to write.
+  /// The best entry of the first tier that has a useful one: the read-only tiers, the writable one, the remote.
+  /// What comes from the remote is kept in the writable tier. Takes no lock and needs no right to write.
   std::optional<Found> find(const Key& key, const Rank& rank);
 
   /// As find(); on a miss, one caller among all threads and processes runs `build` and stores its result, and the
   /// others wait for that. If `build` throws, so does this call, and the next caller builds.
   Found find_or_build(const Key& key, const Rank& rank, const std::function<Entry()>& build);
 
-  /// Writes to the writable layer, or to memory if that fails, and to the remote.
+  /// Writes to the writable tier, or to memory if that fails, and to the remote.
   void put(const Key& key, const Entry& entry);
 
   /// Records are small facts about this machine. They stay out of bundles and the remote.
@@ -48,8 +48,8 @@ class Store {
   [[nodiscard]] const Config& config() const;
 
  private:
-  struct Layers;
-  std::unique_ptr<Layers> layers_;
+  struct Tiers;
+  std::unique_ptr<Tiers> tiers_;
 };
 
 }  // namespace kiln::cache

@@ -1,4 +1,4 @@
-// One warp's pipeline from the KV cache to tiles in shared memory. Its slots take keys and values in turn, 16 at a
+// One warp's pipeline from the KV cache to tiles in shared memory. Its stages take keys and values in turn, 16 at a
 // time.
 #pragma once
 
@@ -22,7 +22,7 @@ struct KvRows {
   // Quantised rows start anywhere. The copy takes the aligned units around them, which is faster than narrow copies.
   static KILN_INLINE int misalignment(const u8* row) { return reinterpret_cast<u64>(row) % kUnit; }
 
-  KILN_INLINE void copy(u8* slot, int first_key, int keys) const {
+  KILN_INLINE void copy(u8* stage, int first_key, int keys) const {
     const int unit = lane_index() % kUnits, top = lane_index() / kUnits;
     const u8* from = start + (first_key + top) * stride + unit * kUnit;
     const int bytes = row_bytes - unit * kUnit, rows = keys - first_key;
@@ -31,11 +31,11 @@ struct KvRows {
       const int wanted = bytes > 0 ? rows - top : 0;
       KILN_UNROLL
       for (int i = 0; i < kKeys; i += kRowsAtOnce, from += kRowsAtOnce * stride) {
-        u8* to = slot + tile_offset(kKeys, top + i % 8, unit) + i / 8 * 8 * kPanelRow;
+        u8* to = stage + tile_offset(kKeys, top + i % 8, unit) + i / 8 * 8 * kPanelRow;
         start_copy_or_clear(to, from, i < wanted);
       }
     } else if (top < kRowsAtOnce) {
-      u8* to = slot + lane_index() * kUnit;
+      u8* to = stage + lane_index() * kUnit;
       // A row's last unit may take in bytes after it, as long as a later row lies beyond them.
       if (rows > kKeys && stride > 0) {
         KILN_UNROLL
@@ -54,12 +54,12 @@ struct KvRows {
   }
 
   // A lane decodes two blocks at a time, which fill a whole number of 32-bit words and a panel's row.
-  KILN_INLINE void decode(u8* tile, const u8* slot, int first_key) const {
+  KILN_INLINE void decode(u8* tile, const u8* stage, int first_key) const {
     constexpr int kWords = F::kBytes / 2;
     const int row = lane_index() % kKeys, skew = misalignment(start + (first_key + row) * stride);
 #pragma unroll 1
     for (int panel = lane_index() / kKeys; panel < Size / 64; panel += kWarpSize / kKeys) {
-      const u32* from = reinterpret_cast<const u32*>(slot + row * kPitch) + skew / 4 + panel * kWords;
+      const u32* from = reinterpret_cast<const u32*>(stage + row * kPitch) + skew / 4 + panel * kWords;
       u32 words[kWords];
       KILN_UNROLL
       for (int i = 0; i < kWords; i++) words[i] = from[i];
@@ -87,7 +87,7 @@ struct KvRows {
 
 template <class C>
 class KvRing {
-  static constexpr int kSlots = C::kLayout.slots(), kSlotBytes = C::kLayout.slot_bytes();
+  static constexpr int kStages = C::kLayout.stages(), kStageBytes = C::kLayout.stage_bytes();
 
  public:
   KILN_INLINE KvRing(const Operands& o, const KvHead& kv, u8* memory, int step_keys)
@@ -98,7 +98,7 @@ class KvRing {
 
   // Begins a round of up to 32 steps, with the ring empty. The first is fetched before the mask is known.
   KILN_INLINE void begin_round(int first_key, int key_count) {
-    first_key_ = first_key, key_count_ = key_count, slot_ = 0;
+    first_key_ = first_key, key_count_ = key_count, stage_ = 0;
     ahead_ = 1;
     fetch<false>(0);
     fetch<true>(1);
@@ -107,24 +107,24 @@ class KvRing {
   // `steps` has a bit for each further step of the round that is to be fetched.
   KILN_INLINE void fill(u32 steps) {
     ahead_ = steps;
-    if constexpr (kSlots > 2) fetch<false>(2);
-    if constexpr (kSlots > 3) fetch<true>(3);
-    static_assert(kSlots <= 4);
+    if constexpr (kStages > 2) fetch<false>(2);
+    if constexpr (kStages > 3) fetch<true>(3);
+    static_assert(kStages <= 4);
   }
 
   // The next tile, which lasts until release().
   template <bool Values>
   KILN_INLINE u8* acquire(int first_key) {
-    wait_for_copies<kSlots - 1>();
+    wait_for_copies<kStages - 1>();
     __syncwarp();
-    u8* slot = memory_ + slot_ * kSlotBytes;
+    u8* stage = memory_ + stage_ * kStageBytes;
     if constexpr (kQuantised<Values>) {
-      u8* tile = memory_ + kSlots * kSlotBytes;
-      rows<Values>().decode(tile, slot, first_key);
+      u8* tile = memory_ + kStages * kStageBytes;
+      rows<Values>().decode(tile, stage, first_key);
       refill<Values>();
       return tile;
     } else {
-      return slot;
+      return stage;
     }
   }
 
@@ -147,9 +147,9 @@ class KvRing {
   }
 
   template <bool Values>
-  KILN_INLINE void fetch(int slot) {
+  KILN_INLINE void fetch(int stage) {
     if (ahead_ != 0) {
-      rows<Values>().copy(memory_ + slot * kSlotBytes, first_key_ + (__ffs(ahead_) - 1) * step_keys_, key_count_);
+      rows<Values>().copy(memory_ + stage * kStageBytes, first_key_ + (__ffs(ahead_) - 1) * step_keys_, key_count_);
       if (Values) ahead_ &= ahead_ - 1;
     }
     commit_copies();
@@ -158,8 +158,8 @@ class KvRing {
   template <bool Values>
   KILN_INLINE void refill() {
     __syncwarp();
-    fetch<Values != (kSlots % 2 == 1)>(slot_);
-    slot_ = slot_ + 1 == kSlots ? 0 : slot_ + 1;
+    fetch<Values != (kStages % 2 == 1)>(stage_);
+    stage_ = stage_ + 1 == kStages ? 0 : stage_ + 1;
   }
 
   KvRows<typename C::K, C::kKeySize> keys_;
@@ -168,7 +168,7 @@ class KvRing {
   int step_keys_;  // from one of this warp's steps to its next
   int first_key_ = 0, key_count_ = 0;
   u32 ahead_ = 0;
-  int slot_ = 0;
+  int stage_ = 0;
 };
 
 }  // namespace kiln::gpu::attention

@@ -7,7 +7,7 @@
 namespace kiln::gpu::attention {
 
 // In key tiles: what loading an item's queries and storing its results costs, and the least that is worth cutting off.
-constexpr int kItemCost = 3, kLeastPiece = 2, kLeastShare = 6;
+constexpr int kItemCost = 3, kLeastRange = 2, kLeastShare = 6;
 
 KILN_INLINE Sight<u64>* sight_of(const PassArguments& a, u32 item) {
   const u32 head = a.first_head + item / a.row_tiles;
@@ -64,7 +64,7 @@ KILN_INLINE void cut_shares(const PassArguments& a) {
 #pragma unroll 1
     for (; share * length < offset + own; share++) {
       const int done = share * length - offset - kItemCost;
-      const int skip = done < kLeastPiece ? 0 : tiles - done < kLeastPiece ? kMaxPassTiles : done;
+      const int skip = done < kLeastRange ? 0 : tiles - done < kLeastRange ? kMaxPassTiles : done;
       a.starts[share] = item * kMaxPassTiles + skip;
     }
     offset += own, cost -= own;
@@ -72,10 +72,10 @@ KILN_INLINE void cut_shares(const PassArguments& a) {
 }
 
 // The part of an item that falls to one share.
-struct Piece {
+struct Range {
   u32 item;
   int steps;
-  Sight<u64> tiles;  // of the live ones, the lowest `steps` are this piece's
+  Sight<u64> tiles;  // of the live ones, the lowest `steps` are this range's
   bool leads;        // it has the item's first tile, and so writes the results
   bool whole;
 
@@ -97,7 +97,7 @@ class Share {
 
   [[nodiscard]] KILN_INLINE bool done() const { return warp_uniform(at_ >= end_) != 0; }
 
-  KILN_INLINE Piece next(const PassArguments& a) {
+  KILN_INLINE Range next(const PassArguments& a) {
     const u32 item = at_ / kMaxPassTiles;
     const int skip = at_ % kMaxPassTiles;
     const Sight<u64>* sight = sight_of(a, item);

@@ -1,4 +1,4 @@
-// What the two tile kernels share: their configuration, where an item's data lie, and how a piece ends.
+// What the two tile kernels share: their configuration, where an item's data lie, and how a range ends.
 #pragma once
 
 #include "arch/memory.cuh"
@@ -136,20 +136,20 @@ KILN_INLINE void store_results(const PassArguments& a, u32 item, int warp, Softm
 }
 
 // After the first pass, an item that sees none of the keys already has its results.
-KILN_INLINE bool has_work(const PassArguments& a, const Piece& piece) { return piece.steps > 0 || a.first_key == 0; }
+KILN_INLINE bool has_work(const PassArguments& a, const Range& range) { return range.steps > 0 || a.first_key == 0; }
 
-// The piece that leads an item is the last of its share, and the others are the first of theirs: it seldom waits.
+// The range that leads an item is the last of its share, and the others are the first of theirs: it seldom waits.
 template <class C>
-KILN_INLINE void finish_piece(const PassArguments& a, const Piece& piece, int warp, Softmax<C::kValueSize>& softmax) {
+KILN_INLINE void finish_range(const PassArguments& a, const Range& range, int warp, Softmax<C::kValueSize>& softmax) {
   softmax.gather_totals();
-  if (!piece.leads) return Handover<C>(a, own_share(), warp).give(softmax);
-  if (!piece.whole) {
+  if (!range.leads) return Handover<C>(a, own_share(), warp).give(softmax);
+  if (!range.whole) {
 #pragma unroll 1
-    for (int share = own_share() + 1; a.starts[share] / kMaxPassTiles == piece.item; share++) {
+    for (int share = own_share() + 1; a.starts[share] / kMaxPassTiles == range.item; share++) {
       Handover<C>(a, share, warp).add_to(softmax);
     }
   }
-  store_results<C>(a, piece.item, warp, softmax);
+  store_results<C>(a, range.item, warp, softmax);
 }
 
 }  // namespace kiln::gpu::attention

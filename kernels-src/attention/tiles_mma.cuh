@@ -37,34 +37,34 @@ KILN_INLINE void run_tiles_mma(const PassArguments& a) {
   allow_next_kernel();
 
   for (Share share(a); !share.done();) {
-    Piece piece = share.next(a);
-    if (!has_work(a, piece)) continue;
-    Item<C> item(a, piece.item);
+    Range range = share.next(a);
+    if (!has_work(a, range)) continue;
+    Item<C> item(a, range.item);
     item.kv.count_keys(o);
     const int first_row = item.first_row + warp * kWarpRows;
 
     __syncthreads();
-    int tile = piece.take_tile();
-    if (piece.steps > 0) start_tile_copy<C, C::kKeyTileBytes>(keys, packed_tile<C>(a, item.head_in_pass, tile));
+    int tile = range.take_tile();
+    if (range.steps > 0) start_tile_copy<C, C::kKeyTileBytes>(keys, packed_tile<C>(a, item.head_in_pass, tile));
     stage_queries<typename C::K, C::kKeySize, kWarpRows, kWarpSize>(o, item.kv, first_row, lane_index(), queries,
                                                                     units);
     __syncwarp();
     Softmax<C::kValueSize> softmax(o, item.kv, first_row, units);
 
-    for (int left = piece.steps; left > 0; left--) {
+    for (int left = range.steps; left > 0; left--) {
       float scores[C::kKeys / 8][4], decay[2];
       finish_tile_copy();
       start_tile_copy<C, C::kValueTileBytes>(values, packed_tile<C>(a, item.head_in_pass, tile) + C::kKeyTileBytes);
       multiply_keys<typename C::K, C::kKeySize>(scores, queries, keys);
-      softmax.template weigh<8>(o, scores, a.first_key + tile * C::kKeys, piece.mixed(tile), decay);
+      softmax.template weigh<8>(o, scores, a.first_key + tile * C::kKeys, range.mixed(tile), decay);
       softmax.shrink(decay);
 
       finish_tile_copy();
-      tile = piece.take_tile();
+      tile = range.take_tile();
       if (left > 1) start_tile_copy<C, C::kKeyTileBytes>(keys, packed_tile<C>(a, item.head_in_pass, tile));
       multiply_values<typename C::V>(softmax.sums, scores, values);
     }
-    finish_piece<C>(a, piece, warp, softmax);
+    finish_range<C>(a, range, warp, softmax);
   }
 }
 

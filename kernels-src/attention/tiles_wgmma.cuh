@@ -64,18 +64,18 @@ template <class C>
 KILN_INLINE void produce(const PassArguments& a, KeyRing<C> keys, ValueRing<C> values) {
   const Operands& o = a.operands;
   for (Share share(a); !share.done();) {
-    Piece piece = share.next(a);
-    if (!has_work(a, piece)) continue;
+    Range range = share.next(a);
+    if (!has_work(a, range)) continue;
     // The producer is some tiles ahead, so the queries reach L2 before they are wanted.
-    const Item<C> item(a, piece.item);
+    const Item<C> item(a, range.item);
 #pragma unroll 1
     for (int row = lane_index(); row < C::kRows; row += kWarpSize) {
       prefetch_to_l2(Row(o, item.kv, item.first_row + row).in(o.q, item.kv), o.key_size * 4);
     }
     __syncwarp();
 #pragma unroll 1
-    for (int left = piece.steps; left > 0; left--) {
-      const u8* tile = packed_tile<C>(a, item.head_in_pass, piece.take_tile());
+    for (int left = range.steps; left > 0; left--) {
+      const u8* tile = packed_tile<C>(a, item.head_in_pass, range.take_tile());
       keys.produce(tile);
       values.produce(tile + C::kKeyTileBytes);
     }
@@ -127,7 +127,7 @@ struct Warpgroup {
 };
 
 template <class C>
-KILN_INLINE void attend(const PassArguments& a, Piece& piece, Softmax<C::kValueSize>& softmax, Warpgroup group,
+KILN_INLINE void attend(const PassArguments& a, Range& range, Softmax<C::kValueSize>& softmax, Warpgroup group,
                         u32 queries, KeyRing<C>& keys, ValueRing<C>& values) {
   float scores[C::kKeys / 8][4], decay[2];
   u32 weights[C::kKeys / 16][4];
@@ -138,12 +138,12 @@ KILN_INLINE void attend(const PassArguments& a, Piece& piece, Softmax<C::kValueS
   for (int step = 0;;) {
     pin_all(scores);
     keys.release();
-    const int tile = piece.take_tile();
-    softmax.template weigh<8>(a.operands, scores, a.first_key + tile * C::kKeys, piece.mixed(tile), decay);
+    const int tile = range.take_tile();
+    softmax.template weigh<8>(a.operands, scores, a.first_key + tile * C::kKeys, range.mixed(tile), decay);
     pin_all(scores);
 
     // The wait for the next keys stands here to keep the assembler from lifting wgmma_wait() above the softmax.
-    const bool last = step + 1 == piece.steps;
+    const bool last = step + 1 == range.steps;
     const u32 next_keys = last ? 0 : keys.acquire();
     wgmma_wait<0>();
     pin_all(softmax.sums);
@@ -176,9 +176,9 @@ KILN_INLINE void consume(const PassArguments& a, int warp, KeyRing<C> keys, Valu
   if (group.index == 1) group.pass_turn();
 
   for (Share share(a); !share.done();) {
-    Piece piece = share.next(a);
-    if (!has_work(a, piece)) continue;
-    Item<C> item(a, piece.item);
+    Range range = share.next(a);
+    if (!has_work(a, range)) continue;
+    Item<C> item(a, range.item);
     item.kv.count_keys(o);
 
     group.sync();
@@ -188,8 +188,8 @@ KILN_INLINE void consume(const PassArguments& a, int warp, KeyRing<C> keys, Valu
     fence_async_proxy();
     group.sync();
     Softmax<C::kValueSize> softmax(o, item.kv, item.first_row + warp * kWarpRows, units + warp * kWarpRows);
-    if (piece.steps > 0) attend(a, piece, softmax, group, shared_address(queries), keys, values);
-    finish_piece<C>(a, piece, warp, softmax);
+    if (range.steps > 0) attend(a, range, softmax, group, shared_address(queries), keys, values);
+    finish_range<C>(a, range, warp, softmax);
   }
   if (group.index == 0) group.wait_for_turn();
 }

@@ -33,11 +33,11 @@ KILN_INLINE void run_combine_experts(const CombineArguments& args) {
   wait_for_previous_kernel();
   if (place.first >= place.length) return;
 
-  const Quad rest = load<A>(residual, place.first);
-  Quad sum{};
+  const Vec4 rest = load<A>(residual, place.first);
+  Vec4 sum{};
 #pragma unroll 1
   for (int first = 0; first < args.slots; first += kInFlight) {
-    Quad values[kInFlight];
+    Vec4 values[kInFlight];
     float factors[kInFlight];
     KILN_UNROLL
     for (int s = 0; s < kInFlight; s++) {
@@ -56,7 +56,7 @@ KILN_INLINE void run_combine_experts(const CombineArguments& args) {
 }
 
 template <Access A>
-__global__ void __launch_bounds__(kLayerThreads, kLayerBlocks) combine_experts(const CombineArguments args) {
+__global__ void __launch_bounds__(kRowThreads, kRowBlocks) combine_experts(const CombineArguments args) {
   run_combine_experts<A>(args);
 }
 

@@ -8,7 +8,7 @@
 namespace kiln::gpu::view {
 
 struct InterpreterArguments {
-  static constexpr int kQuads = 2;  // of a thread
+  static constexpr int kVec4s = 2;  // of a thread
   static constexpr int kMaxSteps = 4, kMaxOperands = 2;
 
   // Which tensor is a table, whose row the lookup chooses.
@@ -37,9 +37,9 @@ namespace kiln::gpu::view {
 
 // A thread's values on their way through the steps.
 struct Interpreter {
-  static constexpr int kQuads = InterpreterArguments::kQuads;
-  Quad values[kQuads];
-  Quad operands[InterpreterArguments::kMaxOperands][kQuads];
+  static constexpr int kVec4s = InterpreterArguments::kVec4s;
+  Vec4 values[kVec4s];
+  Vec4 operands[InterpreterArguments::kMaxOperands][kVec4s];
 
   template <int Candidate = 0>
   KILN_INLINE void run(Function function, Numbers numbers) {
@@ -47,7 +47,7 @@ struct Interpreter {
     if constexpr (kFunction != Function::count) {
       if (function != kFunction) return run<Candidate + 1>(function, numbers);
       KILN_UNROLL
-      for (int q = 0; q < kQuads; q++) {
+      for (int q = 0; q < kVec4s; q++) {
         KILN_UNROLL
         for (int i = 0; i < 4; i++) values[q].at[i] = apply<kFunction>(values[q].at[i], operands[0][q].at[i], numbers);
         if constexpr (takes_operand(kFunction)) operands[0][q] = operands[1][q];
@@ -61,7 +61,7 @@ KILN_INLINE void interpret_chunk(const InterpreterArguments& args) {
   using Table = InterpreterArguments::Table;
   constexpr int kOperands = HasSteps ? InterpreterArguments::kMaxOperands : 0;
   allow_next_kernel();
-  const Place<Interpreter::kQuads> place(args.chunks);
+  const Place<Interpreter::kVec4s> place(args.chunks);
   Row y = place.of(args.y), x = place.of(args.x), operands[InterpreterArguments::kMaxOperands] = {};
   KILN_UNROLL
   for (int o = 0; o < kOperands; o++) operands[o] = place.of(args.operands[o]);
@@ -75,13 +75,13 @@ KILN_INLINE void interpret_chunk(const InterpreterArguments& args) {
 
   Interpreter chain{};
   KILN_UNROLL
-  for (int q = 0; q < Interpreter::kQuads; q++) {
+  for (int q = 0; q < Interpreter::kVec4s; q++) {
     chain.values[q] = fetch<A>(x, place.column(q));
     KILN_UNROLL
     for (int o = 0; o < kOperands; o++) chain.operands[o][q] = fetch<A>(operands[o], place.column(q));
   }
   KILN_UNROLL
-  for (int q = 0; q < Interpreter::kQuads; q++) {
+  for (int q = 0; q < Interpreter::kVec4s; q++) {
     chain.values[q] = widen<A>(x, chain.values[q]);
     KILN_UNROLL
     for (int o = 0; o < kOperands; o++) chain.operands[o][q] = widen<A>(operands[o], chain.operands[o][q]);
@@ -92,11 +92,11 @@ KILN_INLINE void interpret_chunk(const InterpreterArguments& args) {
 
   if (args.table == Table::y) move_to(y, args.lookup, number);
   KILN_UNROLL
-  for (int q = 0; q < Interpreter::kQuads; q++) store<kAnyType<A>>(y, place.column(q), chain.values[q]);
+  for (int q = 0; q < Interpreter::kVec4s; q++) store<kAnyType<A>>(y, place.column(q), chain.values[q]);
 }
 
 template <Access A, bool HasSteps>
-__global__ void __launch_bounds__(kLayerThreads, kLayerBlocks) interpret(const InterpreterArguments args) {
+__global__ void __launch_bounds__(kRowThreads, kRowBlocks) interpret(const InterpreterArguments args) {
   interpret_chunk<A, HasSteps>(args);
 }
 

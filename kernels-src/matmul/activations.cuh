@@ -1,7 +1,7 @@
 // The forms that x takes on its way to a product.
 //
-// A thread converts an item: the same quad of each of a span's four pieces. Neighbouring lanes hold neighbouring quads
-// and all call put(), those with nothing to store too.
+// A thread converts an item: the same vec4 of each of a k-tile's four pieces. Neighbouring lanes hold neighbouring
+// vec4s and all call put(), those with nothing to store too.
 #pragma once
 
 #include "arch/half.cuh"
@@ -12,20 +12,20 @@
 namespace kiln::gpu {
 
 // Four values of a row, with zeros past its end.
-KILN_INLINE float4 load_quad(const float* row, int column, int columns) {
+KILN_INLINE float4 load_vec4(const float* row, int column, int columns) {
   const auto value = [&](int i) { return column + i < columns ? row[column + i] : 0; };
   return make_float4(value(0), value(1), value(2), value(3));
 }
 
-// Quads that lie Stride columns apart in one span.
+// Vec4s that lie Stride columns apart in one k-tile.
 template <int Stride, int Count>
-KILN_INLINE void load_quads(float4 (&quads)[Count], const Product& p, const float* row, int span, int first) {
-  if (span < p.whole_spans) {
+KILN_INLINE void load_vec4s(float4 (&vec4s)[Count], const Product& p, const float* row, int k_tile, int first) {
+  if (k_tile < p.whole_k_tiles) {
     KILN_UNROLL
-    for (int i = 0; i < Count; i++) quads[i] = *reinterpret_cast<const float4*>(row + first + i * Stride);
+    for (int i = 0; i < Count; i++) vec4s[i] = *reinterpret_cast<const float4*>(row + first + i * Stride);
   } else {
     KILN_UNROLL
-    for (int i = 0; i < Count; i++) quads[i] = load_quad(row, first + i * Stride, p.columns);
+    for (int i = 0; i < Count; i++) vec4s[i] = load_vec4(row, first + i * Stride, p.columns);
   }
 }
 
@@ -34,7 +34,7 @@ KILN_INLINE u32 peak_of(float4 v) {
   return as_bits(larger_magnitude(larger_magnitude(v.x, v.y), larger_magnitude(v.z, v.w)));
 }
 
-// One token's span in an image.
+// One token's k-tile in an image.
 struct Destination {
   u8* bytes;
   bool valid;
@@ -42,18 +42,18 @@ struct Destination {
 };
 
 struct Item {
-  float4 quads[4];
+  float4 vec4s[4];
 
   template <int Piece>
-  KILN_INLINE void load(const Product& p, const float* row, int span, int quad) {
-    load_quads<Piece>(quads, p, row, span, span * 4 * Piece + 4 * quad);
+  KILN_INLINE void load(const Product& p, const float* row, int k_tile, int vec4) {
+    load_vec4s<Piece>(vec4s, p, row, k_tile, k_tile * 4 * Piece + 4 * vec4);
   }
   KILN_INLINE u32 peak() const {
-    return max(max(peak_of(quads[0]), peak_of(quads[1])), max(peak_of(quads[2]), peak_of(quads[3])));
+    return max(max(peak_of(vec4s[0]), peak_of(vec4s[1])), max(peak_of(vec4s[2]), peak_of(vec4s[3])));
   }
   KILN_INLINE void scale(float factor) {
     KILN_UNROLL
-    for (float4& v : quads) v = make_float4(v.x * factor, v.y * factor, v.z * factor, v.w * factor);
+    for (float4& v : vec4s) v = make_float4(v.x * factor, v.y * factor, v.z * factor, v.w * factor);
   }
 };
 
@@ -70,15 +70,15 @@ struct Range {
   }
 };
 
-// The encodings of layouts.cuh, whose image is [span][position].
+// The encodings of layouts.cuh, whose image is [k-tile][position].
 template <Encoding Kind, int Piece>
 struct PieceEncoding {
   static constexpr int kPiece = Piece, kTop = Kind == Encoding::halves ? 14 : 0;
   static constexpr int kTokenBytes = activation_bytes(Kind, Piece), kPieceBytes = kTokenBytes / 4;
   static constexpr int kScalesAt = kPieceBytes - 16;
 
-  static KILN_INLINE i64 offset(int span, int position, int positions) {
-    return (i64{span} * positions + position) * kTokenBytes;
+  static KILN_INLINE i64 offset(int k_tile, int position, int positions) {
+    return (i64{k_tile} * positions + position) * kTokenBytes;
   }
   template <class T>
   static KILN_INLINE T& at(u8* token, int quarter, int byte) {
@@ -92,36 +92,36 @@ struct PieceEncoding {
 
 template <int Piece>
 struct Floats : PieceEncoding<Encoding::floats, Piece> {
-  static KILN_INLINE void put(const Destination& to, int quad, const Item& item) {
+  static KILN_INLINE void put(const Destination& to, int vec4, const Item& item) {
     KILN_UNROLL
-    for (int q = 0; q < 4 && to.valid; q++) Floats::template at<float4>(to.bytes, q, 16 * quad) = item.quads[q];
+    for (int q = 0; q < 4 && to.valid; q++) Floats::template at<float4>(to.bytes, q, 16 * vec4) = item.vec4s[q];
   }
 };
 
-KILN_INLINE uint2 pack_quad(float4 v) { return make_uint2(pack_halves(v.x, v.y), pack_halves(v.z, v.w)); }
+KILN_INLINE uint2 pack_vec4(float4 v) { return make_uint2(pack_halves(v.x, v.y), pack_halves(v.z, v.w)); }
 
 template <int Piece>
 struct Halves : PieceEncoding<Encoding::halves, Piece> {
-  static KILN_INLINE void put(const Destination& to, int quad, const Item& item) {
+  static KILN_INLINE void put(const Destination& to, int vec4, const Item& item) {
     KILN_UNROLL
     for (int q = 0; q < 4 && to.valid; q++)
-      Halves::template at<uint2>(to.bytes, q, 8 * quad) = pack_quad(item.quads[q]);
+      Halves::template at<uint2>(to.bytes, q, 8 * vec4) = pack_vec4(item.vec4s[q]);
   }
 };
 
-// A piece is [word][layer], like the weights' bytes. Each 32 values have a scale, then their sum.
+// A piece is [word][plane], like the weights' bytes. Each 32 values have a scale, then their sum.
 template <int Piece>
 struct SignedBytes : PieceEncoding<Encoding::bytes, Piece> {
-  static constexpr int kLayers = Piece / 16;
+  static constexpr int kPlanes = Piece / 16;
 
   // The piece that another's scales follow. A quad of lanes reads those of four pairs of tokens at once, from other
   // banks.
   static KILN_INLINE int scales_quarter(int quarter, int position) { return (quarter + position / 2) & 3; }
 
-  static KILN_INLINE void put(const Destination& to, int quad, const Item& item) {
+  static KILN_INLINE void put(const Destination& to, int vec4, const Item& item) {
     KILN_UNROLL
     for (int q = 0; q < 4; q++) {
-      const float4 v = item.quads[q];
+      const float4 v = item.vec4s[q];
       const float peak = as_float(max(lane_max<8>(peak_of(v)), as_bits(1e-35F)));
       // Two bits shorter than an f32, so that its product with 3 * 2^22 is exact.
       const float scale = as_float(as_bits(peak * (1.F / 127)) & ~3U), inverse = __frcp_rn(scale);
@@ -129,10 +129,10 @@ struct SignedBytes : PieceEncoding<Encoding::bytes, Piece> {
       const int c = __float2int_rn(v.z * inverse), d = __float2int_rn(v.w * inverse);
       const float sum = scale * lane_sum<8>(a + b + c + d);
       if (!to.valid) continue;
-      SignedBytes::template at<u32>(to.bytes, q, 4 * (quad % 4 * kLayers + quad / 4)) =
+      SignedBytes::template at<u32>(to.bytes, q, 4 * (vec4 % 4 * kPlanes + vec4 / 4)) =
           __byte_perm(__byte_perm(a, c, 0x40), __byte_perm(b, d, 0x40), 0x5410);
-      if (quad % 8 == 0)
-        SignedBytes::template at<float2>(to.bytes, scales_quarter(q, to.position), SignedBytes::kScalesAt + quad) =
+      if (vec4 % 8 == 0)
+        SignedBytes::template at<float2>(to.bytes, scales_quarter(q, to.position), SignedBytes::kScalesAt + vec4) =
             make_float2(scale, sum);
     }
   }
@@ -147,18 +147,18 @@ struct Nibbles : PieceEncoding<Encoding::nibbles, Piece> {
     return magnitude | (value < 0 ? 8 : 0);
   }
 
-  static KILN_INLINE void put(const Destination& to, int quad, const Item& item) {
+  static KILN_INLINE void put(const Destination& to, int vec4, const Item& item) {
     KILN_UNROLL
     for (int q = 0; q < 4; q++) {
-      const float4 v = item.quads[q];
+      const float4 v = item.vec4s[q];
       // The least power of two that leaves the peak under 7, of which 6 is the nearest level.
       const u32 exponent = min((as_bits(as_float(lane_max<8>(peak_of(v))) * (1.F / 7)) >> 23) + 1, 253U);
       const float inverse = as_float((254 - exponent) << 23);
       const u32 codes = nearest_code(v.x * inverse) | nearest_code(v.z * inverse) << 8 |
                         nearest_code(v.y * inverse) << 16 | nearest_code(v.w * inverse) << 24;
       const u32 word = codes | __shfl_down_sync(kAllLanes, codes, 4) << 4;
-      if (to.valid && quad % 8 < 4) Nibbles::template at<u32>(to.bytes, q, 4 * (quad % 4 * 2 + quad / 8)) = word;
-      if (to.valid && quad % 8 == 0) Nibbles::template at<u8>(to.bytes, q, Nibbles::kScalesAt + quad / 8) = exponent;
+      if (to.valid && vec4 % 8 < 4) Nibbles::template at<u32>(to.bytes, q, 4 * (vec4 % 4 * 2 + vec4 / 8)) = word;
+      if (to.valid && vec4 % 8 == 0) Nibbles::template at<u8>(to.bytes, q, Nibbles::kScalesAt + vec4 / 8) = exponent;
     }
   }
 };

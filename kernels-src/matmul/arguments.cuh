@@ -28,9 +28,9 @@ struct Product {
   i64 matrix_bytes;
   int x_stride, y_stride;
   int rows, columns, matrices;
-  int tiles, spans;
-  int whole_spans;                 // of x, that may be read as float4 without a look at the row's end
-  int short_span, short_quarters;  // the span that has fewer than four quarters, or -1
+  int tiles, k_tiles;
+  int whole_k_tiles;                 // of x, that may be read as float4 without a look at the row's end
+  int short_k_tile, short_quarters;  // the k-tile that has fewer than four quarters, or -1
   int slots;
   int slots_per_x;  // how many consecutive slots share a row of x
   Glu glu;
@@ -54,11 +54,11 @@ struct Product {
 struct StreamGeometry {
   static constexpr int kWarps = 16, kMostSplits = 8, kMostTokens = 8;
 
-  void* mailboxes;   // [slot][tile][split][lane], unless the blocks are paired
-  int tiles;         // of a block
-  int split_spans;   // of a block
-  int staged_spans;  // of x in shared memory at a time: all, or a multiple of the warps along k
-  int stages;        // of a warp's ring
+  void* mailboxes;     // [slot][tile][split][lane], unless the blocks are paired
+  int tiles;           // of a block
+  int split_k_tiles;   // of a block
+  int staged_k_tiles;  // of x in shared memory at a time: all, or a multiple of the warps along k
+  int stages;          // of a warp's ring
   // The next kernel may start when a warp has this many steps left: late, so that its first loads fill the gap between
   // the two kernels and hinder none of this one's.
   int trigger_steps;
@@ -91,23 +91,23 @@ struct alignas(16) Batch {
 };
 
 // Activations in the form that a many-token kernel reads. With experts they are sorted by matrix, and each matrix's
-// begin at a multiple of 8. A segment of a row's spans has a unit of its own, so that a block can pack it alone.
+// begin at a multiple of 8. A segment of a row's k-tiles has a unit of its own, so that a block can pack it alone.
 struct Packed {
   u8* image;
   float* units;   // [segment][position]: what a packed 1 is worth
   int positions;  // a multiple of 8
-  int segment_spans;
+  int segment_k_tiles;
   int* position_of_slot;  // these four only with experts; -1 for a slot that is skipped
   int* slot_at_position;
   Batch* batches;
   int* batch_count;
 };
 
-// An output tile is a batch by a panel of the rows. Whole waves of them go to one block each. The spans of the rest are
-// dealt out evenly, and the block with a tile's last span adds what the blocks before it found.
+// An output tile is a batch by a panel of the rows. Whole waves of them go to one block each. The k-tiles of the rest
+// are dealt out evenly, and the block with a tile's last k-tile adds what the blocks before it found.
 struct Schedule {
   int whole_tiles;
-  int share;        // spans of the rest that each block takes
+  int share;        // k-tiles of the rest that each block takes
   bool take_turns;  // no block has parts of two tiles, and each finishes a part of its tile
   void* mailboxes;  // [block][warp]
 };

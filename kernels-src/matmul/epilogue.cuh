@@ -39,8 +39,8 @@ KILN_INLINE void apply_units(float (&sums)[Tiles][Columns][4], const float (&fac
   }
 }
 
-// Of the first `tokens` tokens. Each step runs over all the sums before the next, so that its loads are in flight
-// together.
+// Writes the results of the first `tokens` tokens. Each step runs over all the sums before the next, so that its loads
+// are in flight together.
 template <int Tiles, int Columns, class SlotOf>
 KILN_INLINE void write_results(float (&sums)[Tiles][Columns][4], const Product& p, int matrix, int first_tile,
                                int tokens, const SlotOf& slot_of) {

@@ -7,8 +7,8 @@ namespace kiln::gpu {
 
 enum class Encoding { floats, halves, bytes, nibbles };
 
-// One token's span of activations is four pieces, each followed by 16 bytes of scales. The padding that these make also
-// puts the pieces of two neighbouring tokens in different banks.
+// One token's k-tile of activations is four pieces, each followed by 16 bytes of scales. The padding that these make
+// also puts the pieces of two neighbouring tokens in different banks.
 KILN_INLINE constexpr int activation_bytes(Encoding encoding, int piece) {
   const int bits = 32 >> static_cast<int>(encoding);
   return 4 * (piece * bits / 8 + 16);
@@ -28,15 +28,15 @@ struct RingLayout {
 // The rings; for a pair of blocks, a barrier and an inbox of eight tiles; x.
 struct StreamLayout {
   RingLayout rings;
-  int token_bytes, tokens, staged_spans;
+  int token_bytes, tokens, staged_k_tiles;
   bool paired;
 
   [[nodiscard]] KILN_INLINE constexpr int inbox_at() const { return rings.bytes() + 16; }
   [[nodiscard]] KILN_INLINE constexpr int x_at() const { return inbox_at() + (paired ? 8 * 16 * kWarpSize : 0); }
-  [[nodiscard]] KILN_INLINE constexpr int bytes() const { return x_at() + staged_spans * tokens * token_bytes; }
+  [[nodiscard]] KILN_INLINE constexpr int bytes() const { return x_at() + staged_k_tiles * tokens * token_bytes; }
 };
 
-// The rings, some zeros, each warp's span of x, the sums of x's squares, each tile's sums.
+// The rings, some zeros, each warp's k-tile of x, the sums of x's squares, each tile's sums.
 struct VectorLayout {
   RingLayout rings;
   int piece, warps_k, tiles;
@@ -84,12 +84,14 @@ struct WarpgroupLayout {
   TileShape shape;
   StripShape strip;
 
-  // The two quads of a word's nibbles follow each other, so that the word need not be kept.
-  static KILN_INLINE constexpr int quad_at(int step, int piece) {
+  // The two vec4s of a word's nibbles follow each other, so that the word need not be kept.
+  static KILN_INLINE constexpr int vec4_at(int step, int piece) {
     return piece < 64 ? step : step / 8 * 8 + step % 2 * 4 + step % 8 / 2;
   }
 
-  [[nodiscard]] KILN_INLINE constexpr int stage_chunks() const { return lesser(strip.span() / kChunk, shape.x_chunks); }
+  [[nodiscard]] KILN_INLINE constexpr int stage_chunks() const {
+    return lesser(strip.k_tile() / kChunk, shape.x_chunks);
+  }
   [[nodiscard]] KILN_INLINE constexpr int x_stage_bytes() const {
     return stage_chunks() * shape.tokens * kChunkRowBytes;
   }

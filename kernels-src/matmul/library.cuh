@@ -1,5 +1,5 @@
 // The steps around a product by cuBLAS: weights and x as plain matrices of f16 or f32, and the results' last steps.
-// Both matrices have whole spans, with their columns in an order that lets four lanes write neighbouring bytes.
+// Both matrices have whole k-tiles, with their columns in an order that lets four lanes write neighbouring bytes.
 #pragma once
 
 #include "matmul/epilogue.cuh"
@@ -11,7 +11,7 @@ template <int Piece, bool InHalves>
 struct PlainImage {
   static constexpr int kPiece = Piece, kTop = InHalves ? 14 : 0;
 
-  static KILN_INLINE int quad_at(int place) { return place; }
+  static KILN_INLINE int vec4_at(int place) { return place; }
 
   // Tokens of a usual size share one unit, which cuBLAS can apply. They keep more of their small values than in plain
   // f16.
@@ -20,38 +20,38 @@ struct PlainImage {
     return usual ? as_bits(Slice::usual_unit(InHalves) * (1 << kTop)) : peak;
   }
 
-  // In quads, from the start of a row.
-  static KILN_INLINE int place(int span, int quarter, int quad) {
-    return span * Piece + quad / 2 * 8 + quarter * 2 + quad % 2;
+  // In vec4s, from the start of a row.
+  static KILN_INLINE int place(int k_tile, int quarter, int vec4) {
+    return k_tile * Piece + vec4 / 2 * 8 + quarter * 2 + vec4 % 2;
   }
 
-  static KILN_INLINE void store(const Packed& packed, int position, int span, int spans, int quad, const Item& item,
+  static KILN_INLINE void store(const Packed& packed, int position, int k_tile, int k_tiles, int vec4, const Item& item,
                                 bool valid) {
-    const i64 row = i64{position} * spans * Piece;
+    const i64 row = i64{position} * k_tiles * Piece;
     if constexpr (InHalves) {
-      // Neighbouring lanes trade a quad, so that each store fills whole sectors of 32 bytes.
-      const bool odd = quad % 2;
+      // Neighbouring lanes trade a vec4, so that each store fills whole sectors of 32 bytes.
+      const bool odd = vec4 % 2;
       KILN_UNROLL
       for (int q = 0; q < 4; q += 2) {
-        const uint2 low = pack_quad(item.quads[q]), high = pack_quad(item.quads[q + 1]), given = odd ? low : high;
+        const uint2 low = pack_vec4(item.vec4s[q]), high = pack_vec4(item.vec4s[q + 1]), given = odd ? low : high;
         const u32 x = __shfl_xor_sync(kAllLanes, given.x, 1), y = __shfl_xor_sync(kAllLanes, given.y, 1);
         const uint4 pair = odd ? make_uint4(x, y, high.x, high.y) : make_uint4(low.x, low.y, x, y);
-        if (valid) reinterpret_cast<uint4*>(packed.image)[(row + place(span, q + odd, quad)) / 2] = pair;
+        if (valid) reinterpret_cast<uint4*>(packed.image)[(row + place(k_tile, q + odd, vec4)) / 2] = pair;
       }
     } else {
       KILN_UNROLL
       for (int q = 0; q < 4 && valid; q++)
-        reinterpret_cast<float4*>(packed.image)[row + place(span, q, quad)] = item.quads[q];
+        reinterpret_cast<float4*>(packed.image)[row + place(k_tile, q, vec4)] = item.vec4s[q];
     }
   }
 };
 
-// One warp a strip of the matrix (0) or its gate (1). The grid is (strips / warps, spans).
+// One warp a strip of the matrix (0) or its gate (1). The grid is (strips / warps, k-tiles).
 template <class F, bool InHalves>
 KILN_INLINE void run_expand_weights(const Product& p, const Slice& slice, int which) {
   using Image = PlainImage<F::kPiece, InHalves>;
-  const int strip = blockIdx.x * blockDim.y + threadIdx.y, span = blockIdx.y,
-            quarters = Strip<F>::quarters(p.columns, span);
+  const int strip = blockIdx.x * blockDim.y + threadIdx.y, k_tile = blockIdx.y,
+            quarters = Strip<F>::quarters(p.columns, k_tile);
   const int row = strip * kStripRows + row_at_position(lane_row());
   allow_next_kernel();
   wait_for_previous_kernel();
@@ -59,23 +59,23 @@ KILN_INLINE void run_expand_weights(const Product& p, const Slice& slice, int wh
 
   Piece<F> piece;
   const i64 offset =
-      Strip<F>::offset(ceil_div(p.rows, kStripRows), span, slice.first_row / kStripRows + strip, quarters);
+      Strip<F>::offset(ceil_div(p.rows, kStripRows), k_tile, slice.first_row / kStripRows + strip, quarters);
   piece.load((which ? p.weights[1] : p.weights[0]) + offset,
              PiecePlace<F>::of(0, lane_row(), min(lane_quarter(), quarters - 1)));
   const float factor = InHalves ? *(which ? p.gains[1] : p.gains[0]) * kHalfUnit<F> : 1;
-  const auto weights = [&](int quad) {
-    const float4 v = piece.floats(quad, F::scale(piece.header, lane_quarter(), 4 * quad / F::kGroup));
+  const auto weights = [&](int vec4) {
+    const float4 v = piece.floats(vec4, F::scale(piece.header, lane_quarter(), 4 * vec4 / F::kGroup));
     return make_float4(v.x * factor, v.y * factor, v.z * factor, v.w * factor);
   };
   KILN_UNROLL
-  for (int quad = 0; quad < Piece<F>::kQuads; quad += 2) {
-    const i64 at = i64{row} * gridDim.y * F::kPiece + Image::place(span, lane_quarter(), quad);
+  for (int vec4 = 0; vec4 < Piece<F>::kVec4s; vec4 += 2) {
+    const i64 at = i64{row} * gridDim.y * F::kPiece + Image::place(k_tile, lane_quarter(), vec4);
     if constexpr (InHalves) {
-      const uint2 a = pack_quad(weights(quad)), b = pack_quad(weights(quad + 1));
+      const uint2 a = pack_vec4(weights(vec4)), b = pack_vec4(weights(vec4 + 1));
       static_cast<uint4*>(slice.weights)[at / 2] = make_uint4(a.x, a.y, b.x, b.y);
     } else {
-      static_cast<float4*>(slice.weights)[at] = weights(quad);
-      static_cast<float4*>(slice.weights)[at + 1] = weights(quad + 1);
+      static_cast<float4*>(slice.weights)[at] = weights(vec4);
+      static_cast<float4*>(slice.weights)[at + 1] = weights(vec4 + 1);
     }
   }
 }

@@ -1,8 +1,8 @@
-// A Math multiplies one span of a warp's Tiles tiles by Tokens tokens. It has
+// A Math multiplies one k-tile of a warp's Tiles tiles by Tokens tokens. It has
 //   Format, Activations   what it reads;
 //   kInHalves             whether weights become f16, and so need their gain;
 //   kTransposed            how its pieces are loaded;
-//   add(pieces, gains, x, tokens)   x is the span's image, of which the first `tokens` tokens matter;
+//   add(pieces, gains, x, tokens)   x is the k-tile's image, of which the first `tokens` tokens matter;
 //   collect(sums)         the totals, as mma fragments.
 #pragma once
 

@@ -8,16 +8,16 @@ namespace kiln::gpu {
 template <class F, int Tiles, int Tokens>
 struct Dp4aMath : LaneSums<F, Tiles, Tokens> {
   using Activations = SignedBytes<F::kPiece>;
-  static constexpr int kRows = 2 * Tiles, kLayers = Piece<F>::kLayers, kGroups = Piece<F>::kGroups;
+  static constexpr int kRows = 2 * Tiles, kPlanes = Piece<F>::kPlanes, kGroups = Piece<F>::kGroups;
 
   KILN_INLINE void add(const Piece<F> (&pieces)[Tiles][2], const float (&)[2], const u8* x, int tokens) {
-    u32 levels[kRows][4 * kLayers];
+    u32 levels[kRows][4 * kPlanes];
     Scale scales[kRows][kGroups];
     KILN_UNROLL
     for (int row = 0; row < kRows; row++) {
       const Piece<F>& piece = pieces[row / 2][row % 2];
       KILN_UNROLL
-      for (int quad = 0; quad < 4 * kLayers; quad++) levels[row][quad] = piece.levels(quad);
+      for (int vec4 = 0; vec4 < 4 * kPlanes; vec4++) levels[row][vec4] = piece.levels(vec4);
       KILN_UNROLL
       for (int group = 0; group < kGroups; group++) scales[row][group] = F::scale(piece.header, lane_quarter(), group);
     }
@@ -35,22 +35,22 @@ struct Dp4aMath : LaneSums<F, Tiles, Tokens> {
 
  private:
   struct alignas(16) Values {
-    u32 words[4][kLayers];
+    u32 words[4][kPlanes];
   };
-  struct alignas(4 * kLayers) BlockScales {
-    float2 scale_and_sum[kLayers / 2];
+  struct alignas(4 * kPlanes) BlockScales {
+    float2 scale_and_sum[kPlanes / 2];
   };
 
-  KILN_INLINE void add_token(int token, const u32 (&levels)[kRows][4 * kLayers], const Scale (&scales)[kRows][kGroups],
+  KILN_INLINE void add_token(int token, const u32 (&levels)[kRows][4 * kPlanes], const Scale (&scales)[kRows][kGroups],
                              const Values& x, const BlockScales& x_scales) {
-    constexpr int kGroupQuads = F::kGroup / 4;
+    constexpr int kGroupVec4s = F::kGroup / 4;
     KILN_UNROLL
     for (int group = 0; group < kGroups; group++) {
       const auto dot = [&](const auto& levels_of) {
         int sum = 0;
         KILN_UNROLL
-        for (int quad = group * kGroupQuads; quad < (group + 1) * kGroupQuads; quad++) {
-          sum = dot_bytes(levels_of(quad), x.words[quad % 4][quad / 4], sum);
+        for (int vec4 = group * kGroupVec4s; vec4 < (group + 1) * kGroupVec4s; vec4++) {
+          sum = dot_bytes(levels_of(vec4), x.words[vec4 % 4][vec4 / 4], sum);
         }
         return static_cast<float>(sum);
       };
@@ -59,7 +59,7 @@ struct Dp4aMath : LaneSums<F, Tiles, Tokens> {
       KILN_UNROLL
       for (int row = 0; row < kRows; row++) {
         float& sum = this->sums[row][token];
-        sum = fmaf(dot([&](int quad) { return levels[row][quad]; }) * of_x.x, scales[row][group].scale, sum);
+        sum = fmaf(dot([&](int vec4) { return levels[row][vec4]; }) * of_x.x, scales[row][group].scale, sum);
         if constexpr (F::kHasOffset) sum = fmaf(of_x.y, scales[row][group].offset, sum);
       }
     }

@@ -11,16 +11,16 @@
 
 namespace kiln::gpu {
 
-// One span of x, in a warp's own shared memory. A piece is [high or low byte][layer][word], then each group's sum.
+// One k-tile of x, in a warp's own shared memory. A piece is [high or low byte][plane][word], then each group's sum.
 template <class F>
 class FixedMath {
  public:
   using Format = F;
   static constexpr bool kInHalves = false;
-  static constexpr int kPieceBytes = VectorLayout::piece_bytes(F::kPiece), kQuadsPerLane = F::kPiece / 32;
+  static constexpr int kPieceBytes = VectorLayout::piece_bytes(F::kPiece), kVec4sPerLane = F::kPiece / 32;
 
   struct Values {
-    float4 quads[kQuadsPerLane];
+    float4 vec4s[kVec4sPerLane];
   };
 
   // The lanes that hold none of x read `zeros`, in the banks that their neighbours leave.
@@ -30,9 +30,9 @@ class FixedMath {
                                                    : zeros + (holder + F::kPiece / 2 - zeros) % 128);
   }
 
-  static KILN_INLINE Values load(const Product& p, const float* x, int span) {
+  static KILN_INLINE Values load(const Product& p, const float* x, int k_tile) {
     Values values;
-    load_quads<4 * kWarpSize>(values.quads, p, x, span, span * Strip<F>::kSpan + 4 * lane_index());
+    load_vec4s<4 * kWarpSize>(values.vec4s, p, x, k_tile, k_tile * Strip<F>::kKTile + 4 * lane_index());
     return values;
   }
 
@@ -40,12 +40,12 @@ class FixedMath {
     const u32 lane = kept(lane_index());  // or what follows from it would hold registers between the calls
     u32 peak = 0;
     KILN_UNROLL
-    for (const float4& v : values.quads) peak = max(peak, peak_of(v));
+    for (const float4& v : values.vec4s) peak = max(peak, peak_of(v));
     const Range<13> range(__reduce_max_sync(kAllLanes, peak));
     unit_ = range.unit;
     KILN_UNROLL
-    for (int i = 0; i < kQuadsPerLane; i++)
-      put_quad(image_ + (lane + i * kWarpSize) / P::kQuads * kPieceBytes, lane % P::kQuads, values.quads[i],
+    for (int i = 0; i < kVec4sPerLane; i++)
+      put_vec4(image_ + (lane + i * kWarpSize) / P::kVec4s * kPieceBytes, lane % P::kVec4s, values.vec4s[i],
                range.inverse);
     __syncwarp();
   }
@@ -59,8 +59,8 @@ class FixedMath {
     for (int group = 0; group < P::kGroups; group++) {
       int dots[2][4] = {};
       KILN_UNROLL
-      for (int layer = group * kGroupLayers; layer < (group + 1) * kGroupLayers; layer++) {
-        multiply_layer(dots, rows, layer, in_shared<uint4>(bytes_ + 16 * layer));
+      for (int plane = group * kGroupPlanes; plane < (group + 1) * kGroupPlanes; plane++) {
+        multiply_plane(dots, rows, plane, in_shared<uint4>(bytes_ + 16 * plane));
       }
       KILN_UNROLL
       for (int h = 0; h < 2; h++) {
@@ -78,37 +78,37 @@ class FixedMath {
 
  private:
   using P = Piece<F>;
-  static constexpr int kGroupLayers = F::kGroup / 16, kSumsAt = 2 * F::kPiece;
+  static constexpr int kGroupPlanes = F::kGroup / 16, kSumsAt = 2 * F::kPiece;
 
-  // A permute looks a table up for neighbouring nibbles, which are the same weight of two layers. x follows suit.
+  // A permute looks a table up for neighbouring nibbles, which are the same weight of two planes. x follows suit.
   static constexpr bool kInterleaved = F::kCoding != Coding::linear && F::kGroup == 32;
 
-  // Such a layer is masked where it lies, and its sums are too large by its shift.
+  // Such a plane is masked where it lies, and its sums are too large by its shift.
   static constexpr bool kMaskInPlace = F::kCoding == Coding::linear && F::kHighBits == 0;
-  static KILN_INLINE constexpr int excess(int layer) { return kMaskInPlace ? P::shift(layer) : 0; }
+  static KILN_INLINE constexpr int excess(int plane) { return kMaskInPlace ? P::shift(plane) : 0; }
 
-  static KILN_INLINE void put_quad(u32 piece, int quad, float4 v, float inverse) {
+  static KILN_INLINE void put_vec4(u32 piece, int vec4, float4 v, float inverse) {
     // Added to 3 * 2^22, a value is rounded into the low bits. The 128 makes the low byte a signed one.
     const auto fixed = [&](float value) { return as_bits(fmaf(value, inverse, 0x1.8p23F + 128)); };
     const u32 even = permute_bytes(fixed(v.x), fixed(v.z), 0x5140), odd = permute_bytes(fixed(v.y), fixed(v.w), 0x5140);
     const u32 high = permute_bytes(even, odd, 0x7632), low = permute_bytes(even, odd, 0x5410) ^ in_each_byte(128);
     if constexpr (kInterleaved) {
-      const bool second = quad & 4;
+      const bool second = vec4 & 4;
       const u32 other = __shfl_xor_sync(kAllLanes, second ? high : low, 4);
-      const u32 first_layer = second ? other : high, second_layer = second ? low : other;
-      in_shared<uint2>(piece + second * F::kPiece + quad / 8 * 32 + quad % 4 * 8) = make_uint2(
-          permute_bytes(first_layer, second_layer, 0x5140), permute_bytes(first_layer, second_layer, 0x7362));
+      const u32 first_plane = second ? other : high, second_plane = second ? low : other;
+      in_shared<uint2>(piece + second * F::kPiece + vec4 / 8 * 32 + vec4 % 4 * 8) = make_uint2(
+          permute_bytes(first_plane, second_plane, 0x5140), permute_bytes(first_plane, second_plane, 0x7362));
     } else {
-      in_shared<u32>(piece + 4 * quad) = high;
-      in_shared<u32>(piece + F::kPiece + 4 * quad) = low;
+      in_shared<u32>(piece + 4 * vec4) = high;
+      in_shared<u32>(piece + F::kPiece + 4 * vec4) = low;
       const int sum =
           lane_sum<F::kGroup / 4>(dot_bytes(low, in_each_byte(1), 256 * dot_bytes(high, in_each_byte(1), 0)));
-      if (quad % (F::kGroup / 4) == 0) in_shared<float>(piece + kSumsAt + quad * 16 / F::kGroup) = sum;
+      if (vec4 % (F::kGroup / 4) == 0) in_shared<float>(piece + kSumsAt + vec4 * 16 / F::kGroup) = sum;
     }
   }
 
-  // Into dots[0] and dots[1]: a table's two halves, or else layers that differ in their excess.
-  static KILN_INLINE void multiply_layer(int (&dots)[2][4], const P (&rows)[2], int layer, uint4 x) {
+  // Into dots[0] and dots[1]: a table's two halves, or else planes that differ in their excess.
+  static KILN_INLINE void multiply_plane(int (&dots)[2][4], const P (&rows)[2], int plane, uint4 x) {
     KILN_UNROLL
     for (int step = 0; step < 2; step++) {
       const u32 b0 = step ? x.z : x.x, b1 = step ? x.w : x.y;
@@ -117,15 +117,15 @@ class FixedMath {
       for (int i = 0; i < 4; i++) {
         const P& row = rows[i % 2];
         if constexpr (kInterleaved) {
-          const u32 nibbles = row.low[layer / 2][layer % 2 * 2 + step];
+          const u32 nibbles = row.low[plane / 2][plane % 2 * 2 + step];
           a[0][i] = P::template table_half<0>(nibbles, i / 2), a[1][i] = P::template table_half<1>(nibbles, i / 2);
         } else if constexpr (kMaskInPlace) {
-          a[0][i] = row.word(4 * layer + 2 * step + i / 2) & in_each_byte((1U << F::kLowBits) - 1) << P::shift(layer);
+          a[0][i] = row.word(4 * plane + 2 * step + i / 2) & in_each_byte((1U << F::kLowBits) - 1) << P::shift(plane);
         } else {
-          a[0][i] = row.biased_levels(4 * layer + 2 * step + i / 2);
+          a[0][i] = row.biased_levels(4 * plane + 2 * step + i / 2);
         }
       }
-      mma_uint8(dots[kGroupLayers == 2 && excess(layer) > 0], a[0], b0, b1);
+      mma_uint8(dots[kGroupPlanes == 2 && excess(plane) > 0], a[0], b0, b1);
       if constexpr (kInterleaved) mma_uint8(dots[1], a[1], b0, b1);
     }
   }
@@ -135,8 +135,8 @@ class FixedMath {
     if constexpr (kInterleaved) {
       return static_cast<float>(F::table(7) > 0 ? first - second : second - first);
     } else {
-      const int shift = excess(group * kGroupLayers + kGroupLayers - 1);
-      const float biased = static_cast<float>(kGroupLayers == 2 ? first + (second >> shift) : first >> shift);
+      const int shift = excess(group * kGroupPlanes + kGroupPlanes - 1);
+      const float biased = static_cast<float>(kGroupPlanes == 2 ? first + (second >> shift) : first >> shift);
       return P::kBias == 0 ? biased : fmaf(x_sum, -P::kBias, biased);
     }
   }

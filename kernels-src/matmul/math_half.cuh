@@ -18,7 +18,7 @@ struct HalfMath : FragmentSums<F, Tiles, Tokens> {
     for (int r = 0; r < Tiles; r++) tiles[r].prepare(pieces[r], gains);
     const u8* column = x + lane_row() * Activations::kTokenBytes;
     KILN_UNROLL
-    for (int step = 0; step < Piece<F>::kQuads; step += 2) {
+    for (int step = 0; step < Piece<F>::kVec4s; step += 2) {
       u32 a[Tiles][2][4];
       KILN_UNROLL
       for (int i = 0; i < 2 * Tiles; i++) tiles[i / 2].fragment(pieces[i / 2], step + i % 2, a[i / 2][i % 2]);
@@ -35,7 +35,7 @@ struct HalfMath : FragmentSums<F, Tiles, Tokens> {
   }
 };
 
-// For the few-token kernel, which cannot wait for the peak of a whole row: each span of a token has its own unit.
+// For the few-token kernel, which cannot wait for the peak of a whole row: each k-tile of a token has its own unit.
 template <class F>
 struct StreamHalfMath : FragmentSums<F, 1, 8> {
   using Activations = Halves<F::kPiece>;
@@ -50,7 +50,7 @@ struct StreamHalfMath : FragmentSums<F, 1, 8> {
     uint4 b[2] = {};          // columns without a token load nothing, which spares shared memory's bandwidth
     float chains[2][4] = {};  // two, to hide the mma's latency
     KILN_UNROLL
-    for (int step = 0; step < Piece<F>::kQuads; step++) {
+    for (int step = 0; step < Piece<F>::kVec4s; step++) {
       uint4& values = b[F::kHighBits == 2 ? 0 : step / 2 % 2];
       if (step % 2 == 0 && lane_row() < tokens) values = *reinterpret_cast<const uint4*>(x + own_piece + 8 * step);
       u32 a[4];

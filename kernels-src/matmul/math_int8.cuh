@@ -10,7 +10,7 @@ template <class F, int Tiles, int Tokens>
 struct Int8Math : FragmentSums<F, Tiles, Tokens> {
   using Activations = SignedBytes<F::kPiece>;
   static constexpr bool kTransposed = true;
-  static constexpr int kColumns = Tokens / 8, kLayers = Piece<F>::kLayers, kGroups = Piece<F>::kGroups;
+  static constexpr int kColumns = Tokens / 8, kPlanes = Piece<F>::kPlanes, kGroups = Piece<F>::kGroups;
 
   // An integer sum that starts at the bits of this float is that float plus the sum, which spares a conversion.
   static constexpr float kMagic = 0x1.8p23F;
@@ -26,12 +26,12 @@ struct Int8Math : FragmentSums<F, Tiles, Tokens> {
     if constexpr (kOffsetsByMma) add_offsets(own, x);
 #pragma unroll 1
     for (int quarter = 0; quarter < 4; quarter++) {
-      u32 levels[2 * Tiles][kLayers];
+      u32 levels[2 * Tiles][kPlanes];
       Scale scales[2 * Tiles][kGroups];
       KILN_UNROLL
       for (int row = 0; row < 2 * Tiles; row++) {
         KILN_UNROLL
-        for (int layer = 0; layer < kLayers; layer++) levels[row][layer] = pieces[row / 2][row % 2].levels(4 * layer);
+        for (int plane = 0; plane < kPlanes; plane++) levels[row][plane] = pieces[row / 2][row % 2].levels(4 * plane);
         pieces[row / 2][row % 2].advance_words();
         KILN_UNROLL
         for (int group = 0; group < kGroups; group++) {
@@ -45,14 +45,14 @@ struct Int8Math : FragmentSums<F, Tiles, Tokens> {
   }
 
  private:
-  struct alignas(4 * kLayers) Words {
-    u32 of_layer[kLayers];
+  struct alignas(4 * kPlanes) Words {
+    u32 of_plane[kPlanes];
   };
-  struct alignas(4 * kLayers) BlockScales {
-    float2 of_block[kLayers / 2];
+  struct alignas(4 * kPlanes) BlockScales {
+    float2 of_block[kPlanes / 2];
   };
 
-// A span's offsets by its blocks' sums of x are a small product of their own, and a lane has just its part of each.
+// A k-tile's offsets by its blocks' sums of x are a small product of their own, and a lane has just its part of each.
 #if KILN_HAS_MMA_K16
   static constexpr bool kOffsetsByMma = F::kHasOffset && F::kGroup == 32;
 #else
@@ -80,7 +80,7 @@ struct Int8Math : FragmentSums<F, Tiles, Tokens> {
 #endif
   }
 
-  KILN_INLINE void add_piece(int n, const u32 (&levels)[2 * Tiles][kLayers], const Scale (&scales)[2 * Tiles][kGroups],
+  KILN_INLINE void add_piece(int n, const u32 (&levels)[2 * Tiles][kPlanes], const Scale (&scales)[2 * Tiles][kGroups],
                              const u8* x, int quarter) {
     const Words b = Activations::template at<Words>(x + lane_row() * Activations::kTokenBytes, quarter,
                                                     sizeof(Words) * lane_quarter());
@@ -93,11 +93,11 @@ struct Int8Math : FragmentSums<F, Tiles, Tokens> {
     }
     KILN_UNROLL
     for (int group = 0; group < kGroups; group++) {
-      const int layer = group * F::kGroup / 16;
-      float2 of_x[2] = {tokens[0].of_block[layer / 2], tokens[1].of_block[layer / 2]};  // scale and sum
+      const int plane = group * F::kGroup / 16;
+      float2 of_x[2] = {tokens[0].of_block[plane / 2], tokens[1].of_block[plane / 2]};  // scale and sum
       if constexpr (F::kHasOffset && F::kGroup == 16) {
         int total[4] = {kMagicBits, kMagicBits, kMagicBits, kMagicBits};
-        mma_int8(total, in_each_byte(1), in_each_byte(1), b.of_layer[layer]);
+        mma_int8(total, in_each_byte(1), in_each_byte(1), b.of_plane[plane]);
         KILN_UNROLL
         for (int e = 0; e < 2; e++) of_x[e].y = scaled(total[e], of_x[e].x);
       }
@@ -105,11 +105,11 @@ struct Int8Math : FragmentSums<F, Tiles, Tokens> {
       for (int r = 0; r < Tiles; r++) {
         int dot[4] = {kMagicBits, kMagicBits, kMagicBits, kMagicBits};
         if constexpr (F::kGroup == 16) {
-          mma_int8(dot, levels[2 * r][layer], levels[2 * r + 1][layer], b.of_layer[layer]);
+          mma_int8(dot, levels[2 * r][plane], levels[2 * r + 1][plane], b.of_plane[plane]);
         } else {
-          const u32 a[4] = {levels[2 * r][layer], levels[2 * r + 1][layer], levels[2 * r][layer + 1],
-                            levels[2 * r + 1][layer + 1]};
-          mma_int8(dot, a, b.of_layer[layer], b.of_layer[layer + 1]);
+          const u32 a[4] = {levels[2 * r][plane], levels[2 * r + 1][plane], levels[2 * r][plane + 1],
+                            levels[2 * r + 1][plane + 1]};
+          mma_int8(dot, a, b.of_plane[plane], b.of_plane[plane + 1]);
         }
         KILN_UNROLL
         for (int i = 0; i < 4; i++) {

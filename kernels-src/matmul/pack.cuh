@@ -10,11 +10,11 @@ namespace kiln::gpu {
 
 template <class E>
 struct PieceImage : E {
-  static KILN_INLINE int quad_at(int place) { return place; }
+  static KILN_INLINE int vec4_at(int place) { return place; }
   static KILN_INLINE u32 scaled_for(u32 peak) { return peak; }
-  static KILN_INLINE void store(const Packed& packed, int position, int span, int /*spans*/, int quad, const Item& item,
-                                bool valid) {
-    E::put({packed.image + E::offset(span, position, packed.positions), valid, position}, quad, item);
+  static KILN_INLINE void store(const Packed& packed, int position, int k_tile, int /*k_tiles*/, int vec4,
+                                const Item& item, bool valid) {
+    E::put({packed.image + E::offset(k_tile, position, packed.positions), valid, position}, vec4, item);
   }
 };
 
@@ -24,22 +24,22 @@ template <int Piece>
 struct SwizzledImage {
   static constexpr int kPiece = Piece, kTop = 14;
 
-  static KILN_INLINE int quad_at(int place) { return WarpgroupLayout::quad_at(place, Piece); }
+  static KILN_INLINE int vec4_at(int place) { return WarpgroupLayout::vec4_at(place, Piece); }
   static KILN_INLINE u32 scaled_for(u32 peak) { return peak; }
 
-  static KILN_INLINE void store(const Packed& packed, int position, int span, int /*spans*/, int quad, const Item& item,
-                                bool valid) {
-    const i64 chunk = span * (Piece / 16) + quad / 4;
+  static KILN_INLINE void store(const Packed& packed, int position, int k_tile, int /*k_tiles*/, int vec4,
+                                const Item& item, bool valid) {
+    const i64 chunk = k_tile * (Piece / 16) + vec4 / 4;
     uint4* units = reinterpret_cast<uint4*>(packed.image) + (chunk * packed.positions + position) * 8;
-    const uint2 a = pack_quad(item.quads[0]), b = pack_quad(item.quads[1]);
-    const uint2 c = pack_quad(item.quads[2]), d = pack_quad(item.quads[3]);
+    const uint2 a = pack_vec4(item.vec4s[0]), b = pack_vec4(item.vec4s[1]);
+    const uint2 c = pack_vec4(item.vec4s[2]), d = pack_vec4(item.vec4s[3]);
     // Neighbouring lanes trade a unit, so that each store fills whole sectors of 32 bytes.
-    const bool odd = quad % 2;
+    const bool odd = vec4 % 2;
     const uint4 low = make_uint4(a.x, b.x, c.x, d.x), high = make_uint4(a.y, b.y, c.y, d.y), given = odd ? low : high;
     const auto trade = [](u32 word) { return __shfl_xor_sync(kAllLanes, word, 1); };
     const uint4 taken = make_uint4(trade(given.x), trade(given.y), trade(given.z), trade(given.w));
     if (!valid) return;
-    const int first = (quad / 2 * 4 + odd ^ position) & 7;
+    const int first = (vec4 / 2 * 4 + odd ^ position) & 7;
     units[first] = odd ? taken : low;
     units[first ^ 2] = odd ? high : taken;
   }
@@ -68,17 +68,17 @@ KILN_INLINE void zero_skipped_slots(const Product& p, int first_slot) {
 // converting, and reads any others twice.
 template <class Image>
 KILN_INLINE void run_pack_activations(const Product& p, const Packed& packed) {
-  constexpr int kPiece = Image::kPiece, kQuads = kPiece / 4;
+  constexpr int kPiece = Image::kPiece, kVec4s = kPiece / 4;
   allow_next_kernel();
   const float* row = p.x + i64{blockIdx.x} * p.x_stride;
-  const int stride = blockDim.x / kQuads, quad = threadIdx.x % kQuads, own = threadIdx.x / kQuads;
-  const int begin = blockIdx.y * packed.segment_spans, end = begin + packed.segment_spans;
-  const int last_round = begin + (packed.segment_spans - 1) / (kPackItems * stride) * (kPackItems * stride);
+  const int stride = blockDim.x / kVec4s, vec4 = threadIdx.x % kVec4s, own = threadIdx.x / kVec4s;
+  const int begin = blockIdx.y * packed.segment_k_tiles, end = begin + packed.segment_k_tiles;
+  const int last_round = begin + (packed.segment_k_tiles - 1) / (kPackItems * stride) * (kPackItems * stride);
   Item items[kPackItems];
   const auto load = [&](int first) {
     KILN_UNROLL
     for (int i = 0; i < kPackItems; i++)
-      items[i].load<kPiece>(p, row, min(first + i * stride + own, end - 1), Image::quad_at(quad));
+      items[i].load<kPiece>(p, row, min(first + i * stride + own, end - 1), Image::vec4_at(vec4));
   };
   wait_for_previous_kernel();
 
@@ -98,12 +98,12 @@ KILN_INLINE void run_pack_activations(const Product& p, const Packed& packed) {
     if (first > begin) load(first);
     KILN_UNROLL
     for (int i = 0; i < kPackItems; i++) {
-      const int span = first + i * stride + own;
+      const int k_tile = first + i * stride + own;
       items[i].scale(range.inverse);
 #pragma unroll 1
       for (int slot = first_slot; slot < first_slot + p.slots_per_x; slot++) {
         const int position = position_of(slot);
-        Image::store(packed, position, span, p.spans, quad, items[i], span < end && position >= 0);
+        Image::store(packed, position, k_tile, p.k_tiles, vec4, items[i], k_tile < end && position >= 0);
       }
     }
   }

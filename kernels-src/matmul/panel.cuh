@@ -1,4 +1,4 @@
-// One span of neighbouring tiles, brought into shared memory by the bulk copy engine.
+// One k-tile of neighbouring tiles, brought into shared memory by the bulk copy engine.
 #pragma once
 
 #include "arch/bulk_copy.cuh"
@@ -6,11 +6,11 @@
 
 namespace kiln::gpu {
 
-// Calls `load` with the number of quarters in a span, which is a constant for all but a row's last one.
+// Calls `load` with the number of quarters in a k-tile, which is a constant for all but a row's last one.
 template <class F, class Load>
-KILN_INLINE void with_quarters(const Product& p, int span, const Load& load) {
-  if constexpr (F::kLength < Strip<F>::kSpan) {
-    if (span == p.short_span) return load(min(p.short_quarters, 3));
+KILN_INLINE void with_quarters(const Product& p, int k_tile, const Load& load) {
+  if constexpr (F::kLength < Strip<F>::kKTile) {
+    if (k_tile == p.short_k_tile) return load(min(p.short_quarters, 3));
   }
   load(4);
 }
@@ -19,14 +19,14 @@ KILN_INLINE void with_quarters(const Product& p, int span, const Load& load) {
 template <class F, int Tiles>
 constexpr int kPanelBytes = 2 * Tiles* Strip<F>::kBytes;
 
-// Where one span of a panel comes from.
+// Where one k-tile of a panel comes from.
 template <class F, int Tiles>
 class PanelCopy {
  public:
-  KILN_INLINE PanelCopy(const Product& p, int matrix, int first_tile, int span) {
+  KILN_INLINE PanelCopy(const Product& p, int matrix, int first_tile, int k_tile) {
     const int strips = ceil_div(u32(p.rows), u32(kStripRows)), first = p.gated ? first_tile : 2 * first_tile;
-    const int quarters = quarters_of<F>(p, span);
-    const u64 offset = matrix * p.matrix_bytes + Strip<F>::offset(strips, span, first, quarters);
+    const int quarters = quarters_of<F>(p, k_tile);
+    const u64 offset = matrix * p.matrix_bytes + Strip<F>::offset(strips, k_tile, first, quarters);
     const u32 bytes = min(p.gated ? Tiles : 2 * Tiles, strips - first) * Strip<F>::bytes(quarters);
     packed_ = offset | u64{bytes} << kOffsetBits;
   }
@@ -54,8 +54,8 @@ class PanelReader {
   }
 
   template <int WarpTiles>
-  KILN_INLINE void load(Piece<F> (&pieces)[WarpTiles][2], const Product& p, u32 panel, int span) const {
-    with_quarters<F>(p, span, [&](int quarters) {
+  KILN_INLINE void load(Piece<F> (&pieces)[WarpTiles][2], const Product& p, u32 panel, int k_tile) const {
+    with_quarters<F>(p, k_tile, [&](int quarters) {
       KILN_UNROLL
       for (int i = 0; i < 2 * WarpTiles; i++) {
         const u32 base = panel + i / 2 * (p.gated ? 1 : 2) * Strip<F>::bytes(quarters);

@@ -16,11 +16,11 @@ KILN_INLINE void run_plain_matmul(const Product& p) {
   const float* x = x_of_slot(p, slot);
 
   FloatMath<F, 1, 1> math;
-  for (int span = 0; span < p.spans; span++) {
+  for (int k_tile = 0; k_tile < p.k_tiles; k_tile++) {
     Piece<F> pieces[1][2];
-    load_tile<false>(pieces[0], p, expert.matrix, tile, span);
-    const int first = (4 * span + lane_quarter()) * F::kPiece;
-    math.add_quads(pieces, [&](int, int quad) { return load_quad(x, first + 4 * quad, p.columns); });
+    load_tile<false>(pieces[0], p, expert.matrix, tile, k_tile);
+    const int first = (4 * k_tile + lane_quarter()) * F::kPiece;
+    math.add_vec4s(pieces, [&](int, int vec4) { return load_vec4(x, first + 4 * vec4, p.columns); });
   }
   float sums[1][1][4];
   math.collect(sums);

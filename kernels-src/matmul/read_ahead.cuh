@@ -11,22 +11,22 @@ class ReadAhead {
  public:
   static constexpr int kBlocksPerSm = 1;
 
-  template <class Course>
-  KILN_INLINE ReadAhead(const Product& p, const Course& course, const RingLayout& /*layout*/, int /*warp*/) {
-    load(p, course, 0);
+  template <class Path>
+  KILN_INLINE ReadAhead(const Product& p, const Path& path, const RingLayout& /*layout*/, int /*warp*/) {
+    load(p, path, 0);
   }
 
-  template <class Course>
-  KILN_INLINE void next(Piece<F> (&pieces)[1][2], const Product& p, const Course& course, int step, int /*span*/) {
+  template <class Path>
+  KILN_INLINE void next(Piece<F> (&pieces)[1][2], const Product& p, const Path& path, int step, int /*k_tile*/) {
     pieces[0][0] = ahead_[0], pieces[0][1] = ahead_[1];
-    load(p, course, step + 1);
+    load(p, path, step + 1);
   }
 
  private:
-  template <class Course>
-  KILN_INLINE void load(const Product& p, const Course& course, int step) {
-    const TileSpan place = course.at(step);
-    if (step < course.steps) load_tile<false>(ahead_, p, course.matrix, place.tile, place.span);
+  template <class Path>
+  KILN_INLINE void load(const Product& p, const Path& path, int step) {
+    const TilePosition place = path.at(step);
+    if (step < path.steps) load_tile<false>(ahead_, p, path.matrix, place.tile, place.k_tile);
   }
 
   Piece<F> ahead_[2] = {};
@@ -37,16 +37,16 @@ template <class F>
 struct Prefetch {
   static constexpr int kBlocksPerSm = 1;
 
-  template <class Course>
-  KILN_INLINE Prefetch(const Product& p, const Course& course, const RingLayout& /*layout*/, int /*warp*/) {
-    if (course.steps > 0) prefetch_tile<F>(p, course.matrix, course.at(0).tile, course.at(0).span);
+  template <class Path>
+  KILN_INLINE Prefetch(const Product& p, const Path& path, const RingLayout& /*layout*/, int /*warp*/) {
+    if (path.steps > 0) prefetch_tile<F>(p, path.matrix, path.at(0).tile, path.at(0).k_tile);
   }
 
-  template <class Course>
-  KILN_INLINE void next(Piece<F> (&pieces)[1][2], const Product& p, const Course& course, int step, int span) {
-    const TileSpan ahead = course.at(step + 1);
-    load_tile<false>(pieces[0], p, course.matrix, course.at(step).tile, span);
-    if (step + 1 < course.steps) prefetch_tile<F>(p, course.matrix, ahead.tile, ahead.span);
+  template <class Path>
+  KILN_INLINE void next(Piece<F> (&pieces)[1][2], const Product& p, const Path& path, int step, int k_tile) {
+    const TilePosition ahead = path.at(step + 1);
+    load_tile<false>(pieces[0], p, path.matrix, path.at(step).tile, k_tile);
+    if (step + 1 < path.steps) prefetch_tile<F>(p, path.matrix, ahead.tile, ahead.k_tile);
   }
 };
 

@@ -10,13 +10,14 @@ namespace kiln::gpu {
 struct Work {
   Batch batch;
   int first_tile;  // of the panel
-  int first_span, end_span;
-  int first_block, last_block;  // that hold the tile's spans
+  int first_k_tile, end_k_tile;
+  int first_block, last_block;  // that hold the tile's k-tiles
   bool last;                    // of this block's
 };
 
 KILN_INLINE const float* units_of(const Work& work, const Packed& packed) {
-  return packed.units + (small_quotient(work.first_span, packed.segment_spans) * packed.positions + work.batch.first);
+  return packed.units +
+         (small_quotient(work.first_k_tile, packed.segment_k_tiles) * packed.positions + work.batch.first);
 }
 
 // A block's work, in order. Batches vary fastest, so blocks that run together share weights in L2. Of its share of the
@@ -30,18 +31,18 @@ class Walk {
     const int tiles = batches_ * ceil_div(p.tiles, kPanelTiles);
     whole_ = p.experts ? tiles : schedule.whole_tiles;
     begin_ = blockIdx.x * schedule.share;
-    end_ = min(begin_ + schedule.share, (tiles - whole_) * p.spans);
+    end_ = min(begin_ + schedule.share, (tiles - whole_) * p.k_tiles);
   }
 
   KILN_INLINE bool next(Work& work, const Product& p, const Packed& packed, const Schedule& schedule) {
     u32 tile = next_;
-    work.first_span = 0, work.end_span = p.spans, work.first_block = work.last_block = blockIdx.x;
+    work.first_k_tile = 0, work.end_k_tile = p.k_tiles, work.first_block = work.last_block = blockIdx.x;
     if (end_ > begin_) {
-      const int split_tile = u32(end_ - 1) / p.spans, start = split_tile * p.spans;
+      const int split_tile = u32(end_ - 1) / p.k_tiles, start = split_tile * p.k_tiles;
       tile = whole_ + split_tile;
-      work.first_span = max(begin_ - start, 0), work.end_span = end_ - start;
+      work.first_k_tile = max(begin_ - start, 0), work.end_k_tile = end_ - start;
       work.first_block = u32(start) / schedule.share;
-      work.last_block = u32(start + p.spans - 1) / schedule.share;
+      work.last_block = u32(start + p.k_tiles - 1) / schedule.share;
       end_ = start;
     } else if (next_ < whole_) {
       next_ += gridDim.x;

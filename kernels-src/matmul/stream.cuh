@@ -8,21 +8,21 @@
 
 namespace kiln::gpu {
 
-// Every stride-th span of one tile.
+// Every stride-th k-tile of one tile.
 struct AlongTile {
   int matrix, tile, first, stride, steps;
 
-  KILN_INLINE TileSpan at(int step) const { return {tile, first + step * stride}; }
+  KILN_INLINE TilePosition at(int step) const { return {tile, first + step * stride}; }
 };
 
-// Fills `image`, which is [span][token], from `spans` spans of x.
+// Fills `image`, which is [k-tile][token], from `k-tiles` k-tiles of x.
 template <class Math>
-KILN_INLINE void stage_activations(u8* image, const Product& p, const float* x, int tokens, int first_span, int spans,
-                                   int warp) {
+KILN_INLINE void stage_activations(u8* image, const Product& p, const float* x, int tokens, int first_k_tile,
+                                   int k_tiles, int warp) {
   using A = typename Math::Activations;
-  constexpr int kQuads = A::kPiece / 4, kPerWarp = kWarpSize / kQuads, kStride = StreamGeometry::kWarps * kPerWarp,
+  constexpr int kVec4s = A::kPiece / 4, kPerWarp = kWarpSize / kVec4s, kStride = StreamGeometry::kWarps * kPerWarp,
                 kInFlight = 2;
-  const int quad = threadIdx.x % kQuads, count = spans * tokens;
+  const int vec4 = threadIdx.x % kVec4s, count = k_tiles * tokens;
   const int reciprocal = __float2int_ru(__fdividef(65537, tokens));
 #pragma unroll 1
   for (int first = warp * kPerWarp; first < count; first += kInFlight * kStride) {
@@ -30,21 +30,21 @@ KILN_INLINE void stage_activations(u8* image, const Product& p, const float* x, 
     KILN_UNROLL
     for (int i = 0; i < kInFlight; i++) {
       if (first + i * kStride >= count) break;
-      const int index = min(first + i * kStride + int(threadIdx.x) / kQuads, count - 1);
-      const int span = Math::kTokens == 1 ? index : index * reciprocal >> 16;
-      items[i].template load<A::kPiece>(p, x + i64{index - span * tokens} * p.x_stride, first_span + span, quad);
+      const int index = min(first + i * kStride + int(threadIdx.x) / kVec4s, count - 1);
+      const int k_tile = Math::kTokens == 1 ? index : index * reciprocal >> 16;
+      items[i].template load<A::kPiece>(p, x + i64{index - k_tile * tokens} * p.x_stride, first_k_tile + k_tile, vec4);
     }
     KILN_UNROLL
     for (int i = 0; i < kInFlight; i++) {
       if (first + i * kStride >= count) break;
-      const int index = first + i * kStride + threadIdx.x / kQuads;
+      const int index = first + i * kStride + threadIdx.x / kVec4s;
       const Destination to{image + index * A::kTokenBytes, index < count, 0};
       if constexpr (Math::kInHalves) {
-        const Range<A::kTop> range(lane_max<kQuads>(items[i].peak()));
+        const Range<A::kTop> range(lane_max<kVec4s>(items[i].peak()));
         items[i].scale(range.inverse);
-        if (to.valid && quad == 0) A::template at<float>(to.bytes, 0, A::kScalesAt) = range.unit;
+        if (to.valid && vec4 == 0) A::template at<float>(to.bytes, 0, A::kScalesAt) = range.unit;
       }
-      A::put(to, quad, items[i]);
+      A::put(to, vec4, items[i]);
     }
   }
 }
@@ -67,18 +67,18 @@ KILN_INLINE void run_stream_matmul(const Product& p, const StreamGeometry& geome
   const StreamLayout layout{{Strip<F>::kBytes, int(geometry.tiles * blockDim.y), geometry.stages},
                             kTokenBytes,
                             tokens,
-                            geometry.staged_spans,
+                            geometry.staged_k_tiles,
                             geometry.paired};
 
   const Expert expert(p, first_slot);
-  const int tile = blockIdx.y * geometry.tiles + warp_n, begin = blockIdx.x * geometry.split_spans;
-  const int end = min(begin + geometry.split_spans, p.spans), log_stride = 31 - __clz(blockDim.y);
+  const int tile = blockIdx.y * geometry.tiles + warp_n, begin = blockIdx.x * geometry.split_k_tiles;
+  const int end = min(begin + geometry.split_k_tiles, p.k_tiles), log_stride = 31 - __clz(blockDim.y);
   const int steps =
       warp_n < geometry.tiles && tile < p.tiles ? (end - begin - warp_k + int(blockDim.y) - 1) >> log_stride : 0;
-  const AlongTile course{expert.matrix, tile, begin + warp_k, int(blockDim.y), steps};
-  Feed feed(p, course, layout.rings, warp);
+  const AlongTile path{expert.matrix, tile, begin + warp_k, int(blockDim.y), steps};
+  Feed feed(p, path, layout.rings, warp);
   if (geometry.paired) Pair::open(layout, geometry.tiles);
-  const Gains<Math> gains(p, course.matrix);
+  const Gains<Math> gains(p, path.matrix);
   const float* x = x_of_slot(p, first_slot);
   u8* image = dynamic_shared() + layout.x_at();
   Math math;
@@ -88,19 +88,19 @@ KILN_INLINE void run_stream_matmul(const Product& p, const StreamGeometry& geome
   if (trigger_step < 0) allow_next_kernel();
   int step = 0;
 #pragma unroll 1
-  for (int first = begin; first < end; first += geometry.staged_spans) {
+  for (int first = begin; first < end; first += geometry.staged_k_tiles) {
     if (first > begin) __syncthreads();
-    stage_activations<Math>(image, p, x, tokens, first, min(geometry.staged_spans, end - first), warp);
+    stage_activations<Math>(image, p, x, tokens, first, min(geometry.staged_k_tiles, end - first), warp);
     __syncthreads();
     const int last_step =
-        first + geometry.staged_spans < end ? min(step + (geometry.staged_spans >> log_stride), steps) : steps;
-    const u8* x_span = image + warp_k * tokens * kTokenBytes;
+        first + geometry.staged_k_tiles < end ? min(step + (geometry.staged_k_tiles >> log_stride), steps) : steps;
+    const u8* x_k_tile = image + warp_k * tokens * kTokenBytes;
 #pragma unroll 1
-    for (; step < last_step; step++, x_span += course.stride * tokens * kTokenBytes) {
+    for (; step < last_step; step++, x_k_tile += path.stride * tokens * kTokenBytes) {
       if (step == trigger_step) allow_next_kernel();
       Piece<F> pieces[1][2];
-      feed.next(pieces, p, course, step, course.at(step).span);
-      math.add(pieces, gains.of_scales, x_span, tokens);
+      feed.next(pieces, p, path, step, path.at(step).k_tile);
+      math.add(pieces, gains.of_scales, x_k_tile, tokens);
     }
   }
   allow_next_kernel();

@@ -13,7 +13,7 @@ namespace kiln::gpu::view {
 // Leaves the totals with the team's first thread. Only a team of several warps, which is a whole block, needs shared
 // memory.
 template <int Vectors>
-KILN_INLINE void sum_over_team(Quad (&sums)[Vectors]) {
+KILN_INLINE void sum_over_team(Vec4 (&sums)[Vectors]) {
   const auto each_sum = [&](auto visit) {
     KILN_UNROLL
     for (int i = 0; i < Vectors * kDotRows; i++) visit(sums[i / kDotRows].at[i % kDotRows], i / kDotRows, i % kDotRows);
@@ -53,7 +53,7 @@ KILN_INLINE void run_strided_dots(const ProductArguments& args) {
   }
   wait_for_previous_kernel();
 
-  Quad sums[Vectors] = {};
+  Vec4 sums[Vectors] = {};
 #pragma unroll 1
   for (int column = threadIdx.x * kRunLength; column < args.columns; column += blockDim.x * kRunLength) {
     Run<F> weights[kDotRows];

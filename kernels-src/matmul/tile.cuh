@@ -20,12 +20,12 @@ KILN_INLINE int row_of(const Product& p, int tile, int half) {
 }
 
 template <class F>
-KILN_INLINE int quarters_of(const Product& p, int span) {
-  return F::kLength < Strip<F>::kSpan && span == p.short_span ? p.short_quarters : 4;
+KILN_INLINE int quarters_of(const Product& p, int k_tile) {
+  return F::kLength < Strip<F>::kKTile && k_tile == p.short_k_tile ? p.short_quarters : 4;
 }
 
-struct TileSpan {
-  int tile, span;
+struct TilePosition {
+  int tile, k_tile;
 };
 
 KILN_INLINE const float* x_of_slot(const Product& p, int slot) {
@@ -48,10 +48,10 @@ struct Expert {
 
 // From global memory. A lane past the last row or piece repeats it: its sums are dropped, or its x is zero.
 template <bool Transposed, class F>
-KILN_INLINE void load_tile(Piece<F> (&pieces)[2], const Product& p, int matrix, int tile, int span) {
+KILN_INLINE void load_tile(Piece<F> (&pieces)[2], const Product& p, int matrix, int tile, int k_tile) {
   const int strips = ceil_div(p.rows, kStripRows), strip = min(strip_of(p, tile), strips - 1);
-  const int quarters = quarters_of<F>(p, span);
-  const i64 offset = matrix * p.matrix_bytes + Strip<F>::offset(strips, span, strip, quarters);
+  const int quarters = quarters_of<F>(p, k_tile);
+  const i64 offset = matrix * p.matrix_bytes + Strip<F>::offset(strips, k_tile, strip, quarters);
   KILN_UNROLL
   for (int h = 0; h < 2; h++) {
     if constexpr (Transposed) {
@@ -65,14 +65,14 @@ KILN_INLINE void load_tile(Piece<F> (&pieces)[2], const Product& p, int matrix, 
 
 // Asks L2 for what load_tile() will read.
 template <class F>
-KILN_INLINE void prefetch_tile(const Product& p, int matrix, int tile, int span) {
+KILN_INLINE void prefetch_tile(const Product& p, int matrix, int tile, int k_tile) {
   static_assert(Strip<F>::kBytes <= kCacheLine * kWarpSize);
-  const int strips = ceil_div(p.rows, kStripRows), quarters = quarters_of<F>(p, span);
+  const int strips = ceil_div(p.rows, kStripRows), quarters = quarters_of<F>(p, k_tile);
   const int at = min(kCacheLine * lane_index(), Strip<F>::bytes(quarters) - 1);
   KILN_UNROLL
   for (int h = 0; h < 2; h++) {
     const int strip = min(p.gated ? tile : 2 * tile + h, strips - 1);
-    prefetch_line(p.weights[h] + (matrix * p.matrix_bytes + Strip<F>::offset(strips, span, strip, quarters) + at));
+    prefetch_line(p.weights[h] + (matrix * p.matrix_bytes + Strip<F>::offset(strips, k_tile, strip, quarters) + at));
   }
 }
 

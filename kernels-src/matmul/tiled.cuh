@@ -24,13 +24,15 @@ KILN_INLINE void run_tiled_matmul(const Product& p, const Packed& packed, const 
 
   Walk<Config> walk(p, packed, schedule);
   for (Work work; walk.next(work, p, packed, schedule);) {
-    const auto stage = [&](int span) { return dynamic_shared() + u32(span - work.first_span) % kStages * kStageBytes; };
-    const auto fetch_x = [&](int span) {
+    const auto stage = [&](int k_tile) {
+      return dynamic_shared() + u32(k_tile - work.first_k_tile) % kStages * kStageBytes;
+    };
+    const auto fetch_x = [&](int k_tile) {
       const uint4* from =
-          reinterpret_cast<const uint4*>(packed.image + A::offset(span, work.batch.first, packed.positions));
-      const int units = span < work.end_span ? work.batch.count * (A::kTokenBytes / 16) : 0;
+          reinterpret_cast<const uint4*>(packed.image + A::offset(k_tile, work.batch.first, packed.positions));
+      const int units = k_tile < work.end_k_tile ? work.batch.count * (A::kTokenBytes / 16) : 0;
 #pragma unroll(kCopiesInFlight)
-      for (int i = threadIdx.x; i < units; i += kThreads) start_copy(stage(span) + 16 * i, from + i);
+      for (int i = threadIdx.x; i < units; i += kThreads) start_copy(stage(k_tile) + 16 * i, from + i);
       commit_copies();
     };
     const int first_tile = work.first_tile + warp * kTiles;
@@ -38,21 +40,21 @@ KILN_INLINE void run_tiled_matmul(const Product& p, const Packed& packed, const 
     __syncthreads();  // the last work's x has been read
 
     KILN_UNROLL
-    for (int i = 0; i < kStages - 1; i++) fetch_x(work.first_span + i);
+    for (int i = 0; i < kStages - 1; i++) fetch_x(work.first_k_tile + i);
     const Gains<Math> gains(p, work.batch.matrix);
     Math math;
 #pragma unroll 1
-    for (int span = work.first_span; span < work.end_span; span++) {
+    for (int k_tile = work.first_k_tile; k_tile < work.end_k_tile; k_tile++) {
       Piece<F> pieces[kTiles][2];
       KILN_UNROLL
       for (int r = 0; r < kTiles; r++) {
-        load_tile<Math::kTransposed>(pieces[r], p, work.batch.matrix, first_tile + r, span);
-        if (span + 1 < work.end_span) prefetch_tile<F>(p, work.batch.matrix, first_tile + r, span + 1);
+        load_tile<Math::kTransposed>(pieces[r], p, work.batch.matrix, first_tile + r, k_tile);
+        if (k_tile + 1 < work.end_k_tile) prefetch_tile<F>(p, work.batch.matrix, first_tile + r, k_tile + 1);
       }
       wait_for_copies<kStages - 2>();
       __syncthreads();
-      fetch_x(span + kStages - 1);
-      math.add(pieces, gains.of_scales, stage(span), Math::kTokens);
+      fetch_x(k_tile + kStages - 1);
+      math.add(pieces, gains.of_scales, stage(k_tile), Math::kTokens);
     }
 
     float sums[kTiles][Math::kColumns][4];

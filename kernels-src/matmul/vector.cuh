@@ -1,6 +1,6 @@
 // The product for one token, or for one token an expert. What counts beside the memory's speed is the time between the
-// previous kernel's end and the first multiply, and between the last one and the store. So a warp owns spans, not
-// tiles: it converts one span of x for itself, without waiting for the others, and takes it through all the block's
+// previous kernel's end and the first multiply, and between the last one and the store. So a warp owns k-tiles, not
+// tiles: it converts one k-tile of x for itself, without waiting for the others, and takes it through all the block's
 // tiles.
 #pragma once
 
@@ -11,14 +11,14 @@
 
 namespace kiln::gpu {
 
-// `passes` tiles at one span, then the same at the next. A block's tiles lie a grid apart, so that the whole grid reads
-// a few long runs at any time.
+// `passes` tiles at one k-tile, then the same at the next. A block's tiles lie a grid apart, so that the whole grid
+// reads a few long runs at any time.
 struct AcrossTiles {
-  int matrix, first_tile, tile_stride, passes, first_span, span_stride, steps;
+  int matrix, first_tile, tile_stride, passes, first_k_tile, k_tile_stride, steps;
 
-  KILN_INLINE TileSpan at(int step) const {
+  KILN_INLINE TilePosition at(int step) const {
     const int round = small_quotient(step, passes);
-    return {first_tile + (step - round * passes) * tile_stride, first_span + round * span_stride};
+    return {first_tile + (step - round * passes) * tile_stride, first_k_tile + round * k_tile_stride};
   }
 };
 
@@ -28,22 +28,22 @@ struct FoldedNorm {
   using Values = typename Math::Values;
   const VectorProducts& products;
 
-  KILN_INLINE void prefetch(int span) const {
-    const int column = span * Strip<typename Math::Format>::kSpan + 32 * lane_index();
-    if (products.norm_weight && lane_index() < 4 * Math::kQuadsPerLane && column < products.parts[0].columns)
+  KILN_INLINE void prefetch(int k_tile) const {
+    const int column = k_tile * Strip<typename Math::Format>::kKTile + 32 * lane_index();
+    if (products.norm_weight && lane_index() < 4 * Math::kVec4sPerLane && column < products.parts[0].columns)
       prefetch_line(products.norm_weight + column);
   }
 
-  // Adds the span's squares to those at `squares`, in the lanes that `keep` them.
-  KILN_INLINE void apply(Values& values, int span, u32 squares, bool keep, bool first) const {
+  // Adds the k-tile's squares to those at `squares`, in the lanes that `keep` them.
+  KILN_INLINE void apply(Values& values, int k_tile, u32 squares, bool keep, bool first) const {
     if (!products.norm_weight) return;
-    const Values weights = Math::load(products.parts[0], products.norm_weight, span);
+    const Values weights = Math::load(products.parts[0], products.norm_weight, k_tile);
     float sum = 0;
     KILN_UNROLL
-    for (int i = 0; i < Math::kQuadsPerLane; i++) {
-      const float4 v = values.quads[i], w = weights.quads[i];
+    for (int i = 0; i < Math::kVec4sPerLane; i++) {
+      const float4 v = values.vec4s[i], w = weights.vec4s[i];
       sum += v.x * v.x + v.y * v.y + v.z * v.z + v.w * v.w;
-      values.quads[i] = make_float4(v.x * w.x, v.y * w.y, v.z * w.z, v.w * w.w);
+      values.vec4s[i] = make_float4(v.x * w.x, v.y * w.y, v.z * w.z, v.w * w.w);
     }
     sum = lane_sum<kWarpSize>(sum);
     float& total = in_shared<float>(squares);
@@ -74,14 +74,14 @@ KILN_INLINE void run_vector_matmul(const VectorProducts& products, const VectorG
   const Expert expert(common, slot);
   const int tiles = share.tiles - (block + (share.tiles - 1) * share.blocks >= p.tiles);
   const int passes = small_quotient(tiles - warp_n + warps_n - 1, warps_n);
-  const AcrossTiles course{expert.matrix,
-                           block + warp_n * share.blocks,
-                           warps_n * share.blocks,
-                           passes,
-                           warp_k,
-                           warps_k,
-                           passes * small_quotient(common.spans - warp_k + warps_k - 1, warps_k)};
-  WarpRing<F> ring(p, course, layout.rings, warp);
+  const AcrossTiles path{expert.matrix,
+                         block + warp_n * share.blocks,
+                         warps_n * share.blocks,
+                         passes,
+                         warp_k,
+                         warps_k,
+                         passes * small_quotient(common.k_tiles - warp_k + warps_k - 1, warps_k)};
+  WarpRing<F> ring(p, path, layout.rings, warp);
   Math math(shared + layout.x_at(warp), shared + layout.zeros_at());
   if (warp == 0) in_shared<uint2>(shared + layout.zeros_at() + 8 * lane_index()) = make_uint2(0, 0);
   const FoldedNorm<Math> norm{products};
@@ -91,27 +91,26 @@ KILN_INLINE void run_vector_matmul(const VectorProducts& products, const VectorG
   // A tile's sums are [row][warp along k]. The first two lanes of a quad keep its two rows.
   const u32 own_sum = kept(shared + layout.sums_at(warp_n) +
                            ((2 * lane_row() + lane_quarter() % 2) * layout.sums_stride() + warp_k) * 4);
-  const int sums_step = layout.sums_at(warps_n) - layout.sums_at(0),
-            trigger_step = course.steps - geometry.trigger_steps;
+  const int sums_step = layout.sums_at(warps_n) - layout.sums_at(0), trigger_step = path.steps - geometry.trigger_steps;
   wait_for_previous_kernel();
   if (trigger_step < 0) allow_next_kernel();
 
 #pragma unroll 1
-  for (int step = 0, span = warp_k; step < course.steps; span += warps_k) {
-    typename Math::Values values = Math::load(common, x_of_slot(common, slot), span);
-    norm.apply(values, span, own_sum - layout.kSquaresBytes, threadIdx.x + threadIdx.z == 0, step == 0);
+  for (int step = 0, k_tile = warp_k; step < path.steps; k_tile += warps_k) {
+    typename Math::Values values = Math::load(common, x_of_slot(common, slot), k_tile);
+    norm.apply(values, k_tile, own_sum - layout.kSquaresBytes, threadIdx.x + threadIdx.z == 0, step == 0);
     math.put(values);
 #pragma unroll 1
     for (int pass = 0; pass < passes; pass++, step++) {
       if (step == trigger_step) allow_next_kernel();
       Piece<F> pieces[1][2];
-      ring.next(pieces, p, course, step, span);
+      ring.next(pieces, p, path, step, k_tile);
       const float2 part = math.multiply(pieces[0]);
       const bool bottom = lane_quarter() % 2;
       float sum = (bottom ? part.y : part.x) + __shfl_xor_sync(kAllLanes, bottom ? part.x : part.y, 1);
       sum += __shfl_xor_sync(kAllLanes, sum, 2);
       float& total = in_shared<float>(own_sum + pass * sums_step);
-      if (lane_quarter() < 2) total = fmaf(sum, math.unit(), span == warp_k ? 0 : total);
+      if (lane_quarter() < 2) total = fmaf(sum, math.unit(), k_tile == warp_k ? 0 : total);
     }
     __syncwarp();
   }

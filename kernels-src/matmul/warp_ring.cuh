@@ -5,7 +5,7 @@
 
 namespace kiln::gpu {
 
-// `course.at(step)` names the tile and span of each step. Each lane works out one of the next 32 copies and issues it
+// `path.at(step)` names the tile and k-tile of each step. Each lane works out one of the next 32 copies and issues it
 // when its turn comes, which keeps the addresses out of the loop.
 template <class F>
 class WarpRing {
@@ -13,15 +13,15 @@ class WarpRing {
   // The next launch fits beside this one, and fills its rings while this one ends.
   static constexpr int kBlocksPerSm = 2;
 
-  template <class Course>
-  KILN_INLINE WarpRing(const Product& p, const Course& course, const RingLayout& layout, int warp)
+  template <class Path>
+  KILN_INLINE WarpRing(const Product& p, const Path& path, const RingLayout& layout, int warp)
       : reader_(p, 0),
         ring_(warp_uniform(shared_address(dynamic_shared()) + warp * layout.ring_bytes())),
         barriers_(warp_uniform(shared_address(dynamic_shared()) + layout.barriers_at() +
                                warp * layout.stages * Barrier::kBytes)),
         stages_(layout.stages),
-        copy_(plan(p, course, lane_index())) {
-    const bool has_stage = lane_index() < min(stages_, course.steps);
+        copy_(plan(p, path, lane_index())) {
+    const bool has_stage = lane_index() < min(stages_, path.steps);
     if (has_stage) full(lane_index()).init(1);
     fence_barrier_init();
     __syncwarp();
@@ -29,13 +29,13 @@ class WarpRing {
     __syncwarp();
   }
 
-  template <class Course>
-  KILN_INLINE void next(Piece<F> (&pieces)[1][2], const Product& p, const Course& course, int step, int span) {
+  template <class Path>
+  KILN_INLINE void next(Piece<F> (&pieces)[1][2], const Product& p, const Path& path, int step, int k_tile) {
     const u32 refill = step + stages_;
-    if (refill % kWarpSize == 0) copy_ = plan(p, course, refill + lane_index());
+    if (refill % kWarpSize == 0) copy_ = plan(p, path, refill + lane_index());
     full(stage_).wait(parity_);
-    reader_.load(pieces, p, ring_ + stage_ * kPanelBytes<F, 1>, span);
-    if (refill < course.steps) {
+    reader_.load(pieces, p, ring_ + stage_ * kPanelBytes<F, 1>, k_tile);
+    if (refill < path.steps) {
       fence_async_proxy();  // or the refill can overtake the loads above
       __syncwarp();
       if (lane_index() == refill % kWarpSize) fetch(p, stage_);
@@ -45,10 +45,10 @@ class WarpRing {
   }
 
  private:
-  template <class Course>
-  static KILN_INLINE PanelCopy<F, 1> plan(const Product& p, const Course& course, int step) {
-    const TileSpan place = course.at(step);
-    return {p, course.matrix, place.tile, place.span};
+  template <class Path>
+  static KILN_INLINE PanelCopy<F, 1> plan(const Product& p, const Path& path, int step) {
+    const TilePosition place = path.at(step);
+    return {p, path.matrix, place.tile, place.k_tile};
   }
   KILN_INLINE Barrier full(int stage) const { return {barriers_ + stage * Barrier::kBytes}; }
   KILN_INLINE void fetch(const Product& p, int stage) const {

@@ -32,12 +32,12 @@ struct WarpgroupMatmul {
   static constexpr WarpgroupLayout kLayout{Config::kShape, Strip<Format>::shape()};
   static constexpr int kTokens = kLayout.shape.tokens, kTiles = kLayout.shape.row_tiles, kWarps = kLayout.shape.warps;
   static constexpr int kStageChunks = kLayout.stage_chunks(), kStageSteps = 4 * kStageChunks;
-  static constexpr int kSteps = Piece<Format>::kQuads;
+  static constexpr int kSteps = Piece<Format>::kVec4s;
   static constexpr int kChunkBytes = kTokens * WarpgroupLayout::kChunkRowBytes;
   static constexpr int kGroupSteps = Config::kGroupSteps;  // decoded while the group before is multiplied
   // Where registers are short, a piece is loaded twice, and the compiler keeps of each load the half that is used.
   static constexpr int kLoadSteps = kSteps / kTiles;
-  static constexpr bool kLoadAhead = kTiles == 1;  // a span is loaded while the last of the one before is multiplied
+  static constexpr bool kLoadAhead = kTiles == 1;  // a k-tile is loaded while the last of the one before is multiplied
   static_assert(kLayout.bytes() == KILN_SHARED_BYTES);
 
   using Reader = PanelReader<Format, kWarps * kTiles>;
@@ -45,7 +45,7 @@ struct WarpgroupMatmul {
 
   // In shared memory, which spares the consumers' registers.
   struct Job {
-    Work work;  // no spans: there is no more
+    Work work;  // no k-tiles: there is no more
     Gains<WarpgroupMatmul> gains;
 
     alignas(16) float units[kTokens];  // these come with the first stage of x
@@ -70,29 +70,29 @@ struct WarpgroupMatmul {
       job.work = work, job.gains = gains;
       publish_job();
 #pragma unroll 1
-      for (int span = work.first_span; span < work.end_span; span++, w.advance()) {
-        const PanelCopy<Format, kWarps * kTiles> copy(p, work.batch.matrix, work.first_tile, span);
+      for (int k_tile = work.first_k_tile; k_tile < work.end_k_tile; k_tile++, w.advance()) {
+        const PanelCopy<Format, kWarps * kTiles> copy(p, work.batch.matrix, work.first_tile, k_tile);
         w.wait_until_empty();
         copy.start(p, w.data(), w.full());
       }
     }
-    empty_job().work.end_span = 0;
+    empty_job().work.end_k_tile = 0;
     publish_job();
   }
 
   KILN_INLINE void produce_activations() {
     constexpr int kRowBytes = WarpgroupLayout::kChunkRowBytes;
-    for (; full_job().work.end_span > 0; jobs.advance()) {
+    for (; full_job().work.end_k_tile > 0; jobs.advance()) {
       const Job& job = in_shared<Job>(jobs.data());
       const Work work = job.work;
       const int bytes = work.batch.count * kRowBytes;
       const u8* from =
-          packed.image + (i64{work.first_span} * (kSteps / 4) * packed.positions + work.batch.first) * kRowBytes;
+          packed.image + (i64{work.first_k_tile} * (kSteps / 4) * packed.positions + work.batch.first) * kRowBytes;
       const float* units = units_of(work, packed);
       int unit_bytes = round_up(4 * work.batch.count, 16);
       wait_for_previous_kernel();
 #pragma unroll 1
-      for (int left = (work.end_span - work.first_span) * (kSteps / kStageSteps); left > 0; left--, x.advance()) {
+      for (int left = (work.end_k_tile - work.first_k_tile) * (kSteps / kStageSteps); left > 0; left--, x.advance()) {
         x.wait_until_empty();
         x.full().arrive_and_expect(kStageChunks * bytes + unit_bytes);
         KILN_UNROLL
@@ -107,7 +107,7 @@ struct WarpgroupMatmul {
 
   // The consumers touch nothing but constants until x has arrived, which is after its producer's wait.
   KILN_INLINE void consume(int warp) {
-    for (; __any_sync(kAllLanes, full_job().work.end_span > 0); jobs.advance()) {
+    for (; __any_sync(kAllLanes, full_job().work.end_k_tile > 0); jobs.advance()) {
       const Job& job = in_shared<Job>(jobs.data());
       Sums sums = {};
       multiply(sums, Reader(p, warp * kTiles), job);  // a reader for each job leaves its registers to the epilogue
@@ -149,34 +149,34 @@ struct WarpgroupMatmul {
     return in_shared<Job>(jobs.data());
   }
 
-  // What the decoder needs from `step` of a span on.
-  KILN_INLINE void load(Decoder& decoder, const Reader& reader, const float (&gains)[2], int span, int step) {
+  // What the decoder needs from `step` of a k-tile on.
+  KILN_INLINE void load(Decoder& decoder, const Reader& reader, const float (&gains)[2], int k_tile, int step) {
     if (step == 0) w.wait_until_full();
     // f16 weights are multiplied in the registers that they are loaded into, which a running wgmma may still read.
     if (Format::kCoding == Coding::f16) wgmma_wait<0>();
-    reader.load(decoder.pieces, p, w.data(), span);
+    reader.load(decoder.pieces, p, w.data(), k_tile);
     KILN_UNROLL
     for (int r = 0; r < kTiles; r++) decoder.tiles[r].prepare(decoder.pieces[r], gains);
   }
 
   KILN_INLINE void multiply(Sums& sums, const Reader& reader, const Job& job) {
-    const int first_span = uniform(job.work.first_span), end_span = uniform(job.work.end_span);
+    const int first_k_tile = uniform(job.work.first_k_tile), end_k_tile = uniform(job.work.end_k_tile);
     const float gains[2] = {job.gains.of_scales[0], job.gains.of_scales[1]};
 
     Decoder decoder;
-    if (kLoadAhead) load(decoder, reader, gains, first_span, 0);
+    if (kLoadAhead) load(decoder, reader, gains, first_k_tile, 0);
     Barrier previous{}, current{};
 #pragma unroll 1
-    for (int span = first_span;;) {
+    for (int k_tile = first_k_tile;;) {
       u64 operand;
       KILN_UNROLL
       for (int step = 0; step < kSteps; step += kGroupSteps) {
-        if (!kLoadAhead && step % kLoadSteps == 0) load(decoder, reader, gains, span, step);
+        if (!kLoadAhead && step % kLoadSteps == 0) load(decoder, reader, gains, k_tile, step);
         u32 a[kGroupSteps * kTiles][4];
         KILN_UNROLL
         for (int i = 0; i < kGroupSteps * kTiles; i++) {
           decoder.tiles[i % kTiles].fragment(decoder.pieces[i % kTiles],
-                                             WarpgroupLayout::quad_at(step + i / kTiles, Format::kPiece), a[i]);
+                                             WarpgroupLayout::vec4_at(step + i / kTiles, Format::kPiece), a[i]);
           KILN_UNROLL
           for (u32& word : a[i]) pin(word);
         }
@@ -199,13 +199,13 @@ struct WarpgroupMatmul {
           __syncwarp();
           release(w.empty());
           w.advance();
-          if (kLoadAhead && span + 1 < end_span) load(decoder, reader, gains, span + 1, 0);
+          if (kLoadAhead && k_tile + 1 < end_k_tile) load(decoder, reader, gains, k_tile + 1, 0);
         }
         wgmma_wait<1>();
         // Only the group just issued still runs, so the stage before is free.
-        if (new_stage && (step > 0 || span > first_span)) release(previous);
+        if (new_stage && (step > 0 || k_tile > first_k_tile)) release(previous);
       }
-      if (++span == end_span) break;
+      if (++k_tile == end_k_tile) break;
     }
     wgmma_wait<0>();
     release(current);

@@ -47,12 +47,12 @@ struct Codes {
   u32 scale_bits;
 };
 
-// A lane decodes a piece: kPiece consecutive weights of a row. Four pieces make a span.
+// A lane decodes a piece: kPiece consecutive weights of a row. Four pieces make a k-tile.
 //
 // A format derives from this and adds
 //   kLength, kBytes                 the weights and bytes of a block;
 //   kLowBits                        the bits of a code, apart from its kHighBits;
-//   scale(header, quarter, group)   for the group-th kGroup weights of the span's quarter-th piece;
+//   scale(header, quarter, group)   for the group-th kGroup weights of the k-tile's quarter-th piece;
 // and, where its codes are bit fields,
 //   low_bit(i), high_bit(i)         at which bits of the block the two parts of weight i's code lie;
 // or else, as for a codebook or digits in base 3, in blocks of 256 weights,

@@ -23,11 +23,12 @@ struct PiecePlace {
   }
 };
 
-// Four weights are a quad, and four quads a layer. Quad 4 * layer + word lies in that word of the layer's unit.
+// Four neighbouring weights are a vec4, with a byte of one word each. Sixteen are a plane: the same bits of each byte
+// of a 16-byte unit. So the vec4 with the number 4 * plane + w lies in word w of that plane's unit.
 template <class F>
 struct Piece {
   using S = Strip<F>;
-  static constexpr int kLayers = F::kPiece / 16, kQuads = F::kPiece / 4, kGroups = F::kPiece / F::kGroup;
+  static constexpr int kPlanes = F::kPiece / 16, kVec4s = F::kPiece / 4, kGroups = F::kPiece / F::kGroup;
   static constexpr int kBias = F::kCoding == Coding::linear ? F::kZero : 128;  // of biased_levels()
 
   u32 low[S::kUnits][4];
@@ -44,7 +45,7 @@ struct Piece {
   }
 
   // For products whose scales are applied afterwards, so that a quad of lanes must share one group at a time: word q of
-  // this piece becomes word `lane` of the span's piece q. The header stays that of piece `lane`.
+  // this piece becomes word `lane` of the k-tile's piece q. The header stays that of piece `lane`.
   KILN_INLINE void load_transposed(const u8* strip, int position, int lane, int quarters) {
     if constexpr (!kHasBitFields<F>) {
       decode_codes(strip, PiecePlace<F>::of(0, position, lane));
@@ -74,37 +75,37 @@ struct Piece {
     }
   }
 
-  // Level + kBias of a quad, as unsigned bytes.
-  KILN_INLINE u32 biased_levels(int quad) const {
-    const int layer = quad / 4;
+  // Level + kBias of a vec4, as unsigned bytes.
+  KILN_INLINE u32 biased_levels(int vec4) const {
+    const int plane = vec4 / 4;
     if constexpr (F::kCoding != Coding::linear) {
-      const u32 codes = word(quad);
-      return permute_bytes(look_up(codes, 0), look_up(codes, 1), layer % 2 == 0 ? 0x6420 : 0x7531);
+      const u32 codes = word(vec4);
+      return permute_bytes(look_up(codes, 0), look_up(codes, 1), plane % 2 == 0 ? 0x6420 : 0x7531);
     } else if constexpr (F::kHighBits == 0) {
-      return word(quad) >> shift(layer) & in_each_byte((1U << F::kLowBits) - 1);
+      return word(vec4) >> shift(plane) & in_each_byte((1U << F::kLowBits) - 1);
     } else {
-      const int move = F::kLowBits - layer * F::kHighBits;
-      const u32 top = move >= 0 ? high[quad % 4] << move : high[quad % 4] >> -move;
-      return select_bits(in_each_byte((1U << F::kLowBits) - 1), word(quad) >> shift(layer), top) &
+      const int move = F::kLowBits - plane * F::kHighBits;
+      const u32 top = move >= 0 ? high[vec4 % 4] << move : high[vec4 % 4] >> -move;
+      return select_bits(in_each_byte((1U << F::kLowBits) - 1), word(vec4) >> shift(plane), top) &
              in_each_byte((1U << (F::kLowBits + F::kHighBits)) - 1);
     }
   }
 
-  // The levels of a quad, as signed bytes.
-  KILN_INLINE u32 levels(int quad) const {
-    if constexpr (kBias == 0) return biased_levels(quad);
-    return (biased_levels(quad) + in_each_byte(128 - kBias)) ^ in_each_byte(128);
+  // The levels of a vec4, as signed bytes.
+  KILN_INLINE u32 levels(int vec4) const {
+    if constexpr (kBias == 0) return biased_levels(vec4);
+    return (biased_levels(vec4) + in_each_byte(128 - kBias)) ^ in_each_byte(128);
   }
 
-  KILN_INLINE float4 floats(int quad, Scale scale) const {
+  KILN_INLINE float4 floats(int vec4, Scale scale) const {
     if constexpr (kIsFloat<F>) {
       const auto weight = [&](int i) {
-        const int bit = (4 * quad + i) * F::kLowBits;
+        const int bit = (4 * vec4 + i) * F::kLowBits;
         return decode_weight<F>(low[bit / 128][bit / 32 % 4] >> bit % 32, scale);
       };
       return make_float4(weight(0), weight(1), weight(2), weight(3));
     } else {
-      const u32 bytes = biased_levels(quad);
+      const u32 bytes = biased_levels(vec4);
       const auto weight = [&](int i) {  // a byte below the exponent of 2^23 is an exact float
         const float level =
             as_float(permute_bytes(bytes, as_bits(0x1p23F), 0x7440 + byte_of_weight(i))) - (0x1p23F + kBias);
@@ -123,27 +124,27 @@ struct Piece {
     return permute_bytes(kLow, kHigh, half_word == 0 ? selectors : selectors >> 16);
   }
 
-  KILN_INLINE u32 word(int quad) const { return low[quad / 4 * F::kLowBits / 8][quad % 4]; }
-  static KILN_INLINE constexpr int shift(int layer) { return layer * F::kLowBits % 8; }
+  KILN_INLINE u32 word(int vec4) const { return low[vec4 / 4 * F::kLowBits / 8][vec4 % 4]; }
+  static KILN_INLINE constexpr int shift(int plane) { return plane * F::kLowBits % 8; }
 
  private:
   // Gives a format without bit fields the same words as one with them, so all that follows is shared. Its blocks are
-  // whole spans, so lane 4g + t has piece t.
+  // whole k-tiles, so lane 4g + t has piece t.
   KILN_INLINE void decode_codes(const u8* base, const PiecePlace<F>& place) {
     load_words<Header<F>::kSharedBytes>(header.shared.words, base + place.shared);
     header.own.words[0] = 0;
     KILN_UNROLL
-    for (int layer = 0; layer < kLayers; layer++) {
-      const int index = threadIdx.x % 4 * kLayers + layer;
+    for (int plane = 0; plane < kPlanes; plane++) {
+      const int index = threadIdx.x % 4 * kPlanes + plane;
       Bytes<16> unit;
       load_words<16>(unit.words, base + place.low + 16 * F::unit_of(index));
       const Codes codes = F::decode(unit, header.shared, index);
       KILN_UNROLL
       for (int w = 0; w < 4; w++) {
-        u32& to = low[layer * F::kLowBits / 8][w];
-        to = (shift(layer) > 0 ? to : 0) + (codes.words[w] << shift(layer));
+        u32& to = low[plane * F::kLowBits / 8][w];
+        to = (shift(plane) > 0 ? to : 0) + (codes.words[w] << shift(plane));
       }
-      header.own.words[0] |= codes.scale_bits << (8 * layer);
+      header.own.words[0] |= codes.scale_bits << (8 * plane);
     }
   }
 
@@ -206,48 +207,49 @@ struct HalfPiece {
   using P = Piece<F>;
   static constexpr bool kMaskInPlace = F::kCoding == Coding::linear && F::kHighBits == 0 && F::kLowBits < 8;
 
-  u32 lines[P::kLayers];  // scale and offset
+  u32 lines[P::kPlanes];  // scale and offset
   float gain;
 
   KILN_INLINE void prepare(const P& piece, int quarter, float matrix_gain) {
     gain = matrix_gain;
     KILN_UNROLL
-    for (int layer = 0; layer < P::kLayers && !kIsFloat<F>; layer++) {
-      const Scale s = F::scale(piece.header, quarter, layer * 16 / F::kGroup);
+    for (int plane = 0; plane < P::kPlanes && !kIsFloat<F>; plane++) {
+      const Scale s = F::scale(piece.header, quarter, plane * 16 / F::kGroup);
       const float offset =
           F::kHasOffset ? s.offset * (gain * kHalfUnit<F>) : s.scale * (gain * kHalfUnit<F> * -P::kBias);
-      lines[layer] = pack_halves(s.scale * gain, F::kCoding == Coding::e2m1 ? 0 : offset);
-      if (kMaskInPlace && P::shift(layer) > 0) {
+      lines[plane] = pack_halves(s.scale * gain, F::kCoding == Coding::e2m1 ? 0 : offset);
+      if (kMaskInPlace && P::shift(plane) > 0) {
         constexpr u32 kOne = 0x3c00, kExponentStep = 0x400;
-        lines[layer] = multiply_halves(lines[layer], kOne << 16 | (kOne - P::shift(layer) * kExponentStep));
+        lines[plane] = multiply_halves(lines[plane], kOne << 16 | (kOne - P::shift(plane) * kExponentStep));
       }
     }
   }
 
-  // Weights 0 and 1 of a quad, or 2 and 3.
-  KILN_INLINE u32 pair(const P& piece, int quad, int second) const {
-    const int layer = quad / 4;
+  // Weights 0 and 1 of a vec4, or 2 and 3.
+  KILN_INLINE u32 pair(const P& piece, int vec4, int second) const {
+    const int plane = vec4 / 4;
     if constexpr (F::kCoding == Coding::f16) {
-      return piece.low[quad / 2][quad % 2 * 2 + second];
+      return piece.low[vec4 / 2][vec4 % 2 * 2 + second];
     } else if constexpr (kIsFloat<F>) {
-      const float4 v = piece.floats(quad, {});
+      const float4 v = piece.floats(vec4, {});
       return second ? pack_halves(v.z * gain, v.w * gain) : pack_halves(v.x * gain, v.y * gain);
     } else if constexpr (F::kCoding == Coding::e2m1) {
-      const u32 w = piece.word(quad);
+      const u32 w = piece.word(vec4);
       const u32 top_bytes =
-          layer % 2 == 0 ? select_bits(0x80808080, w << 4, w << 1) : select_bits(0x80808080, w, w >> 3);
-      return scale_halves((second ? top_bytes : top_bytes << 8) & 0x8e008e00, lines[layer]);
+          plane % 2 == 0 ? select_bits(0x80808080, w << 4, w << 1) : select_bits(0x80808080, w, w >> 3);
+      constexpr u32 kSignsAndMagnitudes = 0x8e008e00;  // where an f16 has the bits of a four-bit float
+      return scale_halves((second ? top_bytes : top_bytes << 8) & kSignsAndMagnitudes, lines[plane]);
     } else if constexpr (kMaskInPlace) {
-      const u32 mask = 0x00010001 * ((1U << F::kLowBits) - 1) << P::shift(layer);
-      return scale_and_shift_halves(piece.word(quad) >> 8 * second & mask, lines[layer]);
+      const u32 mask = 0x00010001 * ((1U << F::kLowBits) - 1) << P::shift(plane);
+      return scale_and_shift_halves(piece.word(vec4) >> 8 * second & mask, lines[plane]);
     } else {
-      return scale_and_shift_halves(permute_bytes(piece.biased_levels(quad), 0, second ? 0x4341 : 0x4240),
-                                    lines[layer]);
+      return scale_and_shift_halves(permute_bytes(piece.biased_levels(vec4), 0, second ? 0x4341 : 0x4240),
+                                    lines[plane]);
     }
   }
 };
 
-// A lane's two rows as operand A of mma.sync or wgmma. Step q multiplies quad q of each of the span's pieces.
+// A lane's two rows as operand A of mma.sync or wgmma. Step q multiplies vec4 q of each of the k-tile's pieces.
 template <class F>
 struct HalfTile {
   HalfPiece<F> rows[2];

@@ -4,8 +4,8 @@
 
 namespace kiln::gpu {
 
-// Each 32 bytes hold 128 two-bit codes, in four layers.
-KILN_INLINE int layered_pair_bit(int first_byte, int i) {
+// Each 32 bytes hold 128 two-bit codes, in four planes.
+KILN_INLINE int planar_pair_bit(int first_byte, int i) {
   return 8 * (first_byte + i / 128 * 32 + i % 32) + 2 * (i % 128 / 32);
 }
 
@@ -16,7 +16,7 @@ struct Q2_K : FormatDefaults {
   static constexpr int kFactorAt = 80;
   static constexpr Field kShared{80, 4}, kOwn{0, 4};
 
-  static KILN_INLINE int low_bit(int i) { return layered_pair_bit(16, i); }
+  static KILN_INLINE int low_bit(int i) { return planar_pair_bit(16, i); }
   template <class H>
   static KILN_INLINE Scale scale(const H& header, int /*quarter*/, int group) {
     const u32 both = header.own.words[0];

@@ -10,7 +10,7 @@ struct Q3_K : FormatDefaults {
   static constexpr int kFactorAt = 108;
   static constexpr Field kShared{96, 14};
 
-  static KILN_INLINE int low_bit(int i) { return layered_pair_bit(32, i); }
+  static KILN_INLINE int low_bit(int i) { return planar_pair_bit(32, i); }
   static KILN_INLINE int high_bit(int i) { return 8 * (i % 32) + i / 32; }
   template <class H>
   static KILN_INLINE Scale scale(const H& header, int quarter, int group) {

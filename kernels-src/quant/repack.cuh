@@ -9,7 +9,7 @@ namespace kiln::gpu {
 struct RepackArguments {
   const u8* blocks;  // whole matrices
   u8* strips;
-  u32* peaks;  // [matrix][span], zero at first: the bits of the largest finite magnitude() there
+  u32* peaks;  // [matrix][k-tile], zero at first: the bits of the largest finite magnitude() there
   i64 row_bytes, matrix_bytes;
   int rows, columns;
 };
@@ -83,18 +83,18 @@ KILN_INLINE u32 move_piece(const BlockRow<F>& from, int piece, int position, u8*
 
 // Lane `lane` of 32 does its share of one strip of one matrix.
 template <class F>
-KILN_INLINE u32 repack_share(const RepackArguments& job, int matrix, int span, int strip, int lane) {
+KILN_INLINE u32 repack_share(const RepackArguments& job, int matrix, int k_tile, int strip, int lane) {
   using S = Strip<F>;
   const int position = lane / 4, row = strip * kStripRows + row_at_position(position);
-  const int quarters = S::quarters(job.columns, span);
+  const int quarters = S::quarters(job.columns, k_tile);
   if (lane % 4 >= quarters) return 0;
   const BlockRow<F> from{job.blocks + (i64{matrix} * job.rows + lesser(row, job.rows - 1)) * job.row_bytes,
                          row < job.rows ? job.columns : 0};
-  u8* to = job.strips + matrix * job.matrix_bytes + S::offset(ceil_div(job.rows, kStripRows), span, strip, quarters);
+  u8* to = job.strips + matrix * job.matrix_bytes + S::offset(ceil_div(job.rows, kStripRows), k_tile, strip, quarters);
   if constexpr (kHasBitFields<F>) {
-    return repack_piece(from, 4 * span + lane % 4, position, to);
+    return repack_piece(from, 4 * k_tile + lane % 4, position, to);
   } else {
-    return move_piece(from, 4 * span + lane % 4, position, to);
+    return move_piece(from, 4 * k_tile + lane % 4, position, to);
   }
 }
 

@@ -1,10 +1,10 @@
 // The repacked layout, which every tuned kernel reads.
 //
-// A strip is one span of eight rows. Strips are stored span by span, so that a grid which moves along k reads a few
-// long runs of memory, and any number of neighbouring rows is one copy. A strip holds its four quarters, then the
+// A strip is one k-tile of eight rows. Strips are stored k-tile by k-tile, so that a grid which moves along k reads a
+// few long runs of memory, and any number of neighbouring rows is one copy. A strip holds its four quarters, then the
 // shared headers. A quarter holds one piece of each row: 16-byte units of low bits, then the high bits, then the own
-// headers. The last span of a row keeps only the quarters that it needs, so the size is the file's but for padding the
-// rows to a multiple of 8 and the columns to a whole piece.
+// headers. The last k-tile of a row keeps only the quarters that it needs, so the size is the file's but for padding
+// the rows to a multiple of 8 and the columns to a whole piece.
 //
 // A format without bit fields has no quarters. Its strip holds each row's body as it is, then the shared headers.
 #pragma once
@@ -26,20 +26,20 @@ struct StripShape {
   int shared_bytes;
   int high_bits;
 
-  [[nodiscard]] KILN_INLINE constexpr int span() const { return 4 * piece; }
+  [[nodiscard]] KILN_INLINE constexpr int k_tile() const { return 4 * piece; }
   [[nodiscard]] KILN_INLINE constexpr int bytes(int quarters = 4) const {
     return quarters * quarter_bytes + shared_bytes;
   }
   [[nodiscard]] KILN_INLINE constexpr i64 matrix_bytes(int rows, int columns) const {
     const i64 row_of_strips =
-        i64{ceil_div(columns, piece)} * quarter_bytes + i64{ceil_div(columns, span())} * shared_bytes;
+        i64{ceil_div(columns, piece)} * quarter_bytes + i64{ceil_div(columns, k_tile())} * shared_bytes;
     return ceil_div(rows, kStripRows) * row_of_strips;
   }
 };
 
 template <class F>
 struct Strip {
-  static constexpr int kSpan = 4 * F::kPiece;
+  static constexpr int kKTile = 4 * F::kPiece;
   static constexpr int kUnits = F::kPiece * F::kLowBits / 128;
   static constexpr int kHighBytes = F::kPiece * F::kHighBits / 8;
   static constexpr int kUnitStride = 16 * kStripRows;
@@ -49,24 +49,28 @@ struct Strip {
   static constexpr int kBodyBytes = F::kBody.bytes;
   static constexpr int kSharedAt = 4 * kQuarterBytes + kStripRows * kBodyBytes;
   static constexpr int kBytes = kSharedAt + kStripRows * Header<F>::kSharedBytes;
-  static_assert(kBytes == kStripRows * kSpan / F::kLength * F::kBytes, "repacking keeps the size");
+  static_assert(kBytes == kStripRows * kKTile / F::kLength * F::kBytes, "repacking keeps the size");
   static_assert(kQuarterBytes % 16 == 0 && kBytes % 16 == 0, "bulk copies and vector loads need this");
 
   static constexpr StripShape shape() { return {F::kPiece, kQuarterBytes, kBytes - 4 * kQuarterBytes, F::kHighBits}; }
 
-  static KILN_INLINE int quarters(int columns, int span) { return lesser(4, ceil_div(columns, F::kPiece) - 4 * span); }
+  static KILN_INLINE int quarters(int columns, int k_tile) {
+    return lesser(4, ceil_div(columns, F::kPiece) - 4 * k_tile);
+  }
   static KILN_INLINE int bytes(int quarters) { return kBytes - (4 - quarters) * kQuarterBytes; }
-  static KILN_INLINE i64 offset(int strips, int span, int strip, int quarters) {
-    return i64{span} * strips * kBytes + i64{strip} * bytes(quarters);
+  static KILN_INLINE i64 offset(int strips, int k_tile, int strip, int quarters) {
+    return i64{k_tile} * strips * kBytes + i64{strip} * bytes(quarters);
   }
 
   // Where the parts of a piece lie. Rows are rotated so that two rows of four quarters fall in different banks.
-  static KILN_INLINE int slot(int position, int quarter) { return (position + (2 - kQuarterBytes / 16) * quarter) & 7; }
+  static KILN_INLINE int rotated(int position, int quarter) {
+    return (position + (2 - kQuarterBytes / 16) * quarter) & 7;
+  }
   static KILN_INLINE int low_at(int position, int quarter) {
-    return kHasBitFields<F> ? quarter * kQuarterBytes + 16 * slot(position, quarter) : position * kBodyBytes;
+    return kHasBitFields<F> ? quarter * kQuarterBytes + 16 * rotated(position, quarter) : position * kBodyBytes;
   }
   static KILN_INLINE int high_at(int position, int quarter) {
-    return quarter * kQuarterBytes + kHighAt + kHighBytes * slot(position, quarter);
+    return quarter * kQuarterBytes + kHighAt + kHighBytes * rotated(position, quarter);
   }
   static KILN_INLINE int own_at(int position, int quarter) {
     return quarter * kQuarterBytes + kOwnAt + Header<F>::kOwnBytes * position;
@@ -76,10 +80,10 @@ struct Strip {
   // Where weight i of a piece has its `bits` bits, counted through the units. A word holds four neighbouring weights of
   // each 16, one in a byte, so a shift and a mask give an int8 fragment, or two f16 fragments.
   static KILN_INLINE constexpr int bit_of_weight(int i, int bits) {
-    const int layer = i / 16 * bits, word = i / 4 % 4, byte = byte_of_weight(i);
+    const int plane = i / 16 * bits, word = i / 4 % 4, byte = byte_of_weight(i);
     if (bits > 8) return i * bits;
-    if (bits == 1) return word % 2 * 32 + byte * 8 + word / 2 * 4 + layer;
-    return layer / 8 * 128 + word * 32 + byte * 8 + layer % 8;
+    if (bits == 1) return word % 2 * 32 + byte * 8 + word / 2 * 4 + plane;
+    return plane / 8 * 128 + word * 32 + byte * 8 + plane % 8;
   }
 };
 

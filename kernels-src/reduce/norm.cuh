@@ -45,11 +45,11 @@ class RowChain {
     for (int o = 0; o < Steps::kOperands; o++) rows_[o] = operands[o].row(team_row(), length);
   }
 
-  KILN_INLINE Quad operator()(Spot spot, const Quad& values) const {
-    Quad operands[greater(Steps::kOperands, 1)];
+  KILN_INLINE Vec4 operator()(Vec4Place at, const Vec4& values) const {
+    Vec4 operands[greater(Steps::kOperands, 1)];
     KILN_UNROLL
-    for (int o = 0; o < Steps::kOperands; o++) operands[o] = load<A>(rows_[o], spot.column);
-    return make_quad(
+    for (int o = 0; o < Steps::kOperands; o++) operands[o] = load<A>(rows_[o], at.column);
+    return make_vec4(
         [&](int i) { return Steps::run(values.at[i], numbers_, [&](int o) { return operands[o].at[i]; }); });
   }
 
@@ -74,9 +74,9 @@ KILN_INLINE void normalize_row(const NormArguments& args, const Operand* operand
   wait_for_previous_kernel();
 
   const auto x = hold_row<A>(x_row), residual = hold_row<A>(residual_row), weight = hold_row<A>(weight_row);
-  const auto values = hold<A>([&](Spot spot) {
-    const Quad a = before(spot, x(spot)), b = residual(spot);
-    return make_quad([&](int i) { return Extras ? a.at[i] + b.at[i] : a.at[i]; });
+  const auto values = hold<A>([&](Vec4Place at) {
+    const Vec4 a = before(at, x(at)), b = residual(at);
+    return make_vec4([&](int i) { return Extras ? a.at[i] + b.at[i] : a.at[i]; });
   });
   const auto bias = hold_row<A>(bias_row);
 
@@ -89,16 +89,15 @@ KILN_INLINE void normalize_row(const NormArguments& args, const Operand* operand
   each_value<A>(length, values, [&](float value) { squares += (value - mean) * (value - mean); });
   const float factor = norm_factor(args, team_sum<1>(squares));
 
-  const auto results = hold<A>([&](Spot spot) {
-    const Quad v = values(spot), w = weight(spot), b = bias(spot);
-    return after(spot, make_quad([&](int i) {
-                   return (v.at[i] - mean) * factor * (weight_row.length ? w.at[i] : 1) + b.at[i];
-                 }));
+  const auto results = hold<A>([&](Vec4Place at) {
+    const Vec4 v = values(at), w = weight(at), b = bias(at);
+    return after(
+        at, make_vec4([&](int i) { return (v.at[i] - mean) * factor * (weight_row.length ? w.at[i] : 1) + b.at[i]; }));
   });
-  each_quad<A>(length, [&](Spot spot) {
-    const Quad sum = values(spot), result = results(spot);  // both before a store, which may overwrite x
-    store<A>(sum_row, spot.column, sum);
-    store<A>(y_row, spot.column, result);
+  each_vec4<A>(length, [&](Vec4Place at) {
+    const Vec4 sum = values(at), result = results(at);  // both before a store, which may overwrite x
+    store<A>(sum_row, at.column, sum);
+    store<A>(y_row, at.column, result);
   });
 }
 

@@ -52,9 +52,9 @@ class SoftmaxRow {
     const auto x = hold_row<A>(from(x_, first));
     const auto mask = hold_row<kAnyType<A>>(from(mask_, first));
     // A masked score may come from a cache slot that was never written, and be NaN.
-    return hold<A>([x, mask, scale = scale_, slope = slope_](Spot spot) {
-      const Quad v = x(spot), m = mask(spot);
-      return make_quad(
+    return hold<A>([x, mask, scale = scale_, slope = slope_](Vec4Place at) {
+      const Vec4 v = x(at), m = mask(at);
+      return make_vec4(
           [&](int i) { return m.at[i] == minus_infinity() ? m.at[i] : v.at[i] * scale + slope * m.at[i]; });
     });
   }
@@ -62,9 +62,9 @@ class SoftmaxRow {
   template <class Scores>
   KILN_INLINE void write(int first, const Scores& scores, float top, float sum) const {
     const float share = sum == 0 ? 0 : fast_reciprocal(sum);
-    each_quad<A>(length - first, [&](Spot spot) {
-      const Quad quad = scores(spot);
-      store<A>(y_, first + spot.column, make_quad([&](int i) { return fast_exp(quad.at[i] - top) * share; }));
+    each_vec4<A>(length - first, [&](Vec4Place at) {
+      const Vec4 vec4 = scores(at);
+      store<A>(y_, first + at.column, make_vec4([&](int i) { return fast_exp(vec4.at[i] - top) * share; }));
     });
   }
 
@@ -110,7 +110,7 @@ template <Access A>
 KILN_INLINE void run_long_softmax(const SoftmaxArguments& args) {
   allow_next_kernel();
   const SoftmaxRow<A> row(args);
-  const int stretch = 4 * kHeldQuads * blockDim.x;
+  const int stretch = 4 * kHeldVec4s * blockDim.x;
   wait_for_previous_kernel();
 
   const float sink = row.sink();

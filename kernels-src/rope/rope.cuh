@@ -18,8 +18,8 @@ struct RopeArguments {
     int offset, dimensions;
     bool rotate;
     Heads x, y;
-    Row norm_weight, slots;
-    i64 slot_count;
+    Row norm_weight, cells;
+    i64 cell_count;
   };
 
   int rows;
@@ -57,7 +57,7 @@ KILN_INLINE void rotate_pair(const RopeArguments& args, float position, int pair
   b = first * sine + b * cosine;
 }
 
-KILN_INLINE void rotate_quads(const RopeArguments& args, float position, int pair, const Quad& factors, Quad (&v)[2]) {
+KILN_INLINE void rotate_vec4s(const RopeArguments& args, float position, int pair, const Vec4& factors, Vec4 (&v)[2]) {
   KILN_UNROLL
   for (int i = 0; i < 4; i++) {
     if (args.neox) {
@@ -73,27 +73,27 @@ KILN_INLINE Row until(Row row, int end) {
   return row;
 }
 
-// A quad of a head, of which only the columns before `end` count, with its norm's weights.
+// A vec4 of a head, of which only the columns before `end` count, with its norm's weights.
 template <Access A>
-struct HeadQuad {
+struct HeadVec4 {
   int column, end;
-  Quad bits, weights;
+  Vec4 bits, weights;
 
   KILN_INLINE void fetch_from(const Row& x, const Row& weight) {
     bits = fetch<A>(until(x, end), column);
     weights = fetch<A>(until(weight, end), column);
   }
-  [[nodiscard]] KILN_INLINE Quad value(const Row& x, const Row& weight, float scale) const {
-    const Quad v = widen<A>(x, bits);
-    return make_quad([&](int i) { return weight.length > 0 ? v.at[i] * scale * weights.at[i] : v.at[i]; });
+  [[nodiscard]] KILN_INLINE Vec4 value(const Row& x, const Row& weight, float scale) const {
+    const Vec4 v = widen<A>(x, bits);
+    return make_vec4([&](int i) { return weight.length > 0 ? v.at[i] * scale * weights.at[i] : v.at[i]; });
   }
 };
 
 // Four pairs, on their way from memory.
 template <Access A>
 struct Pairs {
-  HeadQuad<A> first, second;
-  Quad factors;
+  HeadVec4<A> first, second;
+  Vec4 factors;
 
   KILN_INLINE Pairs(const RopeArguments& args, const RopeArguments::Part& part, const Row& x, int pair) {
     const bool halves = args.neox && part.rotate;
@@ -109,8 +109,8 @@ struct Pairs {
 template <Access A>
 KILN_INLINE float inverse_rms(const Row& x, bool wanted, float epsilon) {
   float squares = 0;
-  const auto quads = [&](Spot spot) { return load<A>(x, spot.column); };
-  each_value<Access::any>(wanted ? x.length : 0, quads, [&](float value) { squares += value * value; });
+  const auto vec4s = [&](Vec4Place at) { return load<A>(x, at.column); };
+  each_value<Access::any>(wanted ? x.length : 0, vec4s, [&](float value) { squares += value * value; });
   return rsqrtf(__fdividef(team_sum<0>(squares), x.length) + epsilon);
 }
 
@@ -133,20 +133,20 @@ KILN_INLINE void run_rope(const RopeArguments& args) {
   // Everything that a thread of a usual head needs is asked for at once.
   int pair = 4 * threadIdx.x;
   Pairs<A> pairs(args, part, x, pair);
-  const i64 position = load_integer(args.positions, token), listed = load_integer(part.slots, token);
+  const i64 position = load_integer(args.positions, token), listed = load_integer(part.cells, token);
   const float scale = args.any_norm ? inverse_rms<A>(x, weight.length > 0, args.norm_epsilon) : 1;
-  const i64 slot = part.slots.length > 0 ? listed : token;
-  const bool stored = team_row() < args.rows && slot >= 0 && slot < part.slot_count;
-  const Row y = until(row(part.y, slot), stored ? x.length : 0);
-  const auto write = [&](const HeadQuad<A>& at, const Quad& quad) {
-    store<kAnyType<A>>(until(y, at.end), at.column, quad);
+  const i64 cell = part.cells.length > 0 ? listed : token;
+  const bool stored = team_row() < args.rows && cell >= 0 && cell < part.cell_count;
+  const Row y = until(row(part.y, cell), stored ? x.length : 0);
+  const auto write = [&](const HeadVec4<A>& at, const Vec4& vec4) {
+    store<kAnyType<A>>(until(y, at.end), at.column, vec4);
   };
 
   while (true) {
-    Quad quads[2] = {pairs.first.value(x, weight, scale), pairs.second.value(x, weight, scale)};
-    if (part.rotate) rotate_quads(args, position, pair, pairs.factors, quads);
-    write(pairs.first, quads[0]);
-    write(pairs.second, quads[1]);
+    Vec4 vec4s[2] = {pairs.first.value(x, weight, scale), pairs.second.value(x, weight, scale)};
+    if (part.rotate) rotate_vec4s(args, position, pair, pairs.factors, vec4s);
+    write(pairs.first, vec4s[0]);
+    write(pairs.second, vec4s[1]);
     pair += 4 * blockDim.x;
     if (2 * pair >= part.dimensions) break;
     pairs = Pairs<A>(args, part, x, pair);
@@ -156,14 +156,14 @@ KILN_INLINE void run_rope(const RopeArguments& args) {
   const int before = round_up(part.offset, 4), end = part.offset + part.dimensions;
 #pragma unroll 1
   for (int i = 4 * threadIdx.x; i < before + x.length - end; i += 4 * blockDim.x) {
-    HeadQuad<A> rest{i < before ? i : i - before + end, i < before ? part.offset : x.length};
+    HeadVec4<A> rest{i < before ? i : i - before + end, i < before ? part.offset : x.length};
     rest.fetch_from(x, weight);
     write(rest, rest.value(x, weight, scale));
   }
 }
 
 template <Access A>
-__global__ void __launch_bounds__(kLayerThreads, 2) rope(const RopeArguments args) {
+__global__ void __launch_bounds__(kRowThreads, 2) rope(const RopeArguments args) {
   run_rope<A>(args);
 }
 

@@ -34,7 +34,7 @@ KILN_INLINE void run_decode_blocks(const BlockArguments& args) {
 }
 
 template <class F>
-__global__ void __launch_bounds__(kLayerThreads) decode_blocks(const BlockArguments args) {
+__global__ void __launch_bounds__(kRowThreads) decode_blocks(const BlockArguments args) {
   run_decode_blocks<F>(args);
 }
 
@@ -77,7 +77,7 @@ KILN_INLINE void run_decode_strips(const BlockArguments& args) {
 }
 
 template <class F>
-__global__ void __launch_bounds__(kLayerThreads) decode_strips(const BlockArguments args) {
+__global__ void __launch_bounds__(kRowThreads) decode_strips(const BlockArguments args) {
   run_decode_strips<F>(args);
 }
 

@@ -12,8 +12,8 @@ namespace kiln::gpu::view {
 
 KILN_INLINE int block_lane() { return threadIdx.x % kBlockLanes; }
 
-// A lane's part of a block: a quad of each half. In a block of nibbles, those share their bytes.
-using Values = Quad[2];
+// A lane's part of a block: a vec4 of each half. In a block of nibbles, those share their bytes.
+using Values = Vec4[2];
 
 // Of `start` and the block's values, the first that none beats.
 template <class Beats>
@@ -152,7 +152,7 @@ KILN_INLINE void run_quantize_blocks(const BlockArguments& args) {
 }
 
 template <class F>
-__global__ void __launch_bounds__(kLayerThreads, kLayerBlocks) quantize_blocks(const BlockArguments args) {
+__global__ void __launch_bounds__(kRowThreads, kRowBlocks) quantize_blocks(const BlockArguments args) {
   run_quantize_blocks<F>(args);
 }
 

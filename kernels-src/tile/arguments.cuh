@@ -19,9 +19,9 @@ struct Array {
   T at[greater(Count, 1)];
 };
 
-constexpr int kLayerThreads = 256;
+constexpr int kRowThreads = 256;
 // Told that so many blocks an SM are enough, the assembler spends registers on starting all loads at once.
-constexpr int kLayerBlocks = 4;
+constexpr int kRowBlocks = 4;
 
 // For kernels that treat each element alone: a block takes a chunk of each of blockDim.y rows.
 struct Chunks {
@@ -35,8 +35,8 @@ struct Lookup {
   Operand numbers;
 };
 
-// The fast kernels that reduce a row keep it in registers, this many quads a thread.
-constexpr int kHeldQuads = 4;
+// The fast kernels that reduce a row keep it in registers, this many vec4s a thread.
+constexpr int kHeldVec4s = 4;
 constexpr int kMaxTeam = 1024;
 constexpr int kMaxHeavyTeam = 512;  // for kernels that may need more than 64 registers
 

@@ -7,7 +7,7 @@
 
 namespace kiln::gpu::view {
 
-// A thread takes Count pieces of Width columns, and the team's pieces lie side by side.
+// A thread takes Count parts of Width columns, and the team's parts lie side by side.
 template <int Count, int Width = 4>
 struct Place {
   u32 row;
@@ -19,7 +19,7 @@ struct Place {
         length(row < chunks.rows ? chunks.length : 0),
         first((chunks.per_row.inner(blockIdx.x) * Count * blockDim.x + threadIdx.x) * Width) {}
 
-  [[nodiscard]] KILN_INLINE int column(int piece) const { return first + piece * blockDim.x * Width; }
+  [[nodiscard]] KILN_INLINE int column(int part) const { return first + part * blockDim.x * Width; }
   [[nodiscard]] KILN_INLINE Row of(const Operand& operand) const { return operand.row(row, length); }
 };
 

@@ -45,60 +45,62 @@ KILN_INLINE float team_max(float value) {
   return team_reduce<Use>(value, minus_infinity(), [](float a, float b) { return fmaxf(a, b); });
 }
 
-// One of a thread's quads.
-struct Spot {
-  int slot, column;
+// One of a thread's vec4s.
+struct Vec4Place {
+  int index, column;
 };
 
-KILN_INLINE Spot spot_at(int slot) { return {slot, static_cast<int>(slot * blockDim.x + threadIdx.x) * 4}; }
+KILN_INLINE Vec4Place place_of_vec4(int index) {
+  return {index, static_cast<int>(index * blockDim.x + threadIdx.x) * 4};
+}
 
-// The quads that make(spot) gives. A general kernel makes them again for each pass, so its rows may have any length.
+// The vec4s that make(at) gives. A general kernel makes them again for each pass, so its rows may have any length.
 // The others make them once, now, and keep them in registers.
 template <Access A, class Make>
 KILN_INLINE auto hold(Make make) {
   if constexpr (A == Access::any) {
     return make;
   } else {
-    Quad quads[kHeldQuads];
+    Vec4 vec4s[kHeldVec4s];
     KILN_UNROLL
-    for (int slot = 0; slot < kHeldQuads; slot++) quads[slot] = make(spot_at(slot));
-    return [quads](Spot spot) { return quads[spot.slot]; };
+    for (int index = 0; index < kHeldVec4s; index++) vec4s[index] = make(place_of_vec4(index));
+    return [vec4s](Vec4Place at) { return vec4s[at.index]; };
   }
 }
 
 template <Access A>
 KILN_INLINE auto hold_row(const Row& row) {
-  const auto fetched = hold<A>([row](Spot spot) { return fetch<A>(row, spot.column); });
-  return [row, fetched](Spot spot) { return widen<A>(row, fetched(spot)); };
+  const auto fetched = hold<A>([row](Vec4Place at) { return fetch<A>(row, at.column); });
+  return [row, fetched](Vec4Place at) { return widen<A>(row, fetched(at)); };
 }
 
 template <Access A, class Visit>
-KILN_INLINE void each_quad(int length, Visit visit) {
+KILN_INLINE void each_vec4(int length, Visit visit) {
   if constexpr (A == Access::any) {
 #pragma unroll 1
-    for (int slot = 0; spot_at(slot).column < length; slot++) visit(spot_at(slot));
+    for (int index = 0; place_of_vec4(index).column < length; index++) visit(place_of_vec4(index));
   } else {
     KILN_UNROLL
-    for (int slot = 0; slot < kHeldQuads; slot++) {
-      if (spot_at(slot).column < length) visit(spot_at(slot));
+    for (int index = 0; index < kHeldVec4s; index++) {
+      if (place_of_vec4(index).column < length) visit(place_of_vec4(index));
     }
   }
 }
 
 // Padding is never visited.
-template <Access A, class Quads, class Visit>
-KILN_INLINE void each_value(int length, const Quads& quads, Visit visit) {
-  each_quad<A>(length, [&](Spot spot) {
-    const Quad quad = quads(spot);
+template <Access A, class Vec4s, class Visit>
+KILN_INLINE void each_value(int length, const Vec4s& vec4s, Visit visit) {
+  each_vec4<A>(length, [&](Vec4Place at) {
+    const Vec4 vec4 = vec4s(at);
     KILN_UNROLL
     for (int i = 0; i < 4; i++) {
-      if (A != Access::any || spot.column + i < length) visit(quad.at[i]);
+      if (A != Access::any || at.column + i < length) visit(vec4.at[i]);
     }
   });
 }
 
 template <class Make>
-KILN_INLINE Quad make_quad(Make make) {
+KILN_INLINE Vec4 make_vec4(Make make) {
   return {{make(0), make(1), make(2), make(3)}};
 }
 

@@ -8,7 +8,7 @@ namespace kiln::gpu::view {
 
 // What a kernel may assume of a row.
 enum class Access {
-  f32,   // f32, wide, and a whole number of quads
+  f32,   // f32, wide, and a whole number of vec4s
   wide,  // the same, of any type
   any,
 };
@@ -17,7 +17,7 @@ enum class Access {
 template <Access A>
 constexpr Access kAnyType = A == Access::any ? Access::any : Access::wide;
 
-struct Quad {
+struct Vec4 {
   float at[4];
 };
 
@@ -25,7 +25,7 @@ KILN_INLINE bool has_four_bytes(Element element) { return element <= Element::i3
 
 // Starts the loads and leaves the bits as they are, so that several can be in flight before widen() needs the first.
 template <Access A>
-KILN_INLINE Quad fetch(const Row& row, u32 column) {
+KILN_INLINE Vec4 fetch(const Row& row, u32 column) {
   uint4 bits{};
   const bool words = A == Access::f32 || has_four_bytes(row.element);
   if (A != Access::any || (row.wide && column + 4 <= row.length)) {
@@ -50,21 +50,21 @@ KILN_INLINE Quad fetch(const Row& row, u32 column) {
 }
 
 template <Access A>
-KILN_INLINE Quad widen(const Row& row, const Quad& fetched) {
-  Quad quad = fetched;
+KILN_INLINE Vec4 widen(const Row& row, const Vec4& fetched) {
+  Vec4 vec4 = fetched;
   if (A != Access::f32 && row.element != Element::f32) {
     KILN_UNROLL
     for (int i = 0; i < 4; i++) {
       const u32 half = as_bits(fetched.at[i / 2]) >> (i % 2 * 16);
-      quad.at[i] = row.element == Element::f16 ? half_to_float(half) : as_float(half << 16U);
-      if (A == Access::any && row.element == Element::i32) quad.at[i] = __int2float_rn(__float_as_int(fetched.at[i]));
+      vec4.at[i] = row.element == Element::f16 ? half_to_float(half) : as_float(half << 16U);
+      if (A == Access::any && row.element == Element::i32) vec4.at[i] = __int2float_rn(__float_as_int(fetched.at[i]));
     }
   }
-  return quad;
+  return vec4;
 }
 
 template <Access A>
-KILN_INLINE Quad load(const Row& row, u32 column) {
+KILN_INLINE Vec4 load(const Row& row, u32 column) {
   return widen<A>(row, fetch<A>(row, column));
 }
 
@@ -81,14 +81,14 @@ KILN_INLINE u32 narrow_pair(Element element, float low, float high) {
 }
 
 template <Access A>
-KILN_INLINE void store(const Row& row, u32 column, const Quad& quad) {
+KILN_INLINE void store(const Row& row, u32 column, const Vec4& vec4) {
   if (column >= row.length) return;
   const bool whole = A != Access::any || (row.wide && column + 4 <= row.length);
   if (A == Access::f32 || has_four_bytes(row.element)) {
     u32 words[4];
     KILN_UNROLL
     for (int i = 0; i < 4; i++) {
-      words[i] = A == Access::any && row.element == Element::i32 ? __float2int_rz(quad.at[i]) : as_bits(quad.at[i]);
+      words[i] = A == Access::any && row.element == Element::i32 ? __float2int_rz(vec4.at[i]) : as_bits(vec4.at[i]);
     }
     if (whole) *reinterpret_cast<uint4*>(row.data + i64{4} * column) = {words[0], words[1], words[2], words[3]};
     KILN_UNROLL
@@ -96,8 +96,8 @@ KILN_INLINE void store(const Row& row, u32 column, const Quad& quad) {
       if (!whole && column + i < row.length) *reinterpret_cast<u32*>(row.data + (column + i) * row.step) = words[i];
     }
   } else {
-    const u32 pairs[2] = {narrow_pair(row.element, quad.at[0], quad.at[1]),
-                          narrow_pair(row.element, quad.at[2], quad.at[3])};
+    const u32 pairs[2] = {narrow_pair(row.element, vec4.at[0], vec4.at[1]),
+                          narrow_pair(row.element, vec4.at[2], vec4.at[3])};
     if (whole) *reinterpret_cast<uint2*>(row.data + i64{2} * column) = {pairs[0], pairs[1]};
     KILN_UNROLL
     for (int i = 0; i < 4; i++) {

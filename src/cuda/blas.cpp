@@ -14,19 +14,19 @@ using text::cat;
 
 // The few declarations of cublas_api.h that are needed, which spares a build the download of cuBLAS.
 using Handle = void*;
-constexpr int kSuccess = 0;
-constexpr int kAllocationFailed = 3;
-constexpr int kPlain = 0;                    // CUBLAS_OP_N
-constexpr int kTransposed = 1;               // CUBLAS_OP_T
-constexpr int kRealF32 = 0;                  // CUDA_R_32F
-constexpr int kRealF16 = 2;                  // CUDA_R_16F
-constexpr int kComputeF32 = 68;              // CUBLAS_COMPUTE_32F
-constexpr int kDefaultAlgorithm = -1;        // CUBLAS_GEMM_DEFAULT
-constexpr int kFullPrecisionReduction = 16;  // CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION
+constexpr int success = 0;
+constexpr int allocation_failed = 3;
+constexpr int plain = 0;                      // CUBLAS_OP_N
+constexpr int transposed = 1;                 // CUBLAS_OP_T
+constexpr int real_f32 = 0;                   // CUDA_R_32F
+constexpr int real_f16 = 2;                   // CUDA_R_16F
+constexpr int compute_f32 = 68;               // CUBLAS_COMPUTE_32F
+constexpr int default_algorithm = -1;         // CUBLAS_GEMM_DEFAULT
+constexpr int full_precision_reduction = 16;  // CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION
 using GemmEx = int(Handle, int, int, int, int, int, const void*, const void*, int, int, const void*, int, int,
                    const void*, void*, int, int, int, int);
 
-constexpr std::string_view kUnsuited = "not for this GPU and driver";
+constexpr std::string_view unsuited = "not for this GPU and driver";
 
 /// The versions of cuBLAS, as 1000 * major + 10 * minor, that have kernels for a GPU.
 struct Versions {
@@ -58,7 +58,7 @@ int version_of(const platform::Library& library, const char* get_property) {
   const auto property = library.function<int(int, int*)>(get_property);
   int major = 0;
   int minor = 0;
-  if (property == nullptr || property(0, &major) != kSuccess || property(1, &minor) != kSuccess) return 0;
+  if (property == nullptr || property(0, &major) != success || property(1, &minor) != success) return 0;
   return 1000 * major + 10 * minor;
 }
 
@@ -66,13 +66,13 @@ int version_of(const platform::Library& library, const char* get_property) {
 std::string problem_of(const platform::Library& library, const Versions& usable) {
   if (!library) return library.error();
   const int version = version_of(library, "cublasGetProperty");
-  if (version < usable.first || version > usable.last) return std::string(kUnsuited);
+  if (version < usable.first || version > usable.last) return std::string(unsuited);
   // The loader binds it to the first cuBLASLt of its major version that the process has loaded.
   const int companion = version_of(library, "cublasLtGetProperty");
   return companion == 0 || companion == version ? "" : "the cuBLASLt of another release is already loaded";
 }
 
-int type_of(Gemm::Type type) { return type == Gemm::Type::f16 ? kRealF16 : kRealF32; }
+int type_of(Gemm::Type type) { return type == Gemm::Type::f16 ? real_f16 : real_f32; }
 
 int narrow(std::int64_t size) {
   if (size < 0 || size > INT_MAX) throw Error(ErrorCode::invalid_argument, cat("cuBLAS takes no size of ", size));
@@ -95,9 +95,9 @@ struct Blas::State {
     const auto function = library.function<Signature>(symbol);
     if (function == nullptr) throw Error(ErrorCode::driver_failed, cat(file, " lacks ", symbol));
     const int status = function(arguments...);
-    if (status == kSuccess) return;
+    if (status == success) return;
     const auto name = library.function<const char*(int)>("cublasGetStatusName");
-    throw Error(status == kAllocationFailed ? ErrorCode::out_of_memory : ErrorCode::driver_failed,
+    throw Error(status == allocation_failed ? ErrorCode::out_of_memory : ErrorCode::driver_failed,
                 cat(symbol, " failed: ", name != nullptr ? name(status) : cat("status ", status)));
   }
 
@@ -107,7 +107,7 @@ struct Blas::State {
     InContext made{.marker = Memory(gpu, 1)};
     call<int(Handle*)>("cublasCreate_v2", &made.handle);
     Handle handle = handles.emplace(context, std::move(made)).first->second.handle;
-    call<int(Handle, int)>("cublasSetMathMode", handle, kFullPrecisionReduction);
+    call<int(Handle, int)>("cublasSetMathMode", handle, full_precision_reduction);
     return handle;
   }
 
@@ -126,7 +126,7 @@ Blas::Blas(GpuPtr gpu, const std::vector<Path>& libraries) {
   for (const Path& file : libraries) newest_first.emplace(version_in_name(file), file);
   std::string passed_over;
   for (const auto& [named, file] : newest_first) {
-    std::string problem(kUnsuited);
+    std::string problem(unsuited);
     if (const int major = named / 1000; major == 0 || (major >= usable.first / 1000 && major <= usable.last / 1000)) {
       load_siblings(file, major == 0 ? "libcublasLt.so" : cat("libcublasLt.so.", major));
       platform::Library library(file);
@@ -167,10 +167,10 @@ void Blas::gemm(const Gemm& product) const {
                                                   product.workspace.size());
   }
   // cuBLAS counts in columns, so what it computes is the transpose: y' = w x'.
-  state_->call<GemmEx>("cublasGemmEx", handle, kTransposed, kPlain, narrow(product.rows), narrow(product.tokens),
+  state_->call<GemmEx>("cublasGemmEx", handle, transposed, plain, narrow(product.rows), narrow(product.tokens),
                        narrow(product.columns), &product.alpha, product.w, input, narrow(product.columns), product.x,
                        input, stride(product.x_stride, product.columns), &product.beta, product.y,
-                       type_of(product.output), stride(product.y_stride, product.rows), kComputeF32, kDefaultAlgorithm);
+                       type_of(product.output), stride(product.y_stride, product.rows), compute_f32, default_algorithm);
 }
 
 }  // namespace kiln::cuda

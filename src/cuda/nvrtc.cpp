@@ -24,13 +24,13 @@ std::string_view without_deprecation(std::string_view log) {
 }
 
 /// A folder that cannot exist.
-constexpr std::string_view kNowhere = "/dev/null/";
+constexpr std::string_view nowhere = "/dev/null/";
 
 /// The same headers under the same names, but with no file beside them.
 std::map<std::string, std::string> placed_nowhere(const std::map<std::string, std::string>& headers) {
   std::map<std::string, std::string> placed;
   for (const auto& [name, text] : headers) {
-    const std::string path = cat(kNowhere, "header-", placed.size());
+    const std::string path = cat(nowhere, "header-", placed.size());
     placed[path] = text;
     placed[name] = cat("#include \"", path, "\"\n");
   }
@@ -77,7 +77,7 @@ Compilation Nvrtc::compile(const Program& program) const {
   const bool reads_disk = std::ranges::any_of(
       program.options, [](const std::string& option) { return option.starts_with("--include-path="); });
   const auto headers = reads_disk ? placed_nowhere(program.headers) : program.headers;
-  const std::string main_name = cat(reads_disk ? kNowhere : "", "kernel.cu");
+  const std::string main_name = cat(reads_disk ? nowhere : "", "kernel.cu");
 
   std::vector<const char*> names;
   std::vector<const char*> texts;

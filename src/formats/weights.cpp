@@ -39,14 +39,14 @@ void grow(cuda::Memory& memory, const cuda::GpuPtr& gpu, std::size_t bytes) {
   memory = cuda::Memory(gpu, bytes);
 }
 
-/// From the peaks, which are [matrix][span].
+/// From the peaks, which are [matrix][k-tile].
 void set_gains(Weights::State& state, std::span<const float> peaks, Stream stream) {
   const WeightsShape& shape = state.shape;
   const FormatInfo& format = info_of(shape.format);
   std::vector<float> gains(shape.matrices);
-  const std::size_t spans = peaks.size() / gains.size();
+  const std::size_t k_tiles = peaks.size() / gains.size();
   for (std::size_t matrix = 0; matrix < gains.size(); ++matrix) {
-    const Gain gain = gain_for(format, peaks.subspan(matrix * spans, spans));
+    const Gain gain = gain_for(format, peaks.subspan(matrix * k_tiles, k_tiles));
     gains[matrix] = gain.value;
     state.too_wide_for_f16 |= gain.too_wide;
   }
@@ -163,8 +163,8 @@ Weights Repacker::repack(const WeightsShape& shape, std::byte* destination, cons
 
   const auto rows = static_cast<int>(shape.rows);
   const auto columns = static_cast<int>(shape.columns);
-  const int spans = gpu::ceil_div(columns, info_of(shape.format).strip.span());
-  std::vector<float> peaks(shape.matrices * spans);
+  const int k_tiles = gpu::ceil_div(columns, info_of(shape.format).strip.k_tile());
+  std::vector<float> peaks(shape.matrices * k_tiles);
   const std::size_t peak_bytes = peaks.size() * sizeof(float);
   grow(peaks_, engine_->gpu(), peak_bytes);
   driver.memset8_async(peaks_.address(), 0, peak_bytes, stream_);
@@ -174,18 +174,18 @@ Weights Repacker::repack(const WeightsShape& shape, std::byte* destination, cons
   const std::int64_t batch = std::max<std::int64_t>(staging_bytes / each, 1);
   for (std::int64_t end = shape.matrices; end > 0; end -= batch) {
     const std::int64_t first = std::max<std::int64_t>(end - batch, 0);
-    const Dim3 grid(gpu::ceil_div(rows, gpu::kStripRows * repack_warps), spans, end - first);
-    kernel.launch(
-        {.grid = grid, .block = {gpu::kWarpSize, repack_warps}, .stream = stream_},
-        gpu::RepackArguments{reinterpret_cast<const gpu::u8*>(source(first * each, (end - first) * each)),
-                             reinterpret_cast<gpu::u8*>(state.data) + first * state.matrix_bytes,
-                             peaks_.data<gpu::u32>() + first * spans, each / rows, state.matrix_bytes, rows, columns});
+    const Dim3 grid(gpu::ceil_div(rows, gpu::kStripRows * repack_warps), k_tiles, end - first);
+    kernel.launch({.grid = grid, .block = {gpu::kWarpSize, repack_warps}, .stream = stream_},
+                  gpu::RepackArguments{reinterpret_cast<const gpu::u8*>(source(first * each, (end - first) * each)),
+                                       reinterpret_cast<gpu::u8*>(state.data) + first * state.matrix_bytes,
+                                       peaks_.data<gpu::u32>() + first * k_tiles, each / rows, state.matrix_bytes, rows,
+                                       columns});
   }
   driver.copy_to_host_async(peaks.data(), peaks_.address(), peak_bytes, stream_);
   driver.stream_synchronize(stream_);
   for (int matrix = 0; matrix < shape.matrices && !used.empty(); ++matrix) {
     if (std::ranges::find(used, matrix) == used.end())
-      std::fill_n(peaks.begin() + std::ptrdiff_t{matrix} * spans, spans, 0.0F);
+      std::fill_n(peaks.begin() + std::ptrdiff_t{matrix} * k_tiles, k_tiles, 0.0F);
   }
   set_gains(state, peaks, stream_);
   return Weights::State::share(std::move(state));

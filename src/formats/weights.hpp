@@ -79,7 +79,7 @@ struct Gain {
   bool too_wide = false;  ///< some columns would lose precision beside the largest
 };
 
-/// From the largest magnitude of each span.
+/// From the largest magnitude of each k-tile.
 Gain gain_for(const FormatInfo& format, std::span<const float> peaks);
 
 }  // namespace quant

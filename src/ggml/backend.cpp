@@ -14,23 +14,23 @@ Runner& runner_of(const abi::Backend* backend) { return *static_cast<Runner*>(ba
 template <class Action>
 void on_stream(const abi::Backend* backend, const Action& action) {
   const Runner& runner = runner_of(backend);
-  Card& card = runner.card();
-  card.must([&] {
-    const Card::Access access(card);
+  Gpu& gpu = runner.gpu();
+  gpu.must([&] {
+    const Gpu::Access access(gpu);
     access.transfers().finish();
-    action(access, card.engine->driver(), runner.stream());
+    action(access, gpu.engine->driver(), runner.stream());
   });
 }
 
 void write(abi::Backend* backend, abi::Tensor* tensor, const void* from, std::size_t offset, std::size_t bytes) {
-  on_stream(backend, [&](const Card::Access& access, const cuda::Driver& driver, Stream stream) {
+  on_stream(backend, [&](const Gpu::Access& access, const cuda::Driver& driver, Stream stream) {
     access.repacked().prepare_to_write({tensor->data + offset, bytes});
     driver.copy_to_device_async(cuda::address(tensor->data + offset), from, bytes, stream);
   });
 }
 
 void read(abi::Backend* backend, const abi::Tensor* tensor, void* to, std::size_t offset, std::size_t bytes) {
-  on_stream(backend, [&](const Card::Access& access, const cuda::Driver& driver, Stream stream) {
+  on_stream(backend, [&](const Gpu::Access& access, const cuda::Driver& driver, Stream stream) {
     access.repacked().restore({tensor->data + offset, bytes});
     driver.copy_to_host_async(to, cuda::address(tensor->data + offset), bytes, stream);
   });
@@ -40,27 +40,27 @@ void read(abi::Backend* backend, const abi::Tensor* tensor, void* to, std::size_
 /// earlier work, and the destination's later work waits for it.
 bool copy(abi::Backend* source, abi::Backend* destination, const abi::Tensor* from, abi::Tensor* to) {
   const Runner& receiver = runner_of(destination);
-  const abi::Functions& ggml = receiver.card().host.ggml;
+  const abi::Functions& ggml = receiver.gpu().host.ggml;
   if (ggml.backend_guid(source) != &guid) return false;
   const Runner& sender = runner_of(source);
-  if (!sender.card().holds(*from) || !receiver.card().holds(*to)) return false;
+  if (!sender.gpu().holds(*from) || !receiver.gpu().holds(*to)) return false;
   const std::size_t bytes = ggml.nbytes(from);
   if (bytes == 0) return true;
 
   CUcontext receiving_context = nullptr;
-  const auto prepare = [&](const Card::Access& access, const cuda::Driver& /*driver*/, Stream stream) {
+  const auto prepare = [&](const Gpu::Access& access, const cuda::Driver& /*driver*/, Stream stream) {
     access.repacked().prepare_to_write({to->data, bytes});
     receiving_context = access.context();
     receiver.mark().record(stream);
   };
-  const auto send = [&](const Card::Access& access, const cuda::Driver& driver, Stream stream) {
+  const auto send = [&](const Gpu::Access& access, const cuda::Driver& driver, Stream stream) {
     access.repacked().restore({from->data, bytes});
     driver.stream_wait_event(stream, receiver.mark().get(), 0);
     driver.copy_between_gpus_async(cuda::address(to->data), receiving_context, cuda::address(from->data),
                                    access.context(), bytes, stream);
     sender.mark().record(stream);
   };
-  const auto await = [&](const Card::Access& /*access*/, const cuda::Driver& driver, Stream stream) {
+  const auto await = [&](const Gpu::Access& /*access*/, const cuda::Driver& driver, Stream stream) {
     driver.stream_wait_event(stream, sender.mark().get(), 0);
   };
   on_stream(destination, prepare);
@@ -72,33 +72,33 @@ bool copy(abi::Backend* source, abi::Backend* destination, const abi::Tensor* fr
 /// A kernel's fault shows here.
 void synchronize(abi::Backend* backend) {
   const Runner& runner = runner_of(backend);
-  runner.card().must([&] { runner.synchronize(); });
+  runner.gpu().must([&] { runner.synchronize(); });
 }
 
 abi::Status compute(abi::Backend* backend, abi::Graph* graph) {
   Runner& runner = runner_of(backend);
-  return runner.card().attempt([&] { runner.run(*graph); });
+  return runner.gpu().attempt([&] { runner.run(*graph); });
 }
 
 void record(abi::Backend* backend, abi::Event* event) {
-  on_stream(backend, [&](const Card::Access& /*access*/, const cuda::Driver& /*driver*/, Stream stream) {
+  on_stream(backend, [&](const Gpu::Access& /*access*/, const cuda::Driver& /*driver*/, Stream stream) {
     event_of(event).record(stream);
   });
 }
 
 void wait(abi::Backend* backend, abi::Event* event) {
-  on_stream(backend, [&](const Card::Access& /*access*/, const cuda::Driver& driver, Stream stream) {
+  on_stream(backend, [&](const Gpu::Access& /*access*/, const cuda::Driver& driver, Stream stream) {
     driver.stream_wait_event(stream, event_of(event).get(), 0);
   });
 }
 
 }  // namespace
 
-abi::Backend* new_backend(Card& card) {
-  const abi::BackendLayout& layout = card.host.layout.backend;
+abi::Backend* new_backend(Gpu& gpu) {
+  const abi::BackendLayout& layout = gpu.host.layout.backend;
   abi::Table table;
   table.set(layout.guid, &guid);
-  table.set(layout.name, [](abi::Backend* backend) { return runner_of(backend).card().name.c_str(); });
+  table.set(layout.name, [](abi::Backend* backend) { return runner_of(backend).gpu().name.c_str(); });
   table.set(layout.free, [](abi::Backend* backend) {
     delete &runner_of(backend);
     delete backend;
@@ -110,8 +110,8 @@ abi::Backend* new_backend(Card& card) {
   table.set(layout.compute, compute);
   table.set(layout.record, record);
   table.set(layout.wait, wait);
-  table.set(layout.device, &card.table);
-  return new abi::Backend{table, new Runner(card)};
+  table.set(layout.device, &gpu.table);
+  return new abi::Backend{table, new Runner(gpu)};
 }
 
 }  // namespace kiln::ggml

@@ -33,24 +33,24 @@ std::optional<WeightsShape> padded_shape_of(const abi::Tensor& tensor) {
 struct OnDevice {
   using Memory = cuda::Memory;
 
-  static Card& card(const Buffer* buffer) { return card_of(host().ggml.backend_buffer_get_type(buffer)); }
+  static Gpu& gpu(const Buffer* buffer) { return gpu_of(host().ggml.backend_buffer_get_type(buffer)); }
 
   /// Calls action(repacked, transfers), and returns when the copies that it starts are as good as over.
   template <class Action>
   static void transfer(const Buffer* buffer, const Action& action) {
-    card(buffer).must([&] {
-      const Card::Access access(card(buffer));
+    gpu(buffer).must([&] {
+      const Gpu::Access access(gpu(buffer));
       action(access.repacked(), access.transfers());
       access.transfers().settle();
     });
   }
 
   static void release(const Buffer* buffer, Range all) {
-    card(buffer).attempt([&] {
-      const Card::Access access(card(buffer));
+    gpu(buffer).attempt([&] {
+      const Gpu::Access access(gpu(buffer));
       access.repacked().forget(all);
       // Freeing does not promise to wait for the work that still uses the memory.
-      card(buffer).engine->driver().context_synchronize.unchecked();
+      gpu(buffer).engine->driver().context_synchronize.unchecked();
     });
   }
 
@@ -58,7 +58,7 @@ struct OnDevice {
   static abi::Status place(Buffer* buffer, abi::Tensor* tensor) {
     const auto shape = padded_shape_of(*tensor);
     if (!shape) return abi::Status::success;
-    return card(buffer).attempt([&] { Card::Access(card(buffer)).repacked().note_room(tensor->data, *shape); });
+    return gpu(buffer).attempt([&] { Gpu::Access(gpu(buffer)).repacked().note_room(tensor->data, *shape); });
   }
 
   static void fill(const Buffer* buffer, Range range, std::uint8_t value) {
@@ -89,7 +89,7 @@ struct OnDevice {
   }
 
   static bool copy(Buffer* buffer, const abi::Tensor* const* from, abi::Tensor* const* to, std::size_t count) {
-    if (!std::all_of(from, from + count, [&](const abi::Tensor* source) { return card(buffer).holds(*source); }))
+    if (!std::all_of(from, from + count, [&](const abi::Tensor* source) { return gpu(buffer).holds(*source); }))
       return false;
     transfer(buffer, [&](RepackedTensors& repacked, Transfers& transfers) {
       for (std::size_t i = 0; i < count; ++i) {
@@ -169,13 +169,13 @@ abi::Table calls_of(const abi::BufferLayout& layout) {
 
 template <class Kind>
 Buffer* new_buffer(abi::BufferType* type, std::size_t bytes) {
-  auto* memory = new typename Kind::Memory(card_of(type).engine->gpu(), bytes);
+  auto* memory = new typename Kind::Memory(gpu_of(type).engine->gpu(), bytes);
   return host().ggml.backend_buffer_init(type, calls_of<Kind>(host().layout.buffer), memory, bytes);
 }
 
 Buffer* allocate_on_device(abi::BufferType* type, std::size_t bytes) {
   Buffer* buffer = nullptr;
-  card_of(type).attempt([&] { buffer = new_buffer<OnDevice>(type, bytes); });
+  gpu_of(type).attempt([&] { buffer = new_buffer<OnDevice>(type, bytes); });
   return buffer;
 }
 
@@ -183,9 +183,8 @@ Buffer* allocate_pinned(abi::BufferType* type, std::size_t bytes) {
   try {
     return new_buffer<Pinned>(type, bytes);
   } catch (const std::exception& error) {
-    card_of(type).log_once(
-        LogLevel::warn,
-        text::cat(bytes, " bytes of host memory are not pinned, so their copies are ", "slower: ", error.what()));
+    gpu_of(type).log_once(LogLevel::warn, text::cat(bytes, " bytes of host memory are not pinned, so their copies are ",
+                                                    "slower: ", error.what()));
     return host().ggml.backend_buft_alloc_buffer(host().ggml.backend_cpu_buffer_type(), bytes);
   }
 }
@@ -195,28 +194,28 @@ std::size_t tensor_bytes(abi::BufferType* /*type*/, const abi::Tensor* tensor) {
   return std::max(host().ggml.nbytes(tensor), shape ? RepackedTensors::room_for(*shape) : 0);
 }
 
-abi::BufferType buffer_type(Card& card) {
-  the_host = &card.host;
-  abi::BufferType type{{}, &card};
-  type.set(card.host.layout.buffer_type.alignment, [](abi::BufferType* /*type*/) { return alignment; });
-  type.set(card.host.layout.buffer_type.device, &card.table);
+abi::BufferType buffer_type(Gpu& gpu) {
+  the_host = &gpu.host;
+  abi::BufferType type{{}, &gpu};
+  type.set(gpu.host.layout.buffer_type.alignment, [](abi::BufferType* /*type*/) { return alignment; });
+  type.set(gpu.host.layout.buffer_type.device, &gpu.table);
   return type;
 }
 
 }  // namespace
 
-abi::BufferType device_buffer_type(Card& card) {
-  const abi::BufferTypeLayout& layout = card.host.layout.buffer_type;
-  abi::BufferType type = buffer_type(card);
-  type.set(layout.name, [](abi::BufferType* self) { return card_of(self).name.c_str(); });
+abi::BufferType device_buffer_type(Gpu& gpu) {
+  const abi::BufferTypeLayout& layout = gpu.host.layout.buffer_type;
+  abi::BufferType type = buffer_type(gpu);
+  type.set(layout.name, [](abi::BufferType* self) { return gpu_of(self).name.c_str(); });
   type.set(layout.allocate, allocate_on_device);
   type.set(layout.tensor_bytes, tensor_bytes);
   return type;
 }
 
-abi::BufferType pinned_buffer_type(Card& card) {
-  const abi::BufferTypeLayout& layout = card.host.layout.buffer_type;
-  abi::BufferType type = buffer_type(card);
+abi::BufferType pinned_buffer_type(Gpu& gpu) {
+  const abi::BufferTypeLayout& layout = gpu.host.layout.buffer_type;
+  abi::BufferType type = buffer_type(gpu);
   type.set(layout.name, [](abi::BufferType* /*type*/) { return "Kiln_Host"; });
   type.set(layout.allocate, allocate_pinned);
   type.set(layout.is_host, [](abi::BufferType* /*type*/) { return true; });

@@ -20,7 +20,7 @@ struct Window {
 /// Host copies of some windows. Those that overlap share one, so that a node that works in place still does.
 class Mirror {
  public:
-  Mirror(Card& card, Stream stream, std::vector<Window> windows) : card_(card), stream_(stream) {
+  Mirror(Gpu& gpu, Stream stream, std::vector<Window> windows) : gpu_(gpu), stream_(stream) {
     std::ranges::sort(windows, {}, [](const Window& window) { return window.range.data(); });
     for (const Window& window : windows) {
       if (window.range.empty()) continue;
@@ -29,7 +29,7 @@ class Mirror {
       range = {range.data(), std::max(end_of(range), end_of(window.range))};
     }
     for (Copy& copy : copies_) download(copy);
-    card.engine->driver().stream_synchronize(stream);
+    gpu.engine->driver().stream_synchronize(stream);
   }
 
   /// Where the window's tensor starts, as the host sees it.
@@ -41,11 +41,11 @@ class Mirror {
   void upload(const Window& window) const {
     const auto& [tensor, range] = window;
     if (is_on_gpu(window)) {
-      card_.engine->driver().copy_to_device_async(cuda::address(range.data()), on_host(range), range.size(), stream_);
-      card_.engine->driver().stream_synchronize(stream_);
+      gpu_.engine->driver().copy_to_device_async(cuda::address(range.data()), on_host(range), range.size(), stream_);
+      gpu_.engine->driver().stream_synchronize(stream_);
     } else {
       auto& owner = const_cast<abi::Tensor&>(owner_of(*tensor));
-      card_.host.ggml.backend_tensor_set(&owner, on_host(range), range.data() - owner.data, range.size());
+      gpu_.host.ggml.backend_tensor_set(&owner, on_host(range), range.data() - owner.data, range.size());
     }
   }
 
@@ -62,7 +62,7 @@ class Mirror {
   static std::byte* end_of(Range range) { return range.data() + range.size(); }
 
   [[nodiscard]] bool is_on_gpu(const Window& window) const {
-    return owner_of(*window.tensor).buffer == nullptr || card_.holds(*window.tensor);
+    return owner_of(*window.tensor).buffer == nullptr || gpu_.holds(*window.tensor);
   }
 
   [[nodiscard]] std::byte* on_host(Range range) const {
@@ -77,18 +77,18 @@ class Mirror {
     copy.memory = std::make_unique_for_overwrite<std::byte[]>(range.size() + alignment);
     copy.data = &copy.memory[(cuda::address(range.data()) - cuda::address(copy.memory.get())) % alignment];
     if (is_on_gpu(copy.window)) {
-      card_.engine->driver().copy_to_host_async(copy.data, cuda::address(range.data()), range.size(), stream_);
+      gpu_.engine->driver().copy_to_host_async(copy.data, cuda::address(range.data()), range.size(), stream_);
     } else {
       abi::Tensor bytes = owner_of(*tensor);  // several tensors may share the copy, so it is read as a row of bytes
       bytes.type = static_cast<int>(Format::f16);
       bytes.data = range.data();
       bytes.sizes = {gpu::ceil_div<std::int64_t>(std::ssize(range), 2), 1, 1, 1};
       bytes.strides = {2, 0, 0, 0};
-      card_.host.ggml.backend_tensor_get(&bytes, copy.data, 0, range.size());
+      gpu_.host.ggml.backend_tensor_get(&bytes, copy.data, 0, range.size());
     }
   }
 
-  Card& card_;
+  Gpu& gpu_;
   Stream stream_;
   std::vector<Copy> copies_;
 };
@@ -98,11 +98,11 @@ Window whole(const Host& host, const abi::Tensor& tensor) {
 }
 
 /// SET_ROWS has a whole KV cache as its result, and changes only the rows from the lowest to the highest that it names.
-Window written_by(Card& card, const abi::Tensor& node, Stream stream) {
-  const Window all = whole(card.host, node);
-  if (card.host.operation_of(node) != "SET_ROWS" || node.sizes[2] * node.sizes[3] != 1) return all;
-  const Window numbers = whole(card.host, *node.sources[1]);
-  const Mirror mirror(card, stream, {numbers});
+Window written_by(Gpu& gpu, const abi::Tensor& node, Stream stream) {
+  const Window all = whole(gpu.host, node);
+  if (gpu.host.operation_of(node) != "SET_ROWS" || node.sizes[2] * node.sizes[3] != 1) return all;
+  const Window numbers = whole(gpu.host, *node.sources[1]);
+  const Mirror mirror(gpu, stream, {numbers});
   std::int64_t lowest = node.sizes[1], highest = -1;
   for (std::int64_t i = 0; i < numbers.tensor->sizes[0]; ++i) {
     const std::byte* at = mirror.start_of(numbers) + i * numbers.tensor->strides[0];
@@ -125,21 +125,21 @@ abi::Backend* open(const Host& host, abi::Device* cpu) {
 
 }  // namespace
 
-Cpu::Cpu(Card& card)
-    : card_(card), device_(card.host.cpu()), backend_(open(card.host, device_), card.host.ggml.backend_free) {}
+Cpu::Cpu(Gpu& gpu)
+    : gpu_(gpu), device_(gpu.host.cpu()), backend_(open(gpu.host, device_), gpu.host.ggml.backend_free) {}
 
 void Cpu::compute(const abi::Tensor& node, Stream stream) const {
-  const abi::Functions& ggml = card_.host.ggml;
-  const Window result = written_by(card_, node, stream);
+  const abi::Functions& ggml = gpu_.host.ggml;
+  const Window result = written_by(gpu_, node, stream);
   std::vector<Window> windows{result};
   for (const abi::Tensor* source : node.sources) {
     if (source == nullptr) continue;
     // A source that is the result's own memory needs no more of it than the result does.
-    const Window window = whole(card_.host, *source);
+    const Window window = whole(gpu_.host, *source);
     const bool is_result = source->data == node.data && window.range.size() == ggml.nbytes(&node);
     windows.push_back({source, is_result ? result.range : window.range});
   }
-  const Mirror mirror(card_, stream, windows);
+  const Mirror mirror(gpu_, stream, windows);
 
   const Arena arena(ggml);
   const auto twin_of = [&](const Window& window) {
@@ -158,7 +158,7 @@ void Cpu::compute(const abi::Tensor& node, Stream stream) const {
   ggml.graph_add_node(graph, twin);
   if (!ggml.backend_dev_supports_op(device_, twin) ||
       ggml.backend_graph_compute_async(backend_.get(), graph) != abi::Status::success) {
-    throw Error(ErrorCode::refused, cat("neither kiln nor the CPU can compute the ", card_.host.operation_of(node),
+    throw Error(ErrorCode::refused, cat("neither kiln nor the CPU can compute the ", gpu_.host.operation_of(node),
                                         " of '", node.name.data(), "'"));
   }
   ggml.backend_synchronize(backend_.get());

@@ -3,21 +3,21 @@
 
 #include <memory>
 
-#include "ggml/card.hpp"
+#include "ggml/gpu.hpp"
 
 namespace kiln::ggml {
 
 class Cpu {
  public:
   /// Throws if the host has no CPU backend.
-  explicit Cpu(Card& card);
+  explicit Cpu(Gpu& gpu);
 
   /// Starts after the stream's earlier work, and returns when the result is in its place. None of the node's tensors
   /// may lie repacked, and a context must be current.
   void compute(const abi::Tensor& node, Stream stream) const;
 
  private:
-  Card& card_;
+  Gpu& gpu_;
   abi::Device* device_;
   std::unique_ptr<abi::Backend, void (*)(abi::Backend*)> backend_;
 };

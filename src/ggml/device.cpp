@@ -6,39 +6,39 @@ namespace kiln::ggml {
 namespace {
 
 bool supports(abi::Device* device, const abi::Tensor* node) {
-  Card& card = card_of(device);
+  Gpu& gpu = gpu_of(device);
   bool supported = false;
-  card.attempt([&] { supported = accepts(card, *node); });
+  gpu.attempt([&] { supported = accepts(gpu, *node); });
   return supported;
 }
 
 bool worth_uploading(abi::Device* device, const abi::Tensor* node) {
-  const std::string_view operation = card_of(device).host.operation_of(*node);
+  const std::string_view operation = gpu_of(device).host.operation_of(*node);
   if (operation == "GET_ROWS") return false;
   const auto [columns, rows, matrices, batches] = node->sizes;
   const bool by_slot = operation == "MUL_MAT_ID" || operation == "ROPE";
-  return (by_slot ? matrices : rows * matrices * batches) >= card_of(device).switches.least_tokens_to_upload;
+  return (by_slot ? matrices : rows * matrices * batches) >= gpu_of(device).switches.least_tokens_to_upload;
 }
 
 void memory(abi::Device* device, std::size_t* free, std::size_t* total) {
-  Card& card = card_of(device);
+  Gpu& gpu = gpu_of(device);
   *free = *total = 0;
-  card.attempt([&] {
-    const auto scope = card.engine->enter();
-    card.engine->driver().mem_info(free, total);
+  gpu.attempt([&] {
+    const auto scope = gpu.engine->enter();
+    gpu.engine->driver().mem_info(free, total);
   });
 }
 
-const char* description(abi::Device* device) { return card_of(device).device.profile().name.c_str(); }
+const char* description(abi::Device* device) { return gpu_of(device).device.profile().name.c_str(); }
 
 void properties(abi::Device* device, abi::Properties* out) {
-  const Card& card = card_of(device);
-  *out = {.name = card.name.c_str(),
+  const Gpu& gpu = gpu_of(device);
+  *out = {.name = gpu.name.c_str(),
           .description = description(device),
           .free_bytes = 0,
           .total_bytes = 0,
           .kind = abi::DeviceKind::gpu,
-          .bus_id = card.bus_id.empty() ? nullptr : card.bus_id.c_str(),
+          .bus_id = gpu.bus_id.empty() ? nullptr : gpu.bus_id.c_str(),
           .asynchronous = true,
           .host_buffers = true,
           .wraps_host_memory = false,
@@ -49,41 +49,41 @@ void properties(abi::Device* device, abi::Properties* out) {
 
 abi::Backend* open(abi::Device* device, const char* /*parameters*/) {
   abi::Backend* backend = nullptr;
-  card_of(device).attempt([&] { backend = new_backend(card_of(device)); });
+  gpu_of(device).attempt([&] { backend = new_backend(gpu_of(device)); });
   return backend;
 }
 
 abi::Event* new_event(abi::Device* device) {
-  Card& card = card_of(device);
+  Gpu& gpu = gpu_of(device);
   abi::Event* event = nullptr;
-  card.attempt([&] { event = new abi::Event{device, new cuda::Event(card.engine->gpu(), CU_EVENT_DISABLE_TIMING)}; });
+  gpu.attempt([&] { event = new abi::Event{device, new cuda::Event(gpu.engine->gpu(), CU_EVENT_DISABLE_TIMING)}; });
   return event;
 }
 
 void synchronize_event(abi::Device* device, abi::Event* event) {
-  Card& card = card_of(device);
-  card.must([&] {
-    const auto scope = card.engine->enter();
-    card.engine->driver().event_synchronize(event_of(event).get());
+  Gpu& gpu = gpu_of(device);
+  gpu.must([&] {
+    const auto scope = gpu.engine->enter();
+    gpu.engine->driver().event_synchronize(event_of(event).get());
   });
 }
 
 }  // namespace
 
-abi::Device device_table(Card& card, abi::Registry* registry) {
-  const abi::DeviceLayout& layout = card.host.layout.device;
-  abi::Device table{{}, &card};
-  table.set(layout.name, [](abi::Device* device) { return card_of(device).name.c_str(); });
+abi::Device device_table(Gpu& gpu, abi::Registry* registry) {
+  const abi::DeviceLayout& layout = gpu.host.layout.device;
+  abi::Device table{{}, &gpu};
+  table.set(layout.name, [](abi::Device* device) { return gpu_of(device).name.c_str(); });
   table.set(layout.description, description);
   table.set(layout.memory, memory);
   table.set(layout.kind, [](abi::Device* /*device*/) { return abi::DeviceKind::gpu; });
   table.set(layout.properties, properties);
   table.set(layout.open, open);
-  table.set(layout.buffer_type, [](abi::Device* device) { return &card_of(device).buffer_type; });
-  table.set(layout.host_buffer_type, [](abi::Device* device) { return card_of(device).host_buffer_type; });
+  table.set(layout.buffer_type, [](abi::Device* device) { return &gpu_of(device).buffer_type; });
+  table.set(layout.host_buffer_type, [](abi::Device* device) { return gpu_of(device).host_buffer_type; });
   table.set(layout.supports, supports);
   table.set(layout.reaches,
-            [](abi::Device* device, abi::BufferType* type) { return type == &card_of(device).buffer_type; });
+            [](abi::Device* device, abi::BufferType* type) { return type == &gpu_of(device).buffer_type; });
   table.set(layout.worth_uploading, worth_uploading);
   table.set(layout.new_event, new_event);
   table.set(layout.free_event, [](abi::Device* /*device*/, abi::Event* event) {

@@ -40,10 +40,10 @@ Plugin::Plugin(const Lookup& lookup, Runtime runtime) : host_(lookup), runtime_(
   const int version = host_.interface_version();
   std::memcpy(registry_.words.data(), &version, sizeof version);
   registry_.set(layout.name, [](abi::Registry* /*registry*/) { return "Kiln"; });
-  registry_.set(layout.device_count, [](abi::Registry* registry) { return plugin_of(registry).cards_.size(); });
+  registry_.set(layout.device_count, [](abi::Registry* registry) { return plugin_of(registry).gpus_.size(); });
   registry_.set(layout.device, [](abi::Registry* registry, std::size_t index) {
-    const auto& cards = plugin_of(registry).cards_;
-    return index < cards.size() ? &cards[index]->table : nullptr;
+    const auto& gpus = plugin_of(registry).gpus_;
+    return index < gpus.size() ? &gpus[index]->table : nullptr;
   });
   registry_.context = this;
   const Switches switches = Switches::of_environment();
@@ -56,21 +56,21 @@ Plugin::Plugin(const Lookup& lookup, Runtime runtime) : host_(lookup), runtime_(
       obstacles.emplace_back(error.what());
     }
   }
-  if (cards_.empty()) throw Error(ErrorCode::no_device, text::join(obstacles, "; "));
+  if (gpus_.empty()) throw Error(ErrorCode::no_device, text::join(obstacles, "; "));
   for (const std::string& obstacle : obstacles) log().write(LogLevel::warn, cat("a GPU is not used: ", obstacle));
-  pinned_ = pinned_buffer_type(*cards_.front());
+  pinned_ = pinned_buffer_type(*gpus_.front());
   announce_rivals();
 }
 
 void Plugin::add(const Device& device, const Switches& switches) {
-  auto card = std::make_unique<Card>(host_, switches, device, cat("Kiln", cards_.size()));
-  if (const std::string obstacle = card->warmer.obstacle(ops::general_problem()); !obstacle.empty()) {
+  auto gpu = std::make_unique<Gpu>(host_, switches, device, cat("Kiln", gpus_.size()));
+  if (const std::string obstacle = gpu->warmer.obstacle(ops::general_problem()); !obstacle.empty()) {
     throw Error(ErrorCode::no_compiler, obstacle);
   }
-  card->table = device_table(*card, &registry_);
-  card->buffer_type = device_buffer_type(*card);
-  card->host_buffer_type = &pinned_;
-  cards_.push_back(std::move(card));
+  gpu->table = device_table(*gpu, &registry_);
+  gpu->buffer_type = device_buffer_type(*gpu);
+  gpu->host_buffer_type = &pinned_;
+  gpus_.push_back(std::move(gpu));
 }
 
 // llama.cpp gives a GPU to the first backend that shows it. They are matched by name here, since asking ggml-cuda for a
@@ -79,8 +79,8 @@ void Plugin::announce_rivals() const {
   for (abi::Device* rival : host_.devices()) {
     const std::string_view description = host_.ggml.backend_dev_description(rival);
     std::vector<std::string_view> names;
-    for (const auto& card : cards_) {
-      if (card->device.profile().name == description) names.emplace_back(card->name);
+    for (const auto& gpu : gpus_) {
+      if (gpu->device.profile().name == description) names.emplace_back(gpu->name);
     }
     if (names.empty()) continue;
     log().write(LogLevel::warn, cat(host_.ggml.backend_dev_name(rival), " comes first for the ", description,

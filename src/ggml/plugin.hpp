@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "ggml/card.hpp"
+#include "ggml/gpu.hpp"
 #include "jit/shared.hpp"
 
 namespace kiln::ggml {
@@ -33,7 +33,7 @@ class Plugin {
   Host host_;
   Runtime runtime_;
   abi::Registry registry_;
-  std::vector<std::unique_ptr<Card>> cards_;
+  std::vector<std::unique_ptr<Gpu>> gpus_;
   abi::BufferType pinned_{};
 };
 

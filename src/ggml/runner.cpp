@@ -9,10 +9,10 @@ namespace kiln::ggml {
 /// One of ggml's graphs, cut at the nodes that the CPU computes.
 class Runner::Split final : public graph::HostGraph {
  public:
-  Split(Runner& runner, const Card::Access& access, const abi::Graph& nodes)
-      : runner_(runner), card_(runner.card_), access_(access), graph_(nodes) {}
+  Split(Runner& runner, const Gpu::Access& access, const abi::Graph& nodes)
+      : runner_(runner), gpu_(runner.gpu_), access_(access), graph_(nodes) {}
 
-  [[nodiscard]] std::uint64_t identity() const override { return card_.host.identity_of(graph_); }
+  [[nodiscard]] std::uint64_t identity() const override { return gpu_.host.identity_of(graph_); }
 
   [[nodiscard]] cache::Key key() const override {
     cache::Hasher hasher;
@@ -50,7 +50,7 @@ class Runner::Split final : public graph::HostGraph {
   void await_inputs() override { access_.transfers().finish(); }
 
   void run_on_host(int step) override {
-    (runner_.cpu_ ? *runner_.cpu_ : runner_.cpu_.emplace(card_)).compute(*graph_.nodes[step], runner_.stream());
+    (runner_.cpu_ ? *runner_.cpu_ : runner_.cpu_.emplace(gpu_)).compute(*graph_.nodes[step], runner_.stream());
   }
 
  private:
@@ -58,12 +58,12 @@ class Runner::Split final : public graph::HostGraph {
   [[nodiscard]] std::vector<int> find_cpu_nodes() const {
     std::vector<int> places;
     const auto keep_plain = [&](const abi::Tensor* tensor) {
-      if (tensor != nullptr && card_.holds(*tensor))
-        access_.repacked().evict({tensor->data, card_.host.ggml.nbytes(tensor)});
+      if (tensor != nullptr && gpu_.holds(*tensor))
+        access_.repacked().evict({tensor->data, gpu_.host.ggml.nbytes(tensor)});
     };
     for (int place = 0; place < graph_.node_count; ++place) {
       const abi::Tensor* node = graph_.nodes[place];
-      if (!needs_cpu(card_, *node)) continue;
+      if (!needs_cpu(gpu_, *node)) continue;
       places.push_back(place);
       keep_plain(node);
       std::ranges::for_each(node->sources, keep_plain);
@@ -75,31 +75,31 @@ class Runner::Split final : public graph::HostGraph {
     abi::Graph part = graph_;  // as ggml cuts its own splits
     part.nodes += first;
     part.node_count = end - first;
-    const auto program = [&] { return translate(card_.host, card_, part); };
+    const auto program = [&] { return translate(gpu_.host, gpu_, part); };
     graph::Segment segment =
-        graph::prepare(card_.device, access_.repacked(), program, card_.switches.fuse, runner_.stream());
-    if (card_.switches.list_steps) {
+        graph::prepare(gpu_.device, access_.repacked(), program, gpu_.switches.fuse, runner_.stream());
+    if (gpu_.switches.list_steps) {
       std::string line = text::cat(part.node_count, " nodes are ", segment.program.steps.size(), " steps, with ",
                                    segment.placement.spare_bytes, " spare bytes:");
       for (const ops::Operation& step : segment.program.steps) line += text::cat(' ', step.name());
-      card_.log_once(LogLevel::warn, line);
+      gpu_.log_once(LogLevel::warn, line);
     }
     return segment;
   }
 
   Runner& runner_;
-  Card& card_;
-  const Card::Access& access_;
+  Gpu& gpu_;
+  const Gpu::Access& access_;
   const abi::Graph& graph_;
 };
 
-Runner::Runner(Card& card)
-    : card_(card),
-      executor_(card.device, card.warmer, card.switches.capture),
-      mark_(card.engine->gpu(), CU_EVENT_DISABLE_TIMING) {}
+Runner::Runner(Gpu& gpu)
+    : gpu_(gpu),
+      executor_(gpu.device, gpu.warmer, gpu.switches.capture),
+      mark_(gpu.engine->gpu(), CU_EVENT_DISABLE_TIMING) {}
 
 void Runner::run(const abi::Graph& graph) {
-  const Card::Access access(card_);
+  const Gpu::Access access(gpu_);
   Split split(*this, access, graph);
   executor_.run(split, access.repacked());
 }

@@ -10,9 +10,9 @@ namespace kiln::ggml {
 /// What stands behind one of ggml's backends: a stream that runs its graphs.
 class Runner {
  public:
-  explicit Runner(Card& card);
+  explicit Runner(Gpu& gpu);
 
-  [[nodiscard]] Card& card() const { return card_; }
+  [[nodiscard]] Gpu& gpu() const { return gpu_; }
   [[nodiscard]] Stream stream() const { return executor_.stream(); }
   [[nodiscard]] const cuda::Event& mark() const { return mark_; }  ///< for other streams to wait for
   void synchronize() const { executor_.synchronize(); }
@@ -22,7 +22,7 @@ class Runner {
  private:
   class Split;
 
-  Card& card_;
+  Gpu& gpu_;
   graph::Executor executor_;
   cuda::Event mark_;
   std::optional<Cpu> cpu_;

@@ -10,13 +10,13 @@ namespace kiln::ggml {
 /// Whether the node is a leaf, or only shows another's elements in a new shape.
 [[nodiscard]] bool is_only_view(const Host& host, const abi::Tensor& node);
 
-/// False for those, for a node with no elements, and for one that the graph only carries along.
+/// False for such a view, for a node with no elements, and for one that the graph only carries along.
 [[nodiscard]] bool computes_something(const Host& host, const abi::Tensor& node);
 
 /// A step for each node that computes something. Throws for a node that kiln declines.
 [[nodiscard]] graph::Program translate(const Host& host, const Residence& residence, const abi::Graph& graph);
 
-/// Of a node by itself, which needs no memory yet.
+/// What a node would become by itself. It needs no memory for this.
 struct Verdict {
   std::vector<ops::Operation> steps{};
   std::optional<Objection> objection{};  ///< nothing if kiln computes it

@@ -17,7 +17,7 @@ Rewriter::Found<Product> product_of(const Rewriter& rewriter, const Tensor& tens
   return fits ? product : Rewriter::Found<Product>{};
 }
 
-/// The same, with its results in y instead.
+/// The product, with its results going to y.
 Product into(Product product, const Tensor& y) {
   product.parts[0].y = reshaped(y, product.parts[0].y.sizes);
   return product;

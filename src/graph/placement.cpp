@@ -19,7 +19,7 @@ struct Life {
   bool moves = false;
 };
 
-/// Of the values that steps use, but for the persistent ones, which share no memory.
+/// One for each value that a step uses. Persistent values have none, since they share no memory.
 std::vector<Life> lives_of(const Program& program) {
   std::vector<Life> lives(program.values.size());
   for (int place = 0; place < std::ssize(program.steps); ++place) {
@@ -50,7 +50,7 @@ bool hands_over(const Program& program, const Life& old, const Life& fresh) {
   return true;
 }
 
-/// Of two values whose homes overlap.
+/// Whether two values whose homes overlap are needed at the same time.
 bool collide(const Program& program, const Life& a, const Life& b) {
   const auto& [old, fresh] = a.first <= b.first ? std::tie(a, b) : std::tie(b, a);
   if (fresh.first < 0 || old.last < fresh.first) return false;

@@ -35,7 +35,7 @@ class RepackedTensors {
   /// Puts the file's bytes back in every tensor that the range touches.
   void restore(Range range);
 
-  /// The same, but for a tensor of which nothing will be left.
+  /// Does as restore(), but skips the work for a tensor that the range covers, and that is about to be overwritten.
   void prepare_to_write(Range range);
 
   /// Restores those in the range, and never repacks them again. Returns whether there were any.

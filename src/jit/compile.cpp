@@ -14,7 +14,7 @@ using text::cat;
 
 /// NVRTC names internal symbols after the first plain external function or, if all are templates, after the process.
 /// With this one first, the same request gives the same cubin everywhere.
-constexpr std::string_view kAnchor = "extern \"C\" __device__ void kiln_anchor() {}\n";
+constexpr std::string_view anchor = "extern \"C\" __device__ void kiln_anchor() {}\n";
 
 /// The text, preceded by a line that makes the compiler's messages name the user's file.
 std::string with_name(const SourceFile& file) {
@@ -29,7 +29,7 @@ std::string with_name(const SourceFile& file) {
 cuda::Program program_of(const Request& request, const CodeInfo& info, const Compiler& compiler) {
   const Sources& sources = request.sources;
   cuda::Program program{
-      .source = cat(kAnchor, with_name(sources.main)), .options = request.options, .entry = request.entry};
+      .source = cat(anchor, with_name(sources.main)), .options = request.options, .entry = request.entry};
   for (const SourceFile& header : sources.headers) program.headers[header.alias] = with_name(header);
   for (const EmbeddedFile* file : sources.embedded) program.headers[std::string(file->name)] = file->text;
 

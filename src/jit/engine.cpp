@@ -37,10 +37,10 @@ Situation situation_of(Engine& engine, const Profile& profile, const cuda::GpuPt
 }
 
 /// The kernels of one rung are built side by side.
-std::vector<Builder::Built> build_all(Builder& builder, const std::vector<Step>& steps) {
+std::vector<Builder::Built> build_all(Builder& builder, const std::vector<PlannedKernel>& steps) {
   std::vector<std::future<Builder::Built>> pending;
   bool this_thread_is_busy = false;
-  for (const Step& step : steps) {
+  for (const PlannedKernel& step : steps) {
     const auto policy =
         step.assignment && std::exchange(this_thread_is_busy, true) ? std::launch::async : std::launch::deferred;
     pending.push_back(std::async(policy | std::launch::deferred, [&builder, &step] {

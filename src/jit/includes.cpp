@@ -5,7 +5,7 @@
 namespace kiln::jit {
 namespace {
 
-constexpr std::size_t kLongestName = 4096;
+constexpr std::size_t longest_name = 4096;
 
 bool take(std::string_view& text, std::string_view prefix) {
   if (!text.starts_with(prefix)) return false;
@@ -34,7 +34,7 @@ void read_operand(std::string_view directive, std::string_view rest, IncludeScan
   skip_blanks(rest);
   const bool quoted = rest.starts_with('"');
   if (quoted || rest.starts_with('<')) {
-    const auto end = rest.substr(0, kLongestName).find_first_of(quoted ? "\"\n" : ">\n", 1);
+    const auto end = rest.substr(0, longest_name).find_first_of(quoted ? "\"\n" : ">\n", 1);
     if (end != std::string_view::npos && rest[end] != '\n')
       return scan.includes.push_back({rest.substr(1, end - 1), quoted});
   }

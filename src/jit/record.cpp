@@ -12,9 +12,9 @@ namespace {
 using nlohmann::json;
 using text::cat;
 
-constexpr int kVersion = 1;
-constexpr std::uint64_t kLargestRecord = 1 << 30;
-constexpr int kDeepest = 16;
+constexpr int version = 1;
+constexpr std::uint64_t largest_record = 1 << 30;
+constexpr int deepest = 16;
 
 /// A string, or an array of bytes if it is not UTF-8: the key must come out the same from the record.
 json text_to_json(const std::string& text) {
@@ -69,7 +69,7 @@ Candidate candidate_from_json(const json& in) {
 
 std::string line_of(const Ladder& ladder) {
   json out = json::object();
-  out["kiln_record"] = kVersion;
+  out["kiln_record"] = version;
   if (!ladder.problem.operation.empty()) {
     out["operation"] = ladder.problem.operation;
     out["values"] = ladder.problem.values;
@@ -93,10 +93,10 @@ std::string line_of(const Ladder& ladder) {
 
 void read_line(std::string_view line, Record& record) {
   const json in = json::parse(line.begin(), line.end(), [](int depth, json::parse_event_t, const json&) {
-    if (depth > kDeepest) throw Error(ErrorCode::bad_file, "it is nested too deeply");
+    if (depth > deepest) throw Error(ErrorCode::bad_file, "it is nested too deeply");
     return true;
   });
-  if (in.at("kiln_record") != kVersion) throw Error(ErrorCode::bad_file, "a newer kiln wrote it");
+  if (in.at("kiln_record") != version) throw Error(ErrorCode::bad_file, "a newer kiln wrote it");
   if (in.contains("operation")) {
     Problem& problem = record.problems.emplace_back();
     in.at("operation").get_to(problem.operation);
@@ -129,7 +129,7 @@ void Recorder::add(const Ladder& ladder) {
 }
 
 Record read_record(const std::filesystem::path& file) {
-  const std::string content = platform::read_file(file, kLargestRecord);
+  const std::string content = platform::read_file(file, largest_record);
   Record record;
   std::set<std::string_view> seen;  // each run and each process appends its own copy
   for (const std::string_view line : text::split(content, '\n')) {

@@ -12,7 +12,7 @@ namespace {
 using text::cat;
 
 /// Changes whenever the same request would be compiled or checked differently.
-constexpr std::string_view kKeyScheme = "kiln kernel 1";
+constexpr std::string_view key_scheme = "kiln kernel 1";
 
 bool is_one_line(std::string_view text) {
   return text.find_first_of(std::string_view("\n\r\0", 3)) == std::string_view::npos;
@@ -64,7 +64,7 @@ std::vector<std::string> options_of(const Candidate& candidate, const Sources& s
 cache::Key key_of(const Request& request) {
   cache::Hasher hasher;
   const auto add_count = [&](std::size_t number) { hasher.add(std::uint64_t{number}); };
-  hasher.add(kKeyScheme).add(request.entry).add(request.sources.main.text);
+  hasher.add(key_scheme).add(request.entry).add(request.sources.main.text);
   add_count(request.capability);
   add_count(request.enrolled ? 1 : 0);
   add_count(request.pdl ? 1 : 0);

@@ -87,9 +87,9 @@ CodePtr Selector::cached(const Request& request) const {
 }
 
 std::optional<Objection> Selector::add_step(const Candidate& candidate, const Ladder& ladder,
-                                            std::vector<Step>& steps) const {
+                                            std::vector<PlannedKernel>& steps) const {
   const target::Destination destination = situation_.destination();
-  Step step{request_for(candidate, ladder)};
+  PlannedKernel step{request_for(candidate, ladder)};
   step.code = cached(step.request);
   if (!shared_->settings.compile) {
     if (!step.code) return Objection{Kind::not_cached, "is not in the cache, and KILN_COMPILE is never"};
@@ -159,7 +159,7 @@ void Selector::announce_steps_down(const Ladder& ladder, const Selection& select
 
 void Selector::announce_stand_ins(const Selection& selection) const {
   const target::Destination destination = situation_.destination();
-  for (const Step& step : selection.steps) {
+  for (const PlannedKernel& step : selection.steps) {
     if (is_own_cubin(step.target(), destination)) continue;
     const std::string code = cat(situation_.label, " runs ", step.target().name(),
                                  step.target().kind == target::Target::Kind::ptx ? " PTX" : " code", " from NVRTC ",

@@ -26,7 +26,7 @@ struct Situation {
 };
 
 /// A kernel of the chosen rung: cached, or to be built.
-struct Step {
+struct PlannedKernel {
   Request request;
   CodePtr code{};
   std::optional<Assignment> assignment{};
@@ -37,7 +37,7 @@ struct Step {
 
 struct Selection {
   Plan plan;
-  std::vector<Step> steps;
+  std::vector<PlannedKernel> steps;
   std::vector<Objection::Kind> objections;  ///< to each of plan.rejected
 };
 
@@ -63,7 +63,7 @@ class Selector {
  private:
   [[nodiscard]] Selection walk(const Ladder& ladder, bool needs_code) const;
   [[nodiscard]] std::optional<Objection> add_step(const Candidate& candidate, const Ladder& ladder,
-                                                  std::vector<Step>& steps) const;
+                                                  std::vector<PlannedKernel>& steps) const;
   [[nodiscard]] CodePtr cached(const Request& request) const;
   [[nodiscard]] std::string cure_for_miss(const Ladder& ladder) const;
   [[noreturn]] void give_up(const Ladder& ladder, const Selection& selection) const;

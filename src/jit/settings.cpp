@@ -12,8 +12,8 @@ namespace {
 
 using text::cat;
 
-constexpr std::array<std::string_view, 3> kPrecisions{"f16", "int8", "fp4"};
-constexpr std::array<std::string_view, 4> kLogLevels{"error", "warn", "info", "debug"};
+constexpr std::array<std::string_view, 3> precisions{"f16", "int8", "fp4"};
+constexpr std::array<std::string_view, 4> log_levels{"error", "warn", "info", "debug"};
 
 template <class Enum, std::size_t Count>
 Enum parse_name(std::string_view text, const std::array<std::string_view, Count>& names, std::string_view what) {
@@ -25,7 +25,7 @@ Enum parse_name(std::string_view text, const std::array<std::string_view, Count>
 }
 
 LogLevel parse_log_level(std::string_view text) {
-  return text::lower(text) == "warning" ? LogLevel::warn : parse_name<LogLevel>(text, kLogLevels, "log level");
+  return text::lower(text) == "warning" ? LogLevel::warn : parse_name<LogLevel>(text, log_levels, "log level");
 }
 
 bool parse_switch(std::string_view text) {
@@ -63,9 +63,9 @@ std::optional<T> setting(const std::optional<T>& field, const char* variable, T 
 
 }  // namespace
 
-std::string_view name(Precision precision) { return kPrecisions.at(static_cast<std::size_t>(precision)); }
+std::string_view name(Precision precision) { return precisions.at(static_cast<std::size_t>(precision)); }
 
-Precision parse_precision(std::string_view text) { return parse_name<Precision>(text, kPrecisions, "precision class"); }
+Precision parse_precision(std::string_view text) { return parse_name<Precision>(text, precisions, "precision class"); }
 
 jit::Settings::Settings(const Options& options)
     : nvrtc(setting(options.nvrtc, "KILN_NVRTC", parse_path)),

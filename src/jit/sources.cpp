@@ -14,8 +14,8 @@ namespace {
 using platform::Path;
 using text::cat;
 
-constexpr std::size_t kMostBytes = 64 << 20;
-constexpr std::size_t kMostFiles = 10'000;
+constexpr std::size_t most_bytes = 64 << 20;
+constexpr std::size_t most_files = 10'000;
 
 /// Without a byte order mark, and with line feeds alone, so that a file has one key however it was saved.
 std::string normalised(std::string_view text, std::string_view shown) {
@@ -89,7 +89,7 @@ class Gatherer {
     if (candidate_.file.empty()) {
       add("", "kernel.cu", candidate_.source, false);
     } else {
-      add(identity_of(candidate_.file), candidate_.file, platform::read_file(candidate_.file, kMostBytes), true);
+      add(identity_of(candidate_.file), candidate_.file, platform::read_file(candidate_.file, most_bytes), true);
     }
     main_as_given_ = files_.front().source;
   }
@@ -101,9 +101,9 @@ class Gatherer {
 
   const std::string& add(const std::string& identity, const std::string& shown, std::string_view text, bool on_disk) {
     bytes_ += text.size();
-    if (bytes_ > kMostBytes || files_.size() == kMostFiles) {
+    if (bytes_ > most_bytes || files_.size() == most_files) {
       throw Error(ErrorCode::invalid_argument, cat("with ", shown, ", the kernel's sources pass the limit of ",
-                                                   kMostBytes >> 20, " MiB or ", kMostFiles, " files"));
+                                                   most_bytes >> 20, " MiB or ", most_files, " files"));
     }
     const std::string& alias = aliases_[identity] = cat("kiln-source-", files_.size());
     files_.push_back({{alias, shown, normalised(text, shown)}, on_disk});
@@ -123,7 +123,7 @@ class Gatherer {
     if (!is_regular_file(file, ignored)) return nullptr;
     const std::string identity = identity_of(file);
     const auto known = aliases_.find(identity);
-    return known != aliases_.end() ? &known->second : &add(identity, file, platform::read_file(file, kMostBytes), true);
+    return known != aliases_.end() ? &known->second : &add(identity, file, platform::read_file(file, most_bytes), true);
   }
 
   /// Looks beside the including file, among the headers in memory, then in the include folders.

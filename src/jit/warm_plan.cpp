@@ -103,7 +103,7 @@ bool WarmPlan::add_selected(Shared& shared, const Selector& selector, const Ladd
                     cat(selector.situation().label, " is warmed with slower kernels, since a faster one ",
                         selection.plan.rejected[best].reason));
   }
-  for (Step& step : selection.steps) {
+  for (PlannedKernel& step : selection.steps) {
     if (!seen_.insert(cat(step.request.key.hex(), step.target().name(), step.compiler())).second) continue;
     wanted_.push_back(
         {&shared.store, step.request.key, step.target(), step.compiler(), label_of(step.request, ladder)});

@@ -28,7 +28,7 @@ class WarmPlan {
 
   struct Job {
     Builder* builder;
-    Step step;
+    PlannedKernel step;
   };
   std::vector<Job> jobs;
   WarmResult result;

@@ -38,14 +38,14 @@ LayerChain::LayerChain(const Gpu& gpu, const LayerSizes& sizes, int layers)
   positions_.upload(positions);
 
   // Each matrix is a different window on the same random blocks, which are slow to make.
-  constexpr Format kFormat = Format::q4_k;
+  constexpr Format format = Format::q4_k;
   const std::int64_t kv_width = sizes.kv_heads * sizes.head_size;
   const std::vector<std::byte> blocks =
-      random_weights({kFormat, std::max(sizes.hidden, width_) + std::int64_t{7} * layers, width_}, 2);
+      random_weights({format, std::max(sizes.hidden, width_) + std::int64_t{7} * layers, width_}, 2);
   std::size_t start = 0;
   const auto weights = [&](std::int64_t rows, std::int64_t columns) {
-    start += row_bytes(kFormat, width_);
-    return Weights(gpu.device(), {kFormat, rows, columns}, {&blocks[start], rows * row_bytes(kFormat, columns)});
+    start += row_bytes(format, width_);
+    return Weights(gpu.device(), {format, rows, columns}, {&blocks[start], rows * row_bytes(format, columns)});
   };
   const Array<float> earlier(gpu, random_activations(kv_width * sizes.keys, 3));
   const auto filled_cache = [&] {

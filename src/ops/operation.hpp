@@ -31,7 +31,7 @@ struct Matrix {
   std::shared_ptr<const Weights> repacked{};
 };
 
-/// Of a dense tensor of one of the formats.
+/// The tensor must be dense, and of one of the formats.
 [[nodiscard]] WeightsShape weights_shape(const Tensor& tensor);
 
 /// One tensor of an operation, which must outlive this.

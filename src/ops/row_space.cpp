@@ -58,7 +58,7 @@ RowSpace::RowSpace(const Check& check, const Tensor& shape, std::int64_t length)
 
 namespace {
 
-/// A tensor whose rows are cut into pieces of `length`, in a space with `counts` pieces, rows and matrices.
+/// A tensor whose rows are cut into parts of `length`, in a space with `counts` parts, rows and matrices.
 view::Operand cut(const Tensor& tensor, int length, const std::array<std::int64_t, 4>& counts, int rows) {
   const auto& [data, type, sizes, strides] = tensor;
   return operand_of(tensor,
@@ -99,25 +99,25 @@ bool RowSpace::fast(std::initializer_list<const view::Operand*> operands, bool f
 }
 
 Launch RowSpace::in_chunks(view::Chunks& chunks, int width, unsigned least, unsigned most) const {
-  constexpr unsigned kThreads = view::kLayerThreads / 2;
-  const unsigned pieces = ceil_div(length_, width);
-  const unsigned lanes = std::clamp(std::bit_ceil(pieces), least, std::min(most, kThreads));
-  chunks = {rows_, length_, view::Radix::of(ceil_div(pieces, lanes))};
-  const unsigned teams = kThreads / lanes;
+  constexpr unsigned block_threads = view::kRowThreads / 2;
+  const unsigned parts = ceil_div(length_, width);
+  const unsigned lanes = std::clamp(std::bit_ceil(parts), least, std::min(most, block_threads));
+  chunks = {rows_, length_, view::Radix::of(ceil_div(parts, lanes))};
+  const unsigned teams = block_threads / lanes;
   const unsigned blocks = check_.count("blocks", {chunks.per_row.size, ceil_div<unsigned>(rows_, teams)});
   return {.grid = blocks, .block = {lanes, teams}};
 }
 
 Launch RowSpace::in_teams(int most) const {
   // A team is chosen by the length alone, so a row's result does not depend on how many others there are.
-  const int lanes = std::max(ceil_div(length_, 4 * view::kHeldQuads), std::min(ceil_div(length_, 4), 8));
+  const int lanes = std::max(ceil_div(length_, 4 * view::kHeldVec4s), std::min(ceil_div(length_, 4), 8));
   return team_launch(rows_, std::min(lanes, most));
 }
 
 Launch team_launch(int rows, int lanes) {
   const bool warps = lanes > gpu::kWarpSize;
   const unsigned team = warps ? gpu::round_up(lanes, gpu::kWarpSize) : std::bit_ceil<unsigned>(lanes);
-  const unsigned teams = warps ? 1 : view::kLayerThreads / 2 / team;
+  const unsigned teams = warps ? 1 : view::kRowThreads / 2 / team;
   return {.grid = ceil_div<unsigned>(rows, teams), .block = {team, teams}};
 }
 

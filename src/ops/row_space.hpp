@@ -23,7 +23,7 @@ struct Axis {
 
 class RowSpace {
  public:
-  /// The rows of `shape`, which is not empty, cut into pieces of `length`; by default they stay whole.
+  /// The rows of `shape`, which is not empty, cut into parts of `length`; by default they stay whole.
   RowSpace(const Check& check, const Tensor& shape, std::int64_t length = 0);
 
   [[nodiscard]] int rows() const { return rows_; }
@@ -43,15 +43,15 @@ class RowSpace {
 
   /// Each thread takes `width` elements of a row, and a row has from `least` to `most` threads in a block.
   [[nodiscard]] Launch in_chunks(view::Chunks& chunks, int width, unsigned least = 1,
-                                 unsigned most = view::kLayerThreads) const;
+                                 unsigned most = view::kRowThreads) const;
 
   /// A team of at most `most` threads for each row.
   [[nodiscard]] Launch in_teams(int most) const;
-  [[nodiscard]] bool fits_team(int most) const { return length_ <= most * 4 * view::kHeldQuads; }
+  [[nodiscard]] bool fits_team(int most) const { return length_ <= most * 4 * view::kHeldVec4s; }
 
  private:
   Check check_;
-  Sizes sizes_;  ///< the first counts pieces
+  Sizes sizes_;  ///< the first counts parts
   int length_;
   int rows_;
 };

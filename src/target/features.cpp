@@ -12,7 +12,7 @@ namespace {
 using text::cat;
 
 // tests/target/probe_test.cpp assembles each instruction for each target and compares.
-constexpr auto kRules = std::to_array<FeatureRule>({
+constexpr auto rules = std::to_array<FeatureRule>({
     {Feature::f16_math, "f16_math", 53, 0, false, false, 0},
     {Feature::dp4a, "dp4a", 61, 0, false, false, 0},
     {Feature::mma_k8, "mma_k8", 75, 0, false, true, 0},
@@ -31,11 +31,11 @@ constexpr auto kRules = std::to_array<FeatureRule>({
 
 }  // namespace
 
-std::span<const FeatureRule> feature_rules() { return kRules; }
+std::span<const FeatureRule> feature_rules() { return rules; }
 
 const FeatureRule& rule_of(Feature feature) {
-  const auto* found = std::ranges::find(kRules, feature, &FeatureRule::feature);
-  if (found == kRules.end())
+  const auto* found = std::ranges::find(rules, feature, &FeatureRule::feature);
+  if (found == rules.end())
     throw Error(ErrorCode::invalid_argument, cat("no feature has the number ", static_cast<int>(feature)));
   return *found;
 }

@@ -10,7 +10,7 @@ namespace {
 
 using text::cat;
 
-constexpr auto kArchitectures = std::to_array<Architecture>({
+constexpr auto known_architectures = std::to_array<Architecture>({
     {35, 48, 11060, 11080, 0, false, "Kepler", "Tesla K40, GTX 780", Evidence::through_ptx},
     {37, 48, 11060, 11080, 0, false, "Kepler", "Tesla K80"},
     {50, 48, 11060, 12090, 0, false, "Maxwell", "GTX 750"},
@@ -42,7 +42,7 @@ struct Release {
   int driver;
   int cuda;
 };
-constexpr auto kReleases = std::to_array<Release>({
+constexpr auto releases = std::to_array<Release>({
     {450, 11000}, {455, 11010}, {460, 11020}, {465, 11030}, {470, 11040}, {495, 11050}, {510, 11060},
     {515, 11070}, {520, 11080}, {525, 12000}, {530, 12010}, {535, 12020}, {545, 12030}, {550, 12040},
     {555, 12050}, {560, 12060}, {570, 12080}, {575, 12090}, {580, 13000}, {590, 13010},
@@ -63,17 +63,17 @@ std::optional<int> parse_capability(std::string_view text) {
 
 std::string known_targets() {
   std::string list;
-  for (const Architecture& architecture : kArchitectures) list += cat("sm_", architecture.capability, ", ");
+  for (const Architecture& architecture : known_architectures) list += cat("sm_", architecture.capability, ", ");
   return cat("kiln knows ", list, "and all");
 }
 
 }  // namespace
 
-std::span<const Architecture> architectures() { return kArchitectures; }
+std::span<const Architecture> architectures() { return known_architectures; }
 
 const Architecture* find_architecture(int capability) {
-  const auto* found = std::ranges::find(kArchitectures, capability, &Architecture::capability);
-  return found != kArchitectures.end() ? found : nullptr;
+  const auto* found = std::ranges::find(known_architectures, capability, &Architecture::capability);
+  return found != known_architectures.end() ? found : nullptr;
 }
 
 Profile profile_of(const Architecture& architecture) {
@@ -100,8 +100,8 @@ int sensible_smpbo(int capability, int reported) {
 }
 
 int first_driver_release_for_ptx(int cuda_version) {
-  const auto* found = std::ranges::lower_bound(kReleases, cuda_version, {}, &Release::cuda);
-  return found != kReleases.end() ? found->driver : kReleases.back().driver;
+  const auto* found = std::ranges::lower_bound(releases, cuda_version, {}, &Release::cuda);
+  return found != releases.end() ? found->driver : releases.back().driver;
 }
 
 int first_driver_release(int cuda_version) { return first_driver_release_for_ptx(cuda_version / 1000 * 1000); }
@@ -143,8 +143,8 @@ int parse_driver_version(std::string_view text) {
   if (second >= 0) {
     if (first >= 11 && first < 100 && second < 100) return 1000 * first + 10 * second;
     if (first >= 11000 && first < 100000 && parts.size() == 1) return first;
-    if (first >= target::kReleases.front().driver && first < 2000) {
-      return std::prev(std::ranges::upper_bound(target::kReleases, first, {}, &target::Release::driver))->cuda;
+    if (first >= target::releases.front().driver && first < 2000) {
+      return std::prev(std::ranges::upper_bound(target::releases, first, {}, &target::Release::driver))->cuda;
     }
   }
   throw Error(ErrorCode::invalid_argument,

@@ -9,7 +9,7 @@ namespace kiln::target {
 namespace {
 
 using Kind = Target::Kind;
-constexpr auto kKinds = {Kind::ptx, Kind::plain, Kind::family, Kind::specific};
+constexpr auto kinds = {Kind::ptx, Kind::plain, Kind::family, Kind::specific};
 
 bool runs_on(const Target& target, int capability) {
   const Architecture* gpu = find_architecture(capability);
@@ -39,7 +39,7 @@ std::string Target::name() const {
 std::optional<Target> Target::parse(std::string_view name) {
   std::string digits(name);
   std::erase_if(digits, [](char c) { return c < '0' || c > '9'; });
-  for (const Kind kind : kKinds) {
+  for (const Kind kind : kinds) {
     const Target target{text::parse_number<int>(digits).value_or(0), kind};
     if (target.name() == name) return target;
   }
@@ -77,7 +77,7 @@ int fitness(const Destination& destination, const Target& target) {
 std::optional<Target> choose_target(const Destination& destination, const Abilities& compiler) {
   std::optional<Target> best;
   for (const int architecture : compiler.architectures) {
-    for (const Kind kind : kKinds) {
+    for (const Kind kind : kinds) {
       const Target target{architecture, kind};
       if (!knows(compiler, target) || !loads(destination, target, compiler.version)) continue;
       if (!best || fitness(destination, target) > fitness(destination, *best)) best = target;

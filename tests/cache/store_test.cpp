@@ -6,23 +6,23 @@
 namespace kiln::cache::test {
 namespace {
 
-using Layers = CacheTest;
+using Tiers = CacheTest;
 using Damage = CacheTest;
 using Permissions = CacheTest;
 
-TEST_F(Layers, ALaterProcessFindsWhatWasBuilt) {
+TEST_F(Tiers, ALaterProcessFindsWhatWasBuilt) {
   EXPECT_EQ(obtain(config, 1), Origin::built);
   EXPECT_EQ(obtain(config, 1), Origin::writable);
   EXPECT_EQ(obtain(config, 2), Origin::built);
   EXPECT_THAT(warnings, IsEmpty());
 }
 
-TEST_F(Layers, AMissWritesNothing) {
+TEST_F(Tiers, AMissWritesNothing) {
   EXPECT_FALSE(Store(config).find(key_of(1), any));
   EXPECT_FALSE(fs::exists(root));
 }
 
-TEST_F(Layers, CallerPicksAmongTheEntriesOfAKey) {
+TEST_F(Tiers, CallerPicksAmongTheEntriesOfAKey) {
   Store store(config);
   for (const int compiler : {12, 13, 11}) store.put(key_of(1), entry_of(1, 100, compiler));
   EXPECT_EQ(store.find(key_of(1), loadable_by(14)).value().entry, entry_of(1, 100, 13));
@@ -30,7 +30,7 @@ TEST_F(Layers, CallerPicksAmongTheEntriesOfAKey) {
   EXPECT_FALSE(store.find(key_of(1), loadable_by(10)));
 }
 
-TEST_F(Layers, ReadOnlyCacheComesFirstAndIsNeverWritten) {
+TEST_F(Tiers, ReadOnlyCacheComesFirstAndIsNeverWritten) {
   obtain(config, 1);
   const Path file = folder.path_of(name_of(1));
   const auto long_ago = fs::file_time_type::clock::now() - 24h;
@@ -46,7 +46,7 @@ TEST_F(Layers, ReadOnlyCacheComesFirstAndIsNeverWritten) {
   EXPECT_LT(fs::last_write_time(file), long_ago + 1h);
 }
 
-TEST_F(Layers, UselessEntryInAReadOnlyCacheDoesNotHideAUsefulOne) {
+TEST_F(Tiers, UselessEntryInAReadOnlyCacheDoesNotHideAUsefulOne) {
   Store(config_for(scratch / "shipped")).put(key_of(1), entry_of(1, 100, 13));
   config.readonly = {scratch / "shipped"};
   Store store(config);
@@ -54,13 +54,13 @@ TEST_F(Layers, UselessEntryInAReadOnlyCacheDoesNotHideAUsefulOne) {
   EXPECT_EQ(store.find(key_of(1), loadable_by(12)).value().origin, Origin::writable);
 }
 
-TEST_F(Layers, MovedCacheStillHits) {
+TEST_F(Tiers, MovedCacheStillHits) {
   obtain(config, 1);
   fs::rename(root, scratch / "another place, ü");
   EXPECT_EQ(obtain(config_for(scratch / "another place, ü"), 1), Origin::writable);
 }
 
-TEST_F(Layers, CacheThatIsDeletedUnderARunningProcessComesBack) {
+TEST_F(Tiers, CacheThatIsDeletedUnderARunningProcessComesBack) {
   Store store(config);
   obtain(store, 1);
   fs::remove_all(root);
@@ -69,7 +69,7 @@ TEST_F(Layers, CacheThatIsDeletedUnderARunningProcessComesBack) {
   EXPECT_THAT(warnings, IsEmpty());
 }
 
-TEST_F(Layers, RecordsLastAndAreNoEntries) {
+TEST_F(Tiers, RecordsLastAndAreNoEntries) {
   Store(config).put_record(key_of(1), "old");
   Store(config).put_record(key_of(1), "new");
   EXPECT_EQ(Store(config).find_record(key_of(1)), "new");
@@ -128,7 +128,7 @@ TEST_F(Damage, ThatCannotBeCleanedUpIsNotFatal) {
   EXPECT_THAT(files_in(root / "v1" / "tmp"), IsEmpty());
 }
 
-TEST_F(Layers, FolderWithoutLocksStillCaches) {
+TEST_F(Tiers, FolderWithoutLocksStillCaches) {
   write(root / "v1/locks", "in the way");
   Store store(config);
   for (const int number : {1, 2}) EXPECT_EQ(obtain(store, number), Origin::built);

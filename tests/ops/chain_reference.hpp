@@ -5,8 +5,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "ops/layer_fixture.hpp"
 #include "ops/map/chain.hpp"
+#include "ops/tensors.hpp"
 
 namespace kiln::test {
 

@@ -6,8 +6,8 @@
 #include <deque>
 #include <string>
 
-#include "ops/layer_fixture.hpp"
 #include "ops/operation.hpp"
+#include "ops/tensors.hpp"
 
 namespace kiln::test {
 

@@ -4,7 +4,7 @@
 #include <random>
 #include <set>
 
-#include "ops/layer_fixture.hpp"
+#include "ops/tensors.hpp"
 
 namespace kiln::test {
 namespace {

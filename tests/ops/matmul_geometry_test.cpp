@@ -46,10 +46,10 @@ struct Launching {
     const ops::StreamPlan plan = ops::plan_stream(method, format, extent, profile);
     ASSERT_NO_FATAL_FAILURE(check_limits(plan));
     const int64_t splits = plan.grid.x;
-    EXPECT_GE(splits * plan.geometry.split_spans, extent.spans);
-    EXPECT_LT((splits - 1) * plan.geometry.split_spans, extent.spans) << "a block has nothing to do";
+    EXPECT_GE(splits * plan.geometry.split_k_tiles, extent.k_tiles);
+    EXPECT_LT((splits - 1) * plan.geometry.split_k_tiles, extent.k_tiles) << "a block has nothing to do";
     EXPECT_GE(int64_t{plan.grid.y} * plan.geometry.tiles, extent.tiles);
-    EXPECT_GT(plan.geometry.staged_spans, 0);
+    EXPECT_GT(plan.geometry.staged_k_tiles, 0);
     constexpr int mailbox_bytes = 16 * gpu::kWarpSize;
     const int64_t mail = plan.geometry.paired ? 0 : (splits - 1) * plan.grid.z * extent.tiles * mailbox_bytes;
     EXPECT_LE(mail, Scratch::mailbox_bytes);
@@ -64,11 +64,12 @@ struct Launching {
     ASSERT_GE(plan.blocks, 1);
     EXPECT_EQ(plan.whole_tiles % plan.blocks, 0);
     EXPECT_LE(plan.whole_tiles, tiles);
-    EXPECT_GE(int64_t{plan.blocks} * plan.share, (tiles - plan.whole_tiles) * extent.spans) << "spans are left over";
+    EXPECT_GE(int64_t{plan.blocks} * plan.share, (tiles - plan.whole_tiles) * extent.k_tiles)
+        << "k_tiles are left over";
     EXPECT_TRUE(plan.pack_threads >= gpu::kWarpSize && plan.pack_threads <= gpu::kMostPackThreads) << plan.pack_threads;
-    EXPECT_EQ(extent.spans % plan.segment_spans, 0);
-    EXPECT_TRUE(plan.segment_spans == extent.spans || (plan.whole_tiles == 0 && plan.segment_spans == plan.share))
-        << "a block's spans differ in their unit";
+    EXPECT_EQ(extent.k_tiles % plan.segment_k_tiles, 0);
+    EXPECT_TRUE(plan.segment_k_tiles == extent.k_tiles || (plan.whole_tiles == 0 && plan.segment_k_tiles == plan.share))
+        << "a block's k_tiles differ in their unit";
     if (!plan.splits) return;
     EXPECT_EQ(extent.matrices, 0) << "an expert's tile is split";
     if (profile.multiprocessors > 0) {

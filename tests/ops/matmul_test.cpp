@@ -104,7 +104,7 @@ TEST_F(MatmulOnGpu, TakesScalesFromTheWholeRangeOfF16) {
 TEST_F(MatmulOnGpu, KeepsTinyWeightsExactBesideHugeOnesThatXDoesNotReach) {
   runtime_ = Runtime({.precision = Precision::f16, .log_level = LogLevel::error});
   gpu_.emplace(runtime_.device(0));
-  const auto silence_first_span = [](std::vector<float>& x) {
+  const auto silence_first_k_tile = [](std::vector<float>& x) {
     for (std::size_t row = 0; row < x.size(); row += 512) std::fill_n(&x[row], 256, 0.0F);
   };
   for (const int tokens : {2, 40}) {
@@ -112,7 +112,7 @@ TEST_F(MatmulOnGpu, KeepsTinyWeightsExactBesideHugeOnesThatXDoesNotReach) {
         is_right({.shape = {Format::q4_0, 64, 512},
                   .tokens = tokens,
                   .change_weights = with_q4_0_scales([](std::size_t block) { return block % 16 < 8 ? 1000 : 1e-5F; }),
-                  .change_x = silence_first_span}));
+                  .change_x = silence_first_k_tile}));
   }
 }
 

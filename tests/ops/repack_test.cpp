@@ -21,7 +21,7 @@ constexpr int guard_bytes = 4096;
 /// A format's device code, behind plain functions.
 struct Repacker {
   Format format;
-  gpu::u32 (*share)(const gpu::RepackArguments& job, int matrix, int span, int strip, int lane);
+  gpu::u32 (*share)(const gpu::RepackArguments& job, int matrix, int k_tile, int strip, int lane);
   float (*weight)(const gpu::u8* matrix, int rows, int columns, int row, int column);
 };
 
@@ -59,9 +59,9 @@ struct Repacked {
     const gpu::RepackArguments job{
         &file[guard_bytes], &strips[guard_bytes], nullptr, row_size, matrix_size, rows, columns};
     for (int which = 0; which < matrices; ++which) {
-      for (int span = 0; span * info.strip.span() < columns; ++span) {
+      for (int k_tile = 0; k_tile * info.strip.k_tile() < columns; ++k_tile) {
         for (int strip = 0; strip * gpu::kStripRows < rows; ++strip) {
-          for (int lane = 0; lane < gpu::kWarpSize; ++lane) repacker.share(job, which, span, strip, lane);
+          for (int lane = 0; lane < gpu::kWarpSize; ++lane) repacker.share(job, which, k_tile, strip, lane);
         }
       }
     }
@@ -80,7 +80,7 @@ struct Repacked {
 
 class Repacking : public ::testing::TestWithParam<Repacker> {
  protected:
-  /// One block, each number of pieces in the last span, and lengths that end inside a piece.
+  /// One block, each number of pieces in the last k-tile, and lengths that end inside a piece.
   static std::vector<std::pair<int, int>> shapes() {
     const int block = block_length(GetParam().format);
     std::vector<std::pair<int, int>> all;
@@ -173,7 +173,7 @@ TEST(Gain, LeavesF16WeightsAndZerosAsTheyAre) {
   }
 }
 
-TEST(Gain, FindsSpansThatDifferTooMuchForF16) {
+TEST(Gain, FindsKTilesThatDifferTooMuchForF16) {
   for (const Format format : {Format::f32, Format::bf16, Format::q8_0, Format::q6_k, Format::mxfp4}) {
     EXPECT_FALSE(gain_of(format, {1, 0.01F}).too_wide) << name(format);
     EXPECT_TRUE(gain_of(format, {1, 1e-9F}).too_wide) << name(format);

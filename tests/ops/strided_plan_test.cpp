@@ -2,11 +2,11 @@
 
 #include "jit/engine.hpp"
 #include "jit/selector.hpp"
-#include "ops/layer_fixture.hpp"
 #include "ops/matmul/plan.hpp"
 #include "ops/matmul/view_product.hpp"
 #include "ops/planner.hpp"
 #include "ops/row_space.hpp"
+#include "ops/tensors.hpp"
 
 namespace kiln::test {
 namespace {

@@ -1,9 +1,9 @@
 #include <cmath>
 
 #include "measure/accuracy.hpp"
-#include "ops/layer_fixture.hpp"
 #include "ops/matmul/launch.hpp"
 #include "ops/matmul/plan.hpp"
+#include "ops/tensors.hpp"
 
 namespace kiln::test {
 namespace {

@@ -28,7 +28,7 @@ struct AttentionKind {
   }
 };
 
-/// Of a checked shape.
+/// The shape must have been checked.
 AttentionKind kind_of(const AttentionShape& shape);
 
 using AttentionLayout = std::variant<gpu::attention::TileLayout, gpu::attention::DirectLayout,

@@ -92,8 +92,8 @@ void launch_interpreter(Planner& planner, const RowSpace& space, InterpreterArgu
     kernel = view::kInterpretF32;
   }
   // With four lanes to a row, a warp covers eight rows, and uses whole sectors of memory in both directions.
-  const unsigned most_lanes = is_transposed(arguments.x) || is_transposed(arguments.y) ? 4 : view::kLayerThreads;
-  const Launch launch = space.in_chunks(arguments.chunks, 4 * InterpreterArguments::kQuads, 1, most_lanes);
+  const unsigned most_lanes = is_transposed(arguments.x) || is_transposed(arguments.y) ? 4 : view::kRowThreads;
+  const Launch launch = space.in_chunks(arguments.chunks, 4 * InterpreterArguments::kVec4s, 1, most_lanes);
   planner.launch(kernel, launch, arguments);
 }
 

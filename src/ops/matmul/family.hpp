@@ -66,7 +66,7 @@ class Family {
     return gpu::kWarpSize * method.shape.warps;
   }
 
-  /// One token's span of x, in the form that the kernel reads.
+  /// One token's k-tile of x, in the form that the kernel reads.
   [[nodiscard]] virtual int token_bytes(const Method& method, const quant::FormatInfo& format) const {
     return gpu::activation_bytes(math_of(method).encoding, format.strip.piece);
   }

@@ -29,7 +29,7 @@ void launch_slices(Planner& planner, const MatmulKernels& kernels, const Repacke
   const auto& [product, gains] = job;
   const bool in_place = takes_sums(product);
   const int halves = product.gated ? 2 : 1;
-  const std::int64_t row_bytes = std::int64_t{product.spans} * kernels.method.token_bytes(kernels.format);
+  const std::int64_t row_bytes = std::int64_t{product.k_tiles} * kernels.method.token_bytes(kernels.format);
   const std::int64_t sum_bytes = in_place ? 0 : std::int64_t{product.slots} * static_cast<int>(sizeof(float));
 
   ScratchLayout layout;
@@ -46,8 +46,8 @@ void launch_slices(Planner& planner, const MatmulKernels& kernels, const Repacke
   gpu::Packed packed{};
   packed.image = reinterpret_cast<gpu::u8*>(base + image);
   packed.units = floats(units);
-  packed.segment_spans = product.spans;
-  launch_packing(planner, kernels, product, packed, pack_threads(kernels.format, product.spans));
+  packed.segment_k_tiles = product.k_tiles;
+  launch_packing(planner, kernels, product, packed, pack_threads(kernels.format, product.k_tiles));
 
   const bool in_halves = kernels.method.in_halves();
   const int warps = kernels.method.shape.warps;
@@ -67,7 +67,7 @@ void launch_slices(Planner& planner, const MatmulKernels& kernels, const Repacke
                                     .w = slice.weights,
                                     .x = packed.image,
                                     .rows = slice.rows,
-                                    .columns = std::int64_t{product.spans} * kernels.format.strip.span(),
+                                    .columns = std::int64_t{product.k_tiles} * kernels.format.strip.k_tile(),
                                     .tokens = product.slots,
                                     .y_stride = slice.sums_stride,
                                     .input = in_halves ? cuda::Gemm::Type::f16 : cuda::Gemm::Type::f32,
@@ -111,7 +111,7 @@ class Library final : public Family {
   [[nodiscard]] std::size_t writing_kernel() const override { return 2; }
 
   [[nodiscard]] int token_bytes(const Method& method, const quant::FormatInfo& format) const override {
-    return format.strip.span() * (method.in_halves() ? 2 : 4);
+    return format.strip.k_tile() * (method.in_halves() ? 2 : 4);
   }
 
   [[nodiscard]] std::int64_t most_slots(const MatmulKernels& kernels, const MatmulProblem& problem) const override {
@@ -133,7 +133,7 @@ const Family& library_family() {
 void launch_decoding(Planner& planner, const MatmulKernels& kernels, const gpu::Product& product,
                      const gpu::Slice& slice, int which) {
   const int warps = kernels.method.shape.warps;
-  const Dim3 grid(ceil_div(slice.rows, gpu::kStripRows * warps), product.spans);
+  const Dim3 grid(ceil_div(slice.rows, gpu::kStripRows * warps), product.k_tiles);
   planner.launch(kernels.choice, 0, {.grid = grid, .block = Dim3(gpu::kWarpSize, warps)}, product, slice, which);
 }
 

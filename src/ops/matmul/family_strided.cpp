@@ -31,10 +31,10 @@ view::Operand vectors_of(const Tensor& tensor, const Tensor& a, int count) {
 }
 
 view::Operand matrices_of(const Tensor& a) {
-  constexpr int kVectorBytes = 16;
+  constexpr int vector_bytes = 16;
   view::Operand operand = operand_of(a, {{1, a.sizes[2], a.strides[2]}, {a.sizes[2], a.sizes[3], a.strides[3]}},
-                                     a.sizes[2] * a.sizes[3], std::max(kVectorBytes / block_bytes(a.type), 1));
-  operand.wide = operand.wide && (a.sizes[1] == 1 || a.strides[1] % kVectorBytes == 0);
+                                     a.sizes[2] * a.sizes[3], std::max(vector_bytes / block_bytes(a.type), 1));
+  operand.wide = operand.wide && (a.sizes[1] == 1 || a.strides[1] % vector_bytes == 0);
   return operand;
 }
 

@@ -89,7 +89,7 @@ class Warpgroup final : public Tiling {
     return gpu::WarpgroupLayout{method.shape, format.strip}.threads();
   }
   [[nodiscard]] int token_bytes(const Method& /*method*/, const quant::FormatInfo& format) const override {
-    return 2 * format.strip.span();
+    return 2 * format.strip.k_tile();
   }
 };
 
@@ -154,9 +154,9 @@ void launch(Planner& planner, const MatmulKernels& kernels, const gpu::Product& 
   const Extent extent = extent_of(product);
   const bool experts = product.experts != nullptr;
   const int64_t positions = most_positions(extent);
-  const int segments = product.spans / plan.segment_spans;
+  const int segments = product.k_tiles / plan.segment_k_tiles;
   ScratchLayout layout;
-  const std::size_t image = layout.add(positions * product.spans * kernels.method.token_bytes(kernels.format));
+  const std::size_t image = layout.add(positions * product.k_tiles * kernels.method.token_bytes(kernels.format));
   const std::size_t units = layout.add(segments * positions * sizeof(float));
   const std::size_t places = layout.add(experts ? (product.slots + 1) * sizeof(int) : 0);
   const std::size_t slots = layout.add(experts ? positions * sizeof(int) : 0);
@@ -168,7 +168,7 @@ void launch(Planner& planner, const MatmulKernels& kernels, const gpu::Product& 
   const gpu::Packed packed{.image = reinterpret_cast<gpu::u8*>(base + image),
                            .units = reinterpret_cast<float*>(base + units),
                            .positions = static_cast<int>(positions),
-                           .segment_spans = plan.segment_spans,
+                           .segment_k_tiles = plan.segment_k_tiles,
                            .position_of_slot = reinterpret_cast<int*>(base + places) + 1,
                            .slot_at_position = reinterpret_cast<int*>(base + slots),
                            .batches = reinterpret_cast<gpu::Batch*>(base + batches),

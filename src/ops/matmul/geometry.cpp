@@ -44,7 +44,7 @@ struct StreamDivision {
 };
 
 /// Stages as much of x as leaves each warp one stage, then deepens the rings.
-gpu::StreamLayout fit_stream(const Method& method, const quant::FormatInfo& format, int tokens, int spans,
+gpu::StreamLayout fit_stream(const Method& method, const quant::FormatInfo& format, int tokens, int k_tiles,
                              const StreamDivision& division) {
   const bool ring = method.family == Method::Family::ring_stream;
   gpu::StreamLayout layout{{format.strip.bytes(), division.tiles * division.warps_k, ring ? 1 : 0},
@@ -53,37 +53,37 @@ gpu::StreamLayout fit_stream(const Method& method, const quant::FormatInfo& form
                            0,
                            ring && division.splits == 2};
   const int room = std::max(method.stream_bytes - layout.bytes(), 0) / (tokens * layout.token_bytes);
-  layout.staged_spans = room >= spans ? spans : room / division.warps_k * division.warps_k;
-  return ring ? with_deepest_rings(layout, ceil_div(spans, division.warps_k), method.stream_bytes) : layout;
+  layout.staged_k_tiles = room >= k_tiles ? k_tiles : room / division.warps_k * division.warps_k;
+  return ring ? with_deepest_rings(layout, ceil_div(k_tiles, division.warps_k), method.stream_bytes) : layout;
 }
 
 StreamPlan divide_stream(const Method& method, const quant::FormatInfo& format, const Extent& extent,
                          const Profile& profile, const StreamDivision& division) {
   const auto [splits, tiles, warps_k] = division;
   const int tokens = extent.matrices > 0 ? 1 : static_cast<int>(std::min<int64_t>(extent.slots, method.shape.tokens));
-  const int split_spans = ceil_div(extent.spans, splits);
+  const int split_k_tiles = ceil_div(extent.k_tiles, splits);
   const int groups = ceil_div(extent.tiles, tiles);
   const int64_t products = ceil_div<int64_t>(extent.slots, tokens);
-  const gpu::StreamLayout layout = fit_stream(method, format, tokens, split_spans, division);
+  const gpu::StreamLayout layout = fit_stream(method, format, tokens, split_k_tiles, division);
   const int64_t mail = layout.paired ? 0 : products * extent.tiles * (splits - 1) * gpu::kWarpSize * 16;
-  if (layout.staged_spans == 0 || warps_k > split_spans || (splits - 1) * split_spans >= extent.spans ||
+  if (layout.staged_k_tiles == 0 || warps_k > split_k_tiles || (splits - 1) * split_k_tiles >= extent.k_tiles ||
       groups > most_groups || mail > static_cast<int64_t>(Scratch::mailbox_bytes)) {
     return {};
   }
 
   const bool ring = method.family == Method::Family::ring_stream;
   const auto waves = static_cast<double>(ceil_div<int64_t>(products * groups * splits, multiprocessors(profile)));
-  const double weight_bytes = 2.0 * format.strip.bytes() * tiles * split_spans;
-  const double x_bytes = 4.0 * tokens * split_spans * format.strip.span();
-  const int steps = ceil_div(split_spans, warps_k);
+  const double weight_bytes = 2.0 * format.strip.bytes() * tiles * split_k_tiles;
+  const double x_bytes = 4.0 * tokens * split_k_tiles * format.strip.k_tile();
+  const int steps = ceil_div(split_k_tiles, warps_k);
   const double stream =
       std::max({weight_bytes * tuning::memory_per_byte, steps * tuning::warp_step,
-                steps * ceil_div(layout.rings.warps, 4) * tuning::scheduler_step * format.strip.span() / 256});
-  const double phases = ceil_div(split_spans, layout.staged_spans);
+                steps * ceil_div(layout.rings.warps, 4) * tuning::scheduler_step * format.strip.k_tile() / 256});
+  const double phases = ceil_div(split_k_tiles, layout.staged_k_tiles);
   const double exchange = splits == 1 ? 0 : (layout.paired ? tuning::pair_exchange : tuning::mail_exchange);
   return {.grid = Dim3(splits, groups, products),
           .block = Dim3(gpu::kWarpSize, warps_k, StreamGeometry::kWarps / warps_k),
-          .geometry = {nullptr, tiles, split_spans, layout.staged_spans, layout.rings.stages,
+          .geometry = {nullptr, tiles, split_k_tiles, layout.staged_k_tiles, layout.rings.stages,
                        tuning::stream_trigger_steps, layout.paired, may_take_turns(profile)},
           .shared_bytes = std::max(layout.bytes(), ring ? least_bytes(method) : 0),
           .microseconds = waves * (stream + x_bytes * tuning::staging_per_byte + phases * tuning::staging) + exchange +
@@ -95,12 +95,12 @@ StreamPlan divide_stream(const Method& method, const quant::FormatInfo& format, 
 Extent extent_of(const MatmulProblem& problem, const quant::FormatInfo& format) {
   const WeightsShape& shape = problem.weights;
   return {.tiles = static_cast<int>(ceil_div<int64_t>(shape.rows, problem.gated ? 8 : 16)),
-          .spans = static_cast<int>(ceil_div<int64_t>(shape.columns, format.strip.span())),
+          .k_tiles = static_cast<int>(ceil_div<int64_t>(shape.columns, format.strip.k_tile())),
           .slots = problem.tokens * std::max(problem.experts_used, 1),
           .matrices = problem.experts_used > 0 ? static_cast<int>(shape.matrices) : 0};
 }
 
-Extent extent_of(const gpu::Product& p) { return {p.tiles, p.spans, p.slots, p.experts != nullptr ? p.matrices : 0}; }
+Extent extent_of(const gpu::Product& p) { return {p.tiles, p.k_tiles, p.slots, p.experts != nullptr ? p.matrices : 0}; }
 
 std::vector<StreamPlan> stream_plans(const Method& method, const quant::FormatInfo& format, const Extent& extent,
                                      const Profile& profile) {
@@ -125,9 +125,9 @@ StreamPlan plan_stream(const Method& method, const quant::FormatInfo& format, co
 VectorPlan plan_vector(const Method& method, const quant::FormatInfo& format, std::span<const Extent> parts,
                        const VectorDivision& division) {
   const auto [tiles, warps_k, warps_n] = division;
-  const int steps = ceil_div(tiles, warps_n) * ceil_div(parts[0].spans, warps_k);
+  const int steps = ceil_div(tiles, warps_n) * ceil_div(parts[0].k_tiles, warps_k);
   const gpu::VectorLayout least{{format.strip.bytes(), warps_k * warps_n, 1}, format.strip.piece, warps_k, tiles};
-  if (least.bytes() > method.stream_bytes || warps_k > parts[0].spans) return {};
+  if (least.bytes() > method.stream_bytes || warps_k > parts[0].k_tiles) return {};
   const gpu::VectorLayout layout = with_deepest_rings(least, steps, method.stream_bytes);
   gpu::VectorGeometry geometry{{}, tiles, layout.rings.stages, tuning::vector_trigger_steps};
   int blocks = 0;
@@ -153,9 +153,10 @@ VectorPlan plan_vector(const Method& method, const quant::FormatInfo& format, st
   int tiles = tuning::vector_tiles;
   while (tiles > 1 && waves(tiles - 1) == waves(tiles)) --tiles;
   // Long streams keep the memory busier with two blocks on each multiprocessor.
-  if (waves(tiles) == 1 && tiles > 1 && 2 * tiles * parts[0].spans * format.strip.bytes() > tuning::vector_long_stream)
+  if (waves(tiles) == 1 && tiles > 1 &&
+      2 * tiles * parts[0].k_tiles * format.strip.bytes() > tuning::vector_long_stream)
     tiles = ceil_div(tiles, 2);
-  const int warps_k = ceil_div(parts[0].spans, ceil_div(parts[0].spans, StreamGeometry::kWarps));
+  const int warps_k = ceil_div(parts[0].k_tiles, ceil_div(parts[0].k_tiles, StreamGeometry::kWarps));
   return plan_vector(method, format, parts, {tiles, warps_k, std::min(StreamGeometry::kWarps / warps_k, tiles)});
 }
 
@@ -170,50 +171,51 @@ TilePlan plan_tiles(const Method& method, const quant::FormatInfo& format, const
   // An expert's tiles are never split: where a slot lands among them varies, and its last bits would vary too.
   const int64_t rest = tiles % resident;
   share = extent.matrices > 0
-              ? extent.spans
-              : std::clamp(share, std::max(1, static_cast<int>(ceil_div<int64_t>(rest * extent.spans, resident))),
-                           extent.spans);
+              ? extent.k_tiles
+              : std::clamp(share, std::max(1, static_cast<int>(ceil_div<int64_t>(rest * extent.k_tiles, resident))),
+                           extent.k_tiles);
 
   const double large_cost = format.is_float() ? tuning::large_float_tile_cost : tuning::large_tile_cost;
-  const double per_token = tuning::tile_span_per_token * (shape.row_tiles * shape.tokens > 128 ? large_cost : 1);
-  const double tensor = format.strip.span() / 256.0 *
-                        std::max(shape.tokens * per_token, tuning::tile_span_decode + shape.tokens * per_token / 4);
-  const auto span_shared_by = [&](int64_t readers) {
+  const double per_token = tuning::tile_k_tile_per_token * (shape.row_tiles * shape.tokens > 128 ? large_cost : 1);
+  const double tensor = format.strip.k_tile() / 256.0 *
+                        std::max(shape.tokens * per_token, tuning::tile_k_tile_decode + shape.tokens * per_token / 4);
+  const auto k_tile_shared_by = [&](int64_t readers) {
     const double memory = 2 * format.strip.bytes() * tuning::memory_per_byte / static_cast<double>(readers);
     return shape.panel_tiles() * method.blocks_per_sm * std::max(tensor, memory);
   };
   // A panel's batches read it from memory once, if they move in step.
-  const double span = span_shared_by(batches), last_span = span_shared_by(extent.spans % share == 0 ? batches : 1);
+  const double k_tile = k_tile_shared_by(batches),
+               last_k_tile = k_tile_shared_by(extent.k_tiles % share == 0 ? batches : 1);
   const double tile_traffic = shape.partial_bytes() * tuning::l2_per_byte;
   const int64_t waves = tiles / resident;
-  TilePlan plan{.blocks = waves > 0 ? resident : static_cast<int>(ceil_div<int64_t>(rest * extent.spans, share)),
+  TilePlan plan{.blocks = waves > 0 ? resident : static_cast<int>(ceil_div<int64_t>(rest * extent.k_tiles, share)),
                 .whole_tiles = static_cast<int>(tiles - rest),
                 .share = share,
-                .splits = rest > 0 && share < extent.spans,
-                .microseconds = static_cast<double>(waves) * (extent.spans * span + tile_traffic)};
-  if (rest > 0) plan.microseconds += share * last_span + tile_traffic;
-  plan.take_turns = plan.splits && extent.spans % share == 0 && may_take_turns(profile);
+                .splits = rest > 0 && share < extent.k_tiles,
+                .microseconds = static_cast<double>(waves) * (extent.k_tiles * k_tile + tile_traffic)};
+  if (rest > 0) plan.microseconds += share * last_k_tile + tile_traffic;
+  plan.take_turns = plan.splits && extent.k_tiles % share == 0 && may_take_turns(profile);
   if (plan.splits)
     plan.microseconds +=
-        tuning::mail_exchange + (plan.take_turns ? 1 : ceil_div(extent.spans, share) + 1) * tile_traffic;
-  plan.segment_spans = waves == 0 && extent.spans % share == 0 ? share : extent.spans;
-  plan.pack_threads = pack_threads(format, plan.segment_spans);
+        tuning::mail_exchange + (plan.take_turns ? 1 : ceil_div(extent.k_tiles, share) + 1) * tile_traffic;
+  plan.segment_k_tiles = waves == 0 && extent.k_tiles % share == 0 ? share : extent.k_tiles;
+  plan.pack_threads = pack_threads(format, plan.segment_k_tiles);
   return plan;
 }
 
 TilePlan plan_tiles(const Method& method, const quant::FormatInfo& format, const Extent& extent,
                     const Profile& profile) {
   constexpr int most_parts = 16;
-  TilePlan best = plan_tiles(method, format, extent, profile, extent.spans);
+  TilePlan best = plan_tiles(method, format, extent, profile, extent.k_tiles);
   for (int parts = 2; parts <= most_parts; ++parts) {
-    const TilePlan plan = plan_tiles(method, format, extent, profile, ceil_div(extent.spans, parts));
+    const TilePlan plan = plan_tiles(method, format, extent, profile, ceil_div(extent.k_tiles, parts));
     if (plan.microseconds < best.microseconds) best = plan;
   }
   return best;
 }
 
-int pack_threads(const quant::FormatInfo& format, int spans) {
-  const int lanes = ceil_div(spans, gpu::kPackItems) * format.strip.piece / 4;
+int pack_threads(const quant::FormatInfo& format, int k_tiles) {
+  const int lanes = ceil_div(k_tiles, gpu::kPackItems) * format.strip.piece / 4;
   return gpu::round_up(ceil_div(lanes, ceil_div(lanes, gpu::kMostPackThreads)), gpu::kWarpSize);
 }
 

@@ -15,7 +15,7 @@ inline constexpr int most_exact_stream_tokens = 128;
 
 struct Extent {
   int tiles;
-  int spans;
+  int k_tiles;
   std::int64_t slots;
   int matrices;  ///< among which the slots are routed; 0 without experts
 
@@ -75,20 +75,20 @@ struct TilePlan {
   int share = 1;
   bool splits = false;
   bool take_turns = false;
-  int segment_spans = 1;
+  int segment_k_tiles = 1;
   int pack_threads = 0;
 
   double microseconds = 0;  ///< an estimate, to choose by
 };
 
-/// With `share` spans of the last wave to a block.
+/// With `share` k-tiles of the last wave to a block.
 TilePlan plan_tiles(const Method& method, const quant::FormatInfo& format, const Extent& extent, const Profile& profile,
                     int share);
 TilePlan plan_tiles(const Method& method, const quant::FormatInfo& format, const Extent& extent,
                     const Profile& profile);
 
-/// Of a block that packs this many spans of x.
-int pack_threads(const quant::FormatInfo& format, int spans);
+/// The threads of a block that packs this many k-tiles of x.
+int pack_threads(const quant::FormatInfo& format, int k_tiles);
 
 /// With experts: the most batches, and the most packed positions, that any routing gives.
 std::int64_t most_batches(const Extent& extent, int batch_tokens);

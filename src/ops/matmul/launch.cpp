@@ -109,7 +109,7 @@ bool plan_group(Planner& planner, std::span<const GroupPart> parts, const InputN
   for (std::size_t i = 0, count = 0; i < parts.size(); ++i) {
     products.parts[count++] = describe(*parts[i].weights, parts[i].product, terms);
     if (count < gpu::VectorProducts::kMost && i + 1 < parts.size() && kernels[i + 1] == kernels[i]) continue;
-    if (!is_aligned(norm.weight, 16)) products.parts[0].whole_spans = 0;
+    if (!is_aligned(norm.weight, 16)) products.parts[0].whole_k_tiles = 0;
     launch_vectors(planner, *kernels[i], products, std::exchange(count, 0));
   }
   for (std::size_t i = 0; i < parts.size(); ++i)
@@ -153,9 +153,9 @@ gpu::Product describe(const Weights& weights, const Matmul& product, const Matmu
       .columns = columns,
       .matrices = static_cast<int>(up.shape.matrices),
       .tiles = ceil_div(rows, gated ? 8 : 16),
-      .spans = ceil_div(pieces, 4),
-      .whole_spans = is_aligned(product.x, 16) && x_stride % 4 == 0 ? columns / (4 * piece) : 0,
-      .short_span = pieces % 4 != 0 ? pieces / 4 : -1,
+      .k_tiles = ceil_div(pieces, 4),
+      .whole_k_tiles = is_aligned(product.x, 16) && x_stride % 4 == 0 ? columns / (4 * piece) : 0,
+      .short_k_tile = pieces % 4 != 0 ? pieces / 4 : -1,
       .short_quarters = pieces % 4,
       .slots = static_cast<int>(product.tokens) * slots_per_token,
       .slots_per_x = product.x_per_expert ? 1 : slots_per_token,

@@ -15,16 +15,16 @@ inline Candidate pack_kernel(std::string_view header, const std::string& image) 
 /// The pass is the rung's second kernel.
 inline void launch_packing(Planner& planner, const MatmulKernels& kernels, const gpu::Product& product,
                            const gpu::Packed& packed, int threads) {
-  const Dim3 grid(product.slots / product.slots_per_x, product.spans / packed.segment_spans);
+  const Dim3 grid(product.slots / product.slots_per_x, product.k_tiles / packed.segment_k_tiles);
   planner.launch(kernels.choice, 1, {.grid = grid, .block = Dim3(threads)}, product, packed);
 }
 
 /// As many whole tiles of tokens as fit in the scratch memory.
 inline std::int64_t most_packed_slots(const MatmulKernels& kernels, const MatmulProblem& problem) {
   const int tile = kernels.method.shape.tokens;
-  const auto spans = gpu::ceil_div<std::int64_t>(problem.weights.columns, kernels.format.strip.span());
+  const auto k_tiles = gpu::ceil_div<std::int64_t>(problem.weights.columns, kernels.format.strip.k_tile());
   const std::int64_t slots =
-      std::min(most_launch_slots, most_packed_bytes / (spans * kernels.method.token_bytes(kernels.format)));
+      std::min(most_launch_slots, most_packed_bytes / (k_tiles * kernels.method.token_bytes(kernels.format)));
   return slots > tile ? slots - slots % tile : slots;
 }
 

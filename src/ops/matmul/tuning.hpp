@@ -62,11 +62,11 @@ inline constexpr std::array<TiledTile, 9> tiled_tiles{{
 // What the geometry's estimates assume of one multiprocessor, in microseconds. Only their ratios matter.
 inline constexpr double memory_per_byte = 1 / 33e3;  ///< when all read at once
 inline constexpr double l2_per_byte = 1 / 55e3;
-inline constexpr double tile_span_per_token = 0.00125;  ///< 16 rows by 256 columns on the tensor cores
-inline constexpr double large_tile_cost = 0.94;         ///< it moves fewer bytes, which counts at the power limit
+inline constexpr double tile_k_tile_per_token = 0.00125;  ///< 16 rows by 256 columns on the tensor cores
+inline constexpr double large_tile_cost = 0.94;           ///< it moves fewer bytes, which counts at the power limit
 inline constexpr double large_float_tile_cost = 0.85;
-inline constexpr double tile_span_decode = 0.085;
-inline constexpr double warp_step = 0.45;       ///< one tile's span, when a warp has the multiprocessor to itself
+inline constexpr double tile_k_tile_decode = 0.085;
+inline constexpr double warp_step = 0.45;       ///< one tile's k-tile, when a warp has the multiprocessor to itself
 inline constexpr double scheduler_step = 0.29;  ///< the same, of each of the warps that share a scheduler
 inline constexpr double idle_warp = 0.01;
 inline constexpr double staging = 0.8;

@@ -18,7 +18,7 @@ namespace {
 using view::Element;
 using view::Row;
 
-constexpr double kTurn = 2 * std::numbers::pi;
+constexpr double turn = 2 * std::numbers::pi;
 
 std::int64_t dimensions_of(const Rope& rope, const Tensor& x) {
   return rope.dimensions != 0 ? rope.dimensions : x.sizes[0] - rope.offset;
@@ -71,14 +71,14 @@ std::int64_t checked_dimensions(const Check& check, const Rope& rope) {
 void set_frequencies(const Rope& rope, double dimensions, view::RopeArguments& arguments) {
   const double scale = rope.frequency_scale;
   arguments.log2_ratio = dimensions > 0 ? static_cast<float>(-2 * std::log2(double{rope.base}) / dimensions) : 0;
-  arguments.slow_turns = static_cast<float>(scale / kTurn);
-  arguments.fast_turns = static_cast<float>(std::lerp(scale, 1.0, rope.yarn_factor) / kTurn);
+  arguments.slow_turns = static_cast<float>(scale / turn);
+  arguments.fast_turns = static_cast<float>(std::lerp(scale, 1.0, rope.yarn_factor) / turn);
   arguments.magnitude = rope.attention_factor;
   if (rope.yarn_factor == 0) return;
 
   // YaRN leaves the pairs that turn often within the original context as they are, and slows those that hardly turn.
   const auto pair_that_turns = [&](double times) {
-    return dimensions / 2 * std::log(rope.original_context / (times * kTurn)) / std::log(double{rope.base});
+    return dimensions / 2 * std::log(rope.original_context / (times * turn)) / std::log(double{rope.base});
   };
   const double start = std::max(0.0, std::floor(pair_that_turns(rope.beta_fast)));
   const double end = std::min(dimensions - 1, std::ceil(pair_that_turns(rope.beta_slow)));
@@ -111,8 +111,8 @@ view::RopeArguments::Part part_of(const Rope& rope, const Rope::Part& part, int 
           .x = heads(part.x),
           .y = heads(part.y),
           .norm_weight = first_row(part.norm_weight, aligned),
-          .slots = first_row(part.slots),
-          .slot_count = part.y.sizes[2]};
+          .cells = first_row(part.slots),
+          .cell_count = part.y.sizes[2]};
 }
 
 bool is_fast(const Row& row) { return row.length == 0 || (row.wide && row.length % 4 == 0); }

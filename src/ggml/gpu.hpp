@@ -17,24 +17,24 @@ using graph::RepackedTensors;
 using graph::Transfers;
 
 /// One GPU, as all of ggml's buffers and backends on it share it.
-class Card : public Residence {
+class Gpu : public Residence {
  public:
   /// The lock on the GPU's memory and on what is known of it, with the GPU's context current.
   class Access {
    public:
-    explicit Access(Card& card) : card_(card), lock_(card.mutex_), scope_(card.engine->enter()) {}
+    explicit Access(Gpu& gpu) : gpu_(gpu), lock_(gpu.mutex_), scope_(gpu.engine->enter()) {}
 
-    [[nodiscard]] RepackedTensors& repacked() const { return card_.repacked_; }
+    [[nodiscard]] RepackedTensors& repacked() const { return gpu_.repacked_; }
     [[nodiscard]] Transfers& transfers() const;
     [[nodiscard]] CUcontext context() const { return scope_.context(); }
 
    private:
-    Card& card_;
+    Gpu& gpu_;
     std::scoped_lock<std::mutex> lock_;
     cuda::ContextScope scope_;
   };
 
-  Card(const Host& ggml, Switches settings, const Device& gpu, std::string called);
+  Gpu(const Host& ggml, Switches settings, const Device& gpu, std::string called);
 
   [[nodiscard]] bool holds(const abi::Tensor& tensor) const;
   [[nodiscard]] bool is_persistent(const abi::Tensor& owner) const override;
@@ -84,7 +84,7 @@ class Card : public Residence {
   std::optional<Transfers> transfers_;
 };
 
-/// Of a tensor that could be repacked weights.
+/// Nothing unless the tensor could be repacked weights.
 [[nodiscard]] std::optional<WeightsShape> weights_shape_of(const abi::Tensor& tensor);
 
 }  // namespace kiln::ggml

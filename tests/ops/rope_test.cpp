@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "ops/layer_fixture.hpp"
+#include "ops/tensors.hpp"
 
 namespace kiln::test {
 namespace {

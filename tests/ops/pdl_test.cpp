@@ -6,8 +6,8 @@
 #include "map/interpreter.cuh"
 #include "measure/layer_chain.hpp"
 #include "ops/general.hpp"
-#include "ops/layer_fixture.hpp"
 #include "ops/row_space.hpp"
+#include "ops/tensors.hpp"
 
 namespace kiln::test {
 namespace {
@@ -77,7 +77,7 @@ class Experiment {
       gpu::view::InterpreterArguments arguments{};
       arguments.y = space.repeated(state);
       arguments.x = space.repeated(dense(staged_.data(), Format::f32, {count}));
-      Launch launch = space.in_chunks(arguments.chunks, 4 * arguments.kQuads);
+      Launch launch = space.in_chunks(arguments.chunks, 4 * arguments.kVec4s);
       launch.stream = gpu_.stream();
       consumer_->launch(launch, arguments);
     }

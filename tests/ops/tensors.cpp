@@ -1,4 +1,4 @@
-#include "ops/layer_fixture.hpp"
+#include "ops/tensors.hpp"
 
 #include <bit>
 #include <cmath>

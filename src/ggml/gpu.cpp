@@ -1,4 +1,4 @@
-#include "ggml/card.hpp"
+#include "ggml/gpu.hpp"
 
 #include <array>
 
@@ -6,11 +6,11 @@
 
 namespace kiln::ggml {
 
-Transfers& Card::Access::transfers() const {
-  return card_.transfers_ ? *card_.transfers_ : card_.transfers_.emplace(card_.engine->gpu());
+Transfers& Gpu::Access::transfers() const {
+  return gpu_.transfers_ ? *gpu_.transfers_ : gpu_.transfers_.emplace(gpu_.engine->gpu());
 }
 
-Card::Card(const Host& ggml, Switches settings, const Device& gpu, std::string called)
+Gpu::Gpu(const Host& ggml, Switches settings, const Device& gpu, std::string called)
     : host(ggml),
       switches(std::move(settings)),
       device(gpu),
@@ -23,28 +23,28 @@ Card::Card(const Host& ggml, Switches settings, const Device& gpu, std::string c
   if (!switches.twice) bus_id = text::lower(id.data());  // of two devices with one id, llama.cpp uses the first
 }
 
-bool Card::holds(const abi::Tensor& tensor) const {
+bool Gpu::holds(const abi::Tensor& tensor) const {
   const abi::Buffer* buffer = owner_of(tensor).buffer;
   return buffer != nullptr && host.ggml.backend_buffer_get_type(buffer) == &buffer_type;
 }
 
-bool Card::is_persistent(const abi::Tensor& owner) const {
+bool Gpu::is_persistent(const abi::Tensor& owner) const {
   return owner.operation == abi::Tensor::leaf && holds(owner) &&
          host.ggml.backend_buffer_get_usage(owner.buffer) != abi::Usage::compute;
 }
 
-bool Card::may_repack(const abi::Tensor& owner) const {
+bool Gpu::may_repack(const abi::Tensor& owner) const {
   const auto shape = weights_shape_of(owner);
   return shape && (owner.flags & abi::Tensor::input_flag) == 0 && repacked_.may_repack(owner.data, *shape);
 }
 
-void Card::give_up(const std::exception& error) const noexcept {
+void Gpu::give_up(const std::exception& error) const noexcept {
   if (cuda::has_shut_down(engine->driver())) return;  // the program is exiting, and only frees what it has
   host.abort(text::cat(name, " cannot go on, since ", error.what(),
                        ". ggml has no way to hear of this, and results would be wrong. Start the program again"));
 }
 
-abi::Status Card::report(const std::exception& error) const noexcept {
+abi::Status Gpu::report(const std::exception& error) const noexcept {
   if (!cuda::has_shut_down(engine->driver())) engine->log(LogLevel::error, error.what());
   const auto* own = dynamic_cast<const Error*>(&error);
   return own != nullptr && own->code() == ErrorCode::out_of_memory ? abi::Status::out_of_memory : abi::Status::failed;

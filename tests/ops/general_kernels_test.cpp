@@ -15,9 +15,9 @@ struct Toolchain {
   Format format;
 };
 
-class LayerKernels : public testing::TestWithParam<Toolchain> {};
+class GeneralKernels : public testing::TestWithParam<Toolchain> {};
 
-TEST_P(LayerKernels, AssembleWithoutLocalMemoryAndPassThePdlCheck) {
+TEST_P(GeneralKernels, AssembleWithoutLocalMemoryAndPassThePdlCheck) {
   const auto folder = std::filesystem::path(KILN_TOOLKITS_DIR) / GetParam().nvrtc;
   if (!std::filesystem::exists(folder))
     GTEST_SKIP() << "NVRTC " << GetParam().nvrtc << " is missing; ./test installs it";
@@ -37,7 +37,7 @@ TEST_P(LayerKernels, AssembleWithoutLocalMemoryAndPassThePdlCheck) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, LayerKernels,
+INSTANTIATE_TEST_SUITE_P(, GeneralKernels,
                          testing::Values(Toolchain{"11.8", "sm_35", Format::iq4_nl},
                                          Toolchain{"11.8", "sm_75", Format::q5_1},
                                          Toolchain{"12.8", "sm_120", Format::f16},
