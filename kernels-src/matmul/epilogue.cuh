@@ -27,7 +27,7 @@ KILN_INLINE float apply_glu(const Glu& glu, float up, float gate) {
 
 // sums[tile][n] is an mma fragment of tokens 8n to 8n + 7, and unit_of(n, token) is for a token of that fragment.
 template <int Tiles, int Columns, class UnitOf>
-KILN_INLINE void apply_units(float (&sums)[Tiles][Columns][4], const float (&factors)[2], const UnitOf& unit_of) {
+KILN_INLINE void apply_units(SumTile<Tiles, Columns>& sums, const float (&factors)[2], const UnitOf& unit_of) {
   KILN_UNROLL
   for (int i = 0; i < 2 * Columns; i++) {
     const float unit = unit_of(i / 2, 2 * lane_quarter() + i % 2);
@@ -42,8 +42,8 @@ KILN_INLINE void apply_units(float (&sums)[Tiles][Columns][4], const float (&fac
 // Writes the results of the first `tokens` tokens. Each step runs over all the sums before the next, so that its loads
 // are in flight together.
 template <int Tiles, int Columns, class SlotOf>
-KILN_INLINE void write_results(float (&sums)[Tiles][Columns][4], const Product& p, int matrix, int first_tile,
-                               int tokens, const SlotOf& slot_of) {
+KILN_INLINE void write_results(SumTile<Tiles, Columns>& sums, const Product& p, int matrix, int first_tile, int tokens,
+                               const SlotOf& slot_of) {
   const int first_row = row_of(p, first_tile, 0), tile_rows = p.gated ? 8 : 16;
   const int rows_left = p.rows - first_row, tokens_left = tokens - 2 * lane_quarter();
   float biases[Tiles][2];
@@ -107,7 +107,7 @@ KILN_INLINE void write_zeros(const Product& p, int tile, int slot) {
 }
 
 // write_results() for one fragment, in slots that follow each other. Here every instruction delays the next kernel.
-KILN_INLINE void write_few(float (&sums)[1][1][4], const Product& p, const Expert& expert, int tile,
+KILN_INLINE void write_few(SumTile<1, 1>& sums, const Product& p, const Expert& expert, int tile,
                            const float (&factors)[2], int first_slot, int tokens) {
   if (p.is_skipped(first_slot)) return write_zeros(p, tile, first_slot);
   const float unit = Expert::unit(p, first_slot);
@@ -129,7 +129,7 @@ KILN_INLINE bool is_plain(const Product& p, int first_tile, int tiles) {
 
 // write_results() for those, in a quarter of the instructions.
 template <int Tiles, int Columns>
-KILN_INLINE void write_plain(const float (&sums)[Tiles][Columns][4], const Product& p, int first_slot, int first_tile) {
+KILN_INLINE void write_plain(const SumTile<Tiles, Columns>& sums, const Product& p, int first_slot, int first_tile) {
   float* first = p.y + i64{first_slot + 2 * lane_quarter()} * p.y_stride + 16 * first_tile + 2 * lane_row();
   KILN_UNROLL
   for (int i = 0; i < 2 * Columns; i++) {

@@ -16,8 +16,8 @@ class Finish {
   static constexpr int kTiles = Config::kShape.row_tiles, kColumns = Config::kShape.tokens / 8;
   static constexpr int kRoundColumns = lesser(kColumns, 4 / kTiles), kRounds = kColumns / kRoundColumns;
   static constexpr int kRoundTokens = 8 * kRoundColumns;
-  using Sums = float[kTiles][kColumns][4];
-  using RoundSums = float[kTiles][kRoundColumns][4];
+  using Sums = SumTile<kTiles, kColumns>;
+  using RoundSums = SumTile<kTiles, kRoundColumns>;
 
   // The sums have their units.
   static KILN_INLINE void write(Sums& sums, const Product& p, const Packed& packed, const Schedule& schedule,
@@ -34,12 +34,13 @@ class Finish {
 #pragma unroll 1
     for (int round = 0; round < kRounds && kRoundTokens * round < work.batch.count; round++) {
       RoundSums front;
-      KILN_UNROLL
-      for (int i = 0; i < kTiles * kColumns * 4; i++) {
-        const int r = i % kTiles, e = i / kTiles % 4, n = i / kTiles / 4;
-        (n < kRoundColumns ? front[r][n % kRoundColumns][e] : sums[r][(n + kColumns - kRoundColumns) % kColumns][e]) =
-            sums[r][n][e];
-      }
+      sums.each([&](float sum, auto at) {
+        if (at.column < kRoundColumns) {
+          front[{at.row, at.column % kRoundColumns, at.half, at.odd}] = sum;
+        } else {
+          sums[{at.row, (at.column - kRoundColumns) % kColumns, at.half, at.odd}] = sum;
+        }
+      });
       if (split && post.owner(round) != blockIdx.x) continue;
       if (split) post.receive(front, round);
       const int first = work.batch.first + kRoundTokens * round, tokens = work.batch.count - kRoundTokens * round;

@@ -97,13 +97,11 @@ KILN_INLINE void run_finish_slice(const Product& p, const Packed& packed, const 
   const auto unit_of = [&](int slot) { return packed.units[min(slot, p.slots - 1)] / Slice::usual_unit(InHalves); };
   if (slice.in_place && __all_sync(kAllLanes, unit_of(first + lane_index()) == 1)) return;
 
-  float sums[1][kColumns][4];
-  KILN_UNROLL
-  for (int i = 0; i < 4 * kColumns; i++) {
-    const int half = i / 2 % 2, slot = first + i / 4 * 8 + 2 * lane_quarter() + i % 2, row = row_of(p, tile, half);
-    sums[0][i / 4][i % 4] =
-        slot < p.slots && row < slice.rows ? slice.sums[half][i64{slot} * slice.sums_stride + row] : 0;
-  }
+  SumTile<1, kColumns> sums;
+  sums.each([&](float& sum, auto at) {
+    const int slot = first + 8 * at.column + 2 * lane_quarter() + at.odd, row = row_of(p, tile, at.half);
+    sum = slot < p.slots && row < slice.rows ? slice.sums[at.half][i64{slot} * slice.sums_stride + row] : 0;
+  });
   apply_units(sums, {1, 1}, [&](int n, int token) { return unit_of(first + 8 * n + token); });
   write_results(sums, p, 0, slice.first_row / tile_rows + tile, p.slots - first,
                 [&](int token) { return first + token; });

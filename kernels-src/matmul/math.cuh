@@ -18,13 +18,9 @@ struct FragmentSums {
   static constexpr int kTiles = Tiles, kTokens = Tokens, kColumns = Tokens / 8;
   static constexpr bool kInHalves = false, kTransposed = false;
 
-  float sums[Tiles][kColumns][4] = {};
+  SumTile<Tiles, kColumns> sums = {};
 
-  KILN_INLINE void collect(float (&out)[Tiles][kColumns][4]) const {
-    KILN_UNROLL
-    for (int i = 0; i < Tiles * kColumns * 4; i++)
-      out[i / 4 / kColumns][i / 4 % kColumns][i % 4] = sums[i / 4 / kColumns][i / 4 % kColumns][i % 4];
-  }
+  KILN_INLINE void collect(SumTile<Tiles, kColumns>& out) const { out = sums; }
 };
 
 // Sums that each lane keeps for its own pieces and every token.
@@ -36,7 +32,7 @@ struct LaneSums {
 
   float sums[kRows][Tokens] = {};
 
-  KILN_INLINE void collect(float (&out)[Tiles][kColumns][4]) const {
+  KILN_INLINE void collect(SumTile<Tiles, kColumns>& out) const {
     KILN_UNROLL
     for (int row = 0; row < kRows; row++) {
       KILN_UNROLL

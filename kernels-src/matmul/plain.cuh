@@ -22,7 +22,7 @@ KILN_INLINE void run_plain_matmul(const Product& p) {
     const int first = (4 * k_tile + lane_quarter()) * F::kPiece;
     math.add_vec4s(pieces, [&](int, int vec4) { return load_vec4(x, first + 4 * vec4, p.columns); });
   }
-  float sums[1][1][4];
+  SumTile<1, 1> sums;
   math.collect(sums);
   write_few(sums, p, expert, tile, {1, 1}, slot, 1);
 }

@@ -105,7 +105,7 @@ KILN_INLINE void run_stream_matmul(const Product& p, const StreamGeometry& geome
   }
   allow_next_kernel();
 
-  float sums[1][1][4];
+  SumTile<1, 1> sums;
   math.collect(sums);
   if (!sum_over_warps(sums[0][0], layout.rings, warp)) return;
   if (geometry.paired && !Pair::sum(sums[0][0], layout)) return;

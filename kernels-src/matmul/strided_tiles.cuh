@@ -6,6 +6,7 @@
 #include "kiln/pdl.cuh"
 #include "matmul/strided_stager.cuh"
 #include "quant/floats.cuh"
+#include "tile/sum_tile.cuh"
 #include "tile/vec4.cuh"
 
 namespace kiln::gpu::view {
@@ -48,12 +49,10 @@ class WarpSums {
 
   template <bool RowsToo>
   KILN_INLINE void rescale(const typename T::Shared& shared) {
-    KILN_UNROLL
-    for (int i = 0; i < kVectorSteps * kRowSteps * 4; i++) {
-      const int m = i / 4 / kRowSteps, n = i / 4 % kRowSteps;
-      const float of_row = RowsToo ? shared.a.factors[first_line() + 8 * n + lane() % 4 * 2 + i % 2] : 1;
-      sums_[m][n][i % 4] *= shared.x.factors[first_vector() + 16 * m + i / 2 % 2 * 8 + lane() / 4] * of_row;
-    }
+    sums_.each([&](float& sum, auto at) {
+      const float of_row = RowsToo ? shared.a.factors[first_line() + 8 * at.column + lane() % 4 * 2 + at.odd] : 1;
+      sum *= shared.x.factors[first_vector() + 16 * at.row + 8 * at.half + lane() / 4] * of_row;
+    });
   }
 
   // result(vector) is the row of y for a vector of the tile.
@@ -78,7 +77,7 @@ class WarpSums {
   static KILN_INLINE int first_line() { return warp() % kAcross * T::kWarpRows; }
   static KILN_INLINE int first_vector() { return warp() / kAcross * T::kWarpVectors; }
 
-  float sums_[kVectorSteps][kRowSteps][4] = {};
+  SumTile<kVectorSteps, kRowSteps> sums_ = {};
 };
 
 template <class F, class T>

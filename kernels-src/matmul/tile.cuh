@@ -6,6 +6,7 @@
 #include "kiln/pdl.cuh"
 #include "matmul/arguments.cuh"
 #include "quant/piece.cuh"
+#include "tile/sum_tile.cuh"
 
 namespace kiln::gpu {
 

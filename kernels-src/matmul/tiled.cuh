@@ -57,7 +57,7 @@ KILN_INLINE void run_tiled_matmul(const Product& p, const Packed& packed, const 
       math.add(pieces, gains.of_scales, stage(k_tile), Math::kTokens);
     }
 
-    float sums[kTiles][Math::kColumns][4];
+    SumTile<kTiles, Math::kColumns> sums;
     math.collect(sums);
     const float* units = units_of(work, packed);
     apply_units(sums, gains.of_sums, [&](int n, int token) { return units[min(8 * n + token, work.batch.count - 1)]; });

@@ -119,7 +119,7 @@ KILN_INLINE void run_vector_matmul(const VectorProducts& products, const VectorG
   __syncthreads();
 #pragma unroll 1
   for (int i = warp; i < tiles; i += warps_k * warps_n) {
-    float sums[1][1][4] = {};
+    SumTile<1, 1> sums = {};
     KILN_UNROLL
     for (int h = 0; h < 2; h++) {
       const u32 row = shared + layout.sums_at(i) + (2 * lane_row() + h) * layout.sums_stride() * 4;

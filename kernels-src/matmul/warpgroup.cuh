@@ -41,7 +41,7 @@ struct WarpgroupMatmul {
   static_assert(kLayout.bytes() == KILN_SHARED_BYTES);
 
   using Reader = PanelReader<Format, kWarps * kTiles>;
-  using Sums = float[kTiles][kTokens / 8][4];
+  using Sums = SumTile<kTiles, kTokens / 8>;
 
   // In shared memory, which spares the consumers' registers.
   struct Job {
@@ -209,8 +209,7 @@ struct WarpgroupMatmul {
     }
     wgmma_wait<0>();
     release(current);
-    KILN_UNROLL
-    for (int i = 0; i < kTiles * kTokens / 2; i++) pin(sums[i % kTiles][i / kTiles / 4][i / kTiles % 4]);
+    sums.each([](float& sum, auto) { pin(sum); });
   }
 };
 
