@@ -3,11 +3,13 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <fstream>
 #include <set>
 
 #include "api/catalogue.hpp"
 #include "jit/shared.hpp"
 #include "matrix/program/assemble.hpp"
+#include "matrix/program/spills.hpp"
 #include "platform/scratch.hpp"
 
 namespace kiln::matrix {
@@ -83,6 +85,20 @@ TEST_F(Matrix, SeesASpillAndAnErrorWithEveryCompiler) {
     EXPECT_GT(usages[1].value_or(Usage{}).spilled_bytes, 0);
     EXPECT_FALSE(usages[2].has_value());
   }
+}
+
+TEST_F(Matrix, RemembersEachKernelsSpillsForEachCompiler) {
+  const platform::test::Scratch scratch;
+  std::ofstream(scratch / "spills").close();
+  const std::vector<jit::Assignment> all = assignments("sm_80");
+  const Cell spilling{all.at(0), {.name = "a"}, "a test"}, other_kernel{all.at(0), {.name = "b"}, "a test"};
+  const Cell other_compiler{all.at(1), spilling.kernel, "a test"};
+  Spills written(scratch / "spills");
+  written.set(spilling, 12);
+  written.save();
+  const Spills spills(scratch / "spills");
+  EXPECT_THAT((std::array{spills.of(spilling), spills.of(other_kernel), spills.of(other_compiler)}),
+              ElementsAre(12, 0, 0));
 }
 
 TEST_F(Matrix, TheBlockScaledKernelAssemblesForSm120aAndSm121aAndIsAbsentElsewhere) {

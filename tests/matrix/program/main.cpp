@@ -1,9 +1,8 @@
-// The compile matrix: do the built-in kernels assemble, without spills, for every GPU and compiler?
+// The compile matrix: do the built-in kernels assemble, with just the spills on record, for every GPU and compiler?
 #include <getopt.h>
 
 #include <algorithm>
 #include <array>
-#include <climits>
 #include <cstdio>
 #include <fstream>
 #include <map>
@@ -11,6 +10,7 @@
 #include <thread>
 
 #include "matrix/program/assemble.hpp"
+#include "matrix/program/spills.hpp"
 #include "platform/text.hpp"
 
 namespace kiln::matrix {
@@ -28,7 +28,8 @@ constexpr const char* kUsage = R"(usage: compile_matrix SCOPE [OPTION...]
   --compiler LIST  versions in build/toolkits, or absolute paths; default: 11.8,12.8,13.0
   --kernel TEXT    only those whose name holds this
   --sample N       only N of them, drawn with a fixed seed
-  --table FILE     each kernel's registers, spills and CPU time, separated by tabs)";
+  --table FILE     each kernel's registers, spills and CPU time, separated by tabs
+  --record         writes what these kernels spill into tests/matrix/spills.tsv)";
 
 struct Arguments {
   Scope scope = Scope::quick;
@@ -38,6 +39,7 @@ struct Arguments {
   std::string kernel;
   std::size_t sample = SIZE_MAX;
   std::string table;
+  bool record = false;
 };
 
 int count_of(std::string_view value) {
@@ -47,12 +49,13 @@ int count_of(std::string_view value) {
 }
 
 Arguments parse(int argc, char** argv) {
-  const std::array<option, 7> options{{{"jobs", required_argument, nullptr, 'j'},
+  const std::array<option, 8> options{{{"jobs", required_argument, nullptr, 'j'},
                                        {"target", required_argument, nullptr, 't'},
                                        {"compiler", required_argument, nullptr, 'c'},
                                        {"kernel", required_argument, nullptr, 'k'},
                                        {"sample", required_argument, nullptr, 's'},
                                        {"table", required_argument, nullptr, 'o'},
+                                       {"record", no_argument, nullptr, 'r'},
                                        {}}};
   Arguments arguments;
   for (int letter = 0; (letter = getopt_long(argc, argv, "j:", options.data(), nullptr)) != -1;) {
@@ -62,6 +65,7 @@ Arguments parse(int argc, char** argv) {
     if (letter == 'k') arguments.kernel = text::lower(optarg);
     if (letter == 's') arguments.sample = count_of(optarg);
     if (letter == 'o') arguments.table = optarg;
+    if (letter == 'r') arguments.record = true;
     if (letter == '?') throw Error(ErrorCode::invalid_argument, kUsage);
   }
   const std::map<std::string, Scope> scopes{
@@ -99,19 +103,8 @@ std::size_t show(const std::vector<Row>& rows, const char* title, const Conditio
   return count;
 }
 
-/// The products that were tuned on Hopper may spill nothing. Elsewhere the assembler fills all the registers that it
-/// may use, and now and then puts aside a few values that outlive the inner loop. Two Jetsons give a block half the
-/// registers.
-int most_spilled_bytes(const Cell& cell) {
-  const int architecture = cell.assignment.target.architecture;
-  if (architecture == 53 || architecture == 62) return INT_MAX;
-  const auto needs = [&](Feature feature) { return std::ranges::count(cell.kernel.needs, feature) > 0; };
-  const bool is_product = cell.name().find(" matmul ") != std::string::npos;
-  return architecture == 90 && is_product && needs(Feature::bulk_copy) ? 0 : 128;
-}
-
 /// Returns whether all is well. Time depends on the machine, so it is only reported.
-bool summarise(std::vector<Row> rows) {
+bool summarise(std::vector<Row> rows, const Spills& spills) {
   constexpr double slow_seconds = 3;
   double seconds = 0;
   for (const Row& row : rows) seconds += row.seconds();
@@ -120,8 +113,9 @@ bool summarise(std::vector<Row> rows) {
   show(rows, "over 3 s", [](const Row& row) { return row.seconds() > slow_seconds; });
   std::ranges::stable_sort(rows, std::greater{}, &Row::spilled_bytes);
   show(rows, "spilled", [](const Row& row) { return row.spilled_bytes() > 0; });
-  const std::size_t spilled = show(rows, "spilled more than is allowed",
-                                   [](const Row& row) { return row.spilled_bytes() > most_spilled_bytes(*row.cell); });
+  const std::size_t spilled =
+      show(rows, "differ from the record of spills (if that is meant, pass --record)",
+           [&](const Row& row) { return row.usage && row.spilled_bytes() != spills.of(*row.cell); });
   const std::size_t failed = show(rows, "failed", [](const Row& row) { return !row.usage; });
   return spilled + failed == 0;
 }
@@ -150,10 +144,17 @@ int run(const Arguments& arguments) {
   check_table();
   std::printf("compiling %zu of %zu kernels, %d at a time\n", cells.size(), all, arguments.jobs);
 
+  Spills spills(KILN_SPILLS_FILE);
   const auto usages = assemble_all(cells, arguments.jobs);
   std::vector<Row> rows(cells.size());
   for (std::size_t i = 0; i < cells.size(); ++i) rows[i] = {&cells[i], usages[i]};
-  const bool passed = summarise(rows);
+  if (arguments.record) {
+    for (const Row& row : rows) {
+      if (row.usage) spills.set(*row.cell, row.spilled_bytes());
+    }
+    spills.save();
+  }
+  const bool passed = summarise(rows, spills);
   if (table.is_open()) {
     table << kHeading;
     for (const Row& row : rows) table << row.text();
