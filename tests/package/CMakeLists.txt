@@ -3,3 +3,4 @@ foreach(case Installed Packed Fetched)
                                         ${PROJECT_BINARY_DIR})
   set_tests_properties(Package.${case} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
+set_tests_properties(Package.Fetched PROPERTIES LABELS slow)  # it builds kiln once more
