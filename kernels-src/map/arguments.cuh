@@ -13,13 +13,17 @@ constexpr int kMapTileThreads = 256, kMapTileElements = 4096;
 
 // How a thread gets at the neighbouring elements that it takes of one tensor. Records store these numbers.
 enum class Reach : u8 {
-  flat,       // one vector, in a tensor that has no gaps and needs no coordinates
-  vector,     // one vector
-  broadcast,  // one element that stands for all
-  strided,    // one element after another, along the innermost dimension
-  scattered,  // each element by its own coordinates, since they may cross the end of a row
-  staged,     // through shared memory, since the tensor is transposed
+  flat,           // one vector, in a tensor that has no gaps and needs no coordinates
+  vector,         // one vector
+  broadcast,      // one element that stands for all
+  strided,        // one element after another, along the innermost dimension
+  two_rows,       // the same, but they may cross the end of a row, once
+  scattered,      // each element by its own coordinates, since the rows are short
+  staged,         // through shared memory, since the tensor is transposed
+  staged_vector,  // the same, and read in vectors
 };
+
+KILN_INLINE constexpr bool is_staged(Reach reach) { return reach >= Reach::staged; }
 
 struct MapView {
   Element element;

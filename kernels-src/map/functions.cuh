@@ -18,7 +18,7 @@
   row(relu, false, greater(v, 0.0F))                                                       \
   row(silu, false, gated(v, v))                                                            \
   row(gelu, false, gated(v, 1.5957691216F * v * (1 + 0.044715F * v * v)))                  \
-  row(gelu_erf, false, 0.5F * v * (1 + erff(0.7071067812F * v)))                           \
+  row(gelu_erf, false, v * normal_cdf(v))                                                  \
   row(gelu_quick, false, gated(v, 1.702F * v))                                             \
   row(sigmoid, false, gated(1, v))                                                         \
   row(tanh, false, tanhf(v))                                                               \

@@ -55,60 +55,59 @@ struct Map {
   }
 
   // Transposed inputs are read with a warp along the tile's outer side, and all else with a warp along its inner side.
+  // The first inputs are loaded before the barrier, so that a block waits for memory once.
   KILN_INLINE void run_in_tiles() const {
-    constexpr MapShape kShape = Config::kShape;
-    constexpr u32 kInner = kShape.inner, kOuter = kShape.outer(), kPitch = kShape.pitch();
-    constexpr int kSplit = kShape.split, kSteps = kMapTileElements / kMapTileThreads;
-    const u32 first_inner = extent.inner_tiles.inner(blockIdx.x) * kInner;
-    const u32 first_outer = extent.inner_tiles.outer(blockIdx.x) * kOuter;
-    const auto at = [&](auto t, u32 inner, u32 outer) {
-      return offset<t.kValue, 0, kSplit>(lesser(first_inner + inner, extent.inner - 1)) +
-             offset<t.kValue, kSplit, kRank>(lesser(first_outer + outer, extent.outer - 1));
-    };
+    constexpr u32 kInner = Config::kShape.inner, kPitch = Config::kShape.pitch();
+    constexpr int kPasses = kMapTileElements / kMapTileThreads / kWidth, kEarlyInputs = 3;
     __builtin_assume(threadIdx.x < kMapTileThreads);
+    const Place corner{extent.inner_tiles.inner(blockIdx.x) * kInner,
+                       extent.inner_tiles.outer(blockIdx.x) * Config::kShape.outer()};
+    const auto in_tile = [](int pass) {
+      const u32 number = (pass * kMapTileThreads + threadIdx.x) * kWidth;
+      return Place{number % kInner, number / kInner};
+    };
 
+    float inputs[kPasses][kInputs][kWidth];
+    const auto load_input = [&](auto t, int pass) {
+      load_along_row<t.kValue>(inputs[pass][t.kValue - 1], offset<t.kValue>(corner + in_tile(pass), {kWidth, 1}));
+    };
     for_inputs([&](auto t) {
-      if constexpr (kReach<t.kValue> == Reach::staged) {
-        float values[kSteps];
-        KILN_UNROLL
-        for (int i = 0; i < kSteps; i++) {
-          const u32 place = i * kMapTileThreads + threadIdx.x;
-          values[i] = Of<t.kValue>::load_one(data.at[t.kValue], at(t, place / kOuter, place % kOuter));
-        }
-        KILN_UNROLL
-        for (int i = 0; i < kSteps; i++) {
-          const u32 place = i * kMapTileThreads + threadIdx.x;
-          staged<t.kValue>()[place % kOuter * kPitch + place / kOuter] = values[i];
-        }
+      KILN_UNROLL
+      for (int pass = 0; pass < kPasses; pass++) {
+        if constexpr (!is_staged(kReach<t.kValue>) && t.kValue <= kEarlyInputs) load_input(t, pass);
       }
+    });
+    for_inputs([&](auto t) {
+      if constexpr (is_staged(kReach<t.kValue>)) stage<t.kValue>(corner);
     });
     __syncthreads();
 
     KILN_UNROLL
-    for (int first = 0; first < kSteps; first += kRepeats) {
-      const auto place = [&](int repeat) { return (first + repeat) * kMapTileThreads + threadIdx.x; };
-      float inputs[kRepeats][kInputs][1];
-      KILN_UNROLL
-      for (int r = 0; r < kRepeats; r++) {
-        const u32 inner = place(r) % kInner, outer = place(r) / kInner;
-        for_inputs([&](auto t) {
-          inputs[r][t.kValue - 1][0] = kReach<t.kValue> == Reach::staged
-                                           ? staged<t.kValue>()[outer * kPitch + inner]
-                                           : Of<t.kValue>::load_one(data.at[t.kValue], at(t, inner, outer));
-        });
-      }
-      KILN_UNROLL
-      for (int r = 0; r < kRepeats; r++) {
-        const u32 inner = place(r) % kInner, outer = place(r) / kInner;
-        float result[1];
-        compute(result, inputs[r]);
-        if (first_inner + inner < extent.inner && first_outer + outer < extent.outer)
-          Of<0>::store(data.at[0], at(Constant<0>{}, inner, outer), result);
-      }
+    for (int pass = 0; pass < kPasses; pass++) {
+      const Place own = in_tile(pass), place = corner + own;
+      for_inputs([&](auto t) {
+        if constexpr (is_staged(kReach<t.kValue>)) {
+          KILN_UNROLL
+          for (int i = 0; i < kWidth; i++)
+            inputs[pass][t.kValue - 1][i] = staged<t.kValue>()[own.outer * kPitch + own.inner + i];
+        } else if constexpr (t.kValue > kEarlyInputs) {
+          load_input(t, pass);
+        }
+      });
+      float results[kWidth];
+      compute(results, inputs[pass]);
+      if (place.inner < extent.inner && place.outer < extent.outer)
+        Of<0>::store(data.at[0], offset<0>(place, {kWidth, 1}), results);
     }
   }
 
  private:
+  struct Place {
+    u32 inner, outer;
+
+    KILN_INLINE Place operator+(Place other) const { return {inner + other.inner, outer + other.outer}; }
+  };
+
   template <int Tensor>
   static constexpr Reach kReach = Config::kViews[Tensor].reach;
   template <int Tensor>
@@ -123,7 +122,7 @@ struct Map {
   static KILN_INLINE float* staged() {
     constexpr int kFloats = Config::kShape.staged_floats();
     int earlier = 0;
-    for_constants<1, Tensor>([&](auto t) { earlier += kReach<t.kValue> == Reach::staged; });
+    for_constants<1, Tensor>([&](auto t) { earlier += is_staged(kReach<t.kValue>); });
     return reinterpret_cast<float*>(dynamic_shared()) + earlier * kFloats;
   }
 
@@ -143,19 +142,59 @@ struct Map {
     return sum;
   }
 
+  // Of `count` elements from a place on. Past the end, it is that of the last ones.
   template <int Tensor>
-  KILN_INLINE void load(float (&values)[kWidth], u32 number) const {
-    constexpr Reach kHow = kReach<Tensor>;
-    const int first = offset<Tensor>(number);
-    if constexpr (kHow == Reach::flat || kHow == Reach::vector) {
+  [[nodiscard]] KILN_INLINE int offset(Place place, Place count) const {
+    constexpr int kSplit = Config::kShape.split;
+    return offset<Tensor, 0, kSplit>(lesser(place.inner, extent.inner - count.inner)) +
+           offset<Tensor, kSplit, kRank>(lesser(place.outer, extent.outer - count.outer));
+  }
+
+  template <int Tensor>
+  KILN_INLINE void stage(Place corner) const {
+    constexpr u32 kOuter = Config::kShape.outer(), kPitch = Config::kShape.pitch();
+    constexpr int kRun = kReach<Tensor> == Reach::staged_vector ? kWidth : 1;
+    constexpr int kPasses = kMapTileElements / kMapTileThreads / kRun;
+    const auto in_tile = [](int pass) {
+      const u32 number = (pass * kMapTileThreads + threadIdx.x) * kRun;
+      return Place{number / kOuter, number % kOuter};
+    };
+    float values[kPasses][kRun];
+    KILN_UNROLL
+    for (int pass = 0; pass < kPasses; pass++)
+      Of<Tensor>::load(values[pass], data.at[Tensor], offset<Tensor>(corner + in_tile(pass), {1, kRun}));
+    KILN_UNROLL
+    for (int pass = 0; pass < kPasses; pass++) {
+      KILN_UNROLL
+      for (int i = 0; i < kRun; i++)
+        staged<Tensor>()[(in_tile(pass).outer + i) * kPitch + in_tile(pass).inner] = values[pass][i];
+    }
+  }
+
+  template <int Tensor>
+  KILN_INLINE void load_along_row(float (&values)[kWidth], int first) const {
+    if constexpr (kReach<Tensor> <= Reach::vector) {
       Of<Tensor>::load(values, data.at[Tensor], first);
     } else {
+      const int step = kReach<Tensor> == Reach::broadcast ? 0 : strides.at[Tensor * kRank];
       KILN_UNROLL
-      for (int i = 0; i < kWidth; i++) {
-        const int step = kHow == Reach::broadcast ? 0 : strides.at[Tensor * kRank];
-        values[i] = Of<Tensor>::load_one(data.at[Tensor],
-                                         kHow == Reach::scattered ? offset<Tensor>(number + i) : first + i * step);
-      }
+      for (int i = 0; i < kWidth; i++) values[i] = Of<Tensor>::load_one(data.at[Tensor], first + i * step);
+    }
+  }
+
+  template <int Tensor>
+  KILN_INLINE void load(float (&values)[kWidth], u32 number) const {
+    if constexpr (kReach<Tensor> == Reach::two_rows) {
+      const int step = strides.at[Tensor * kRank], in_first_row = sizes.at[0].size - sizes.at[0].inner(number);
+      const int first = offset<Tensor>(number), second = offset<Tensor>(number + kWidth - 1) - (kWidth - 1) * step;
+      KILN_UNROLL
+      for (int i = 0; i < kWidth; i++)
+        values[i] = Of<Tensor>::load_one(data.at[Tensor], (i < in_first_row ? first : second) + i * step);
+    } else if constexpr (kReach<Tensor> == Reach::scattered) {
+      KILN_UNROLL
+      for (int i = 0; i < kWidth; i++) values[i] = Of<Tensor>::load_one(data.at[Tensor], offset<Tensor>(number + i));
+    } else {
+      load_along_row<Tensor>(values, offset<Tensor>(number));
     }
   }
 

@@ -49,10 +49,10 @@ std::optional<ops::IndexMap> map_of(const Tensor& y, const Tensor& x) {
 TEST(IndexMap, PairsEachElementOfTheResultWithItsOwnOfTheInput) {
   std::mt19937 random(1);
   std::set<Reach> reached;
-  for (int round = 0; round < 1000 && !HasFailure(); ++round) {
+  for (int round = 0; round < 2000 && !HasFailure(); ++round) {
     Index part{}, sizes{};
     for (int d = 0; d < 4; ++d) {
-      part.at(d) = std::array{1, 1, 2, 3, 4, d < 2 ? 64 : 5}.at(random() % 6);
+      part.at(d) = std::array{1, 1, 2, 3, 4, 5, d < 2 ? 64 : 5}.at(random() % 7);
       sizes.at(d) = part.at(d) * std::array{1, 1, 1, 2, 4}.at(random() % 5);
     }
     if (ops::elements_of({.sizes = sizes}) > 5000) continue;
@@ -65,7 +65,7 @@ TEST(IndexMap, PairsEachElementOfTheResultWithItsOwnOfTheInput) {
     ASSERT_TRUE(found == wanted) << "round " << round;
     reached.insert(map.key.views[1].reach);
   }
-  EXPECT_EQ(reached.size(), 6) << "the draws must reach every way to read a tensor";
+  EXPECT_EQ(reached.size(), 8) << "the draws must reach every way to read a tensor";
 }
 
 TEST(IndexMap, GivesOneKernelForEveryTokenCount) {

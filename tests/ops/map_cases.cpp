@@ -80,24 +80,42 @@ ops::Operation longer_than_one_kernel(Trial& t) {
   return chained(t, x, x, chain.then(add, &x));
 }
 
-ops::Operation three_transposed_inputs(Trial& t) {
-  const Index sizes{70, 100, 2, 1};
+ops::Operation three_transposed_inputs(Trial& t, const Index& sizes) {
   const auto transposed = [&](Format type) -> const Mirror& { return t.random(type, sizes, Layout::transposed); };
   return chained(t, t.blank(f32, sizes), transposed(f32),
                  CheckedChain()
                      .then(multiply, &transposed(f16))
                      .then(add, &transposed(f32))
-                     .then(add, &t.random(f32, {70, 1, 1, 1})));
+                     .then(add, &t.random(f32, {sizes[0], 1, 1, 1})));
+}
+
+ops::Operation transposed_halves(Trial& t) {
+  const Index sizes{72, 136, 2, 1};
+  return chained(t, t.blank(f16, sizes), t.random(f16, sizes),
+                 CheckedChain().then(add, &t.random(f16, sizes, Layout::transposed)));
 }
 
 std::vector<Case> cases() {
   return {{"every_function", every_function},
           {"longer_than_one_kernel", longer_than_one_kernel},
-          {"three_transposed_inputs", three_transposed_inputs},
+          {"three_transposed_inputs",
+           [](Trial& t) {
+             return three_transposed_inputs(t, {70, 100, 2, 1});
+           }},
+          {"transposed_vectors",
+           [](Trial& t) {
+             return three_transposed_inputs(t, {72, 100, 2, 1});
+           }},
+          {"transposed_short_columns",
+           [](Trial& t) {
+             return three_transposed_inputs(t, {1100, 3, 2, 1});
+           }},
+          {"transposed_halves", transposed_halves},
           repeating("bias", {264, 7, 3, 2}, {264, 1, 1, 1}),
           repeating("factor_of_each_row", {264, 7, 3, 2}, {1, 7, 3, 2}, f16),
           repeating("repeated_along_each_dimension", {20, 10, 8, 6}, {10, 5, 4, 3}),
           repeating("ragged_rows", {5, 7, 11, 4}, {5, 1, 11, 1}, bf16),
+          repeating("vectors_over_two_rows", {22, 7, 4, 2}, {11, 1, 4, 1}, f16),
           repeating("one_element", {1, 1, 1, 1}, {1, 1, 1, 1}),
           copying("conversion", f16, {130, 67, 2, 2}, f32, {130, 67, 2, 2}),
           copying("few_long_rows", f16, {4100, 3, 1, 2}, f16, {4100, 3, 1, 2}),

@@ -23,7 +23,8 @@ constexpr std::array function_names{KILN_FUNCTIONS(KILN_NAME)};
 
 // In the order of their enumerations.
 constexpr std::array element_names{"f32", "i32", "f16", "bf16", "bits16"};
-constexpr std::array reach_names{"flat", "vector", "broadcast", "strided", "scattered", "staged"};
+constexpr std::array reach_names{"flat",     "vector",    "broadcast", "strided",
+                                 "two_rows", "scattered", "staged",    "staged_vector"};
 
 template <class Names, class Enum>
 std::string name_in(const Names& names, Enum value) {
@@ -99,7 +100,7 @@ std::vector<gpu::view::Numbers> numbers_of(std::span<const ChainStep> chain) {
 jit::Ladder MapKey::ladder(const Profile& /*profile*/) const {
   Candidate kernel = view_kernel({"map/generated.cuh"}, "map<Config>", config_of(*this));
   if (shape.split > 0) {
-    const auto staged = static_cast<int>(std::ranges::count(views, Reach::staged, &MapView::reach));
+    const auto staged = static_cast<int>(std::ranges::count_if(views, gpu::view::is_staged, &MapView::reach));
     kernel.shared_bytes = staged * shape.staged_floats() * static_cast<int>(sizeof(float));
   }
   return generated_ladder(cat("element-wise ", expression.description()), std::move(kernel), problem_of(*this));

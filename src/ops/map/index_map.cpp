@@ -18,7 +18,7 @@ using view::Reach;
 constexpr int64_t most_offset = std::numeric_limits<int>::max();
 constexpr int64_t most_elements = most_offset - (1 << 16);  // threads past the end still count
 constexpr int vector_bytes = 16;
-constexpr int tile_side = 64;
+constexpr int tile_side = 64, least_tile_side = 8;
 constexpr int most_staged = 2;  // their shared memory fits any GPU
 
 int bytes_of(Element element) { return element <= Element::i32 ? 4 : 2; }
@@ -91,18 +91,38 @@ int64_t elements_before(const Nest& nest, std::size_t end) {
   return elements;
 }
 
-Reach reach_of(const Nest& nest, const Walk& walk, std::size_t tensor, int width) {
-  bool is_flat = true, has_aligned_rows = true;
+bool starts_aligned(const Walk& walk, int width) {
+  return is_aligned(walk.data, int64_t{width} * bytes_of(walk.element));
+}
+
+/// Whether the tensor lies in aligned vectors along that dimension.
+bool has_vectors(const Nest& nest, const Walk& walk, std::size_t tensor, int width, std::size_t along) {
   for (std::size_t d = 0; d < nest.size(); ++d) {
-    is_flat = is_flat && nest[d].strides[tensor] == elements_before(nest, d);
-    has_aligned_rows = has_aligned_rows && (d == 0 || nest[d].strides[tensor] % width == 0);
+    if (d != along && nest[d].strides[tensor] % width != 0) return false;
   }
-  const bool starts_aligned = is_aligned(walk.data, int64_t{width} * bytes_of(walk.element));
-  if (is_flat && starts_aligned && elements_before(nest, nest.size()) % width == 0) return Reach::flat;
-  if (nest[0].size % width != 0) return Reach::scattered;
-  const int64_t step = nest[0].strides[tensor];
-  if (step == 1 && starts_aligned && has_aligned_rows) return Reach::vector;
-  return step == 0 ? Reach::broadcast : Reach::strided;
+  return nest[along].strides[tensor] == 1 && nest[along].size % width == 0 && starts_aligned(walk, width);
+}
+
+bool is_flat(const Nest& nest, const Walk& walk, std::size_t tensor, int width) {
+  for (std::size_t d = 0; d < nest.size(); ++d) {
+    if (nest[d].strides[tensor] != elements_before(nest, d)) return false;
+  }
+  return starts_aligned(walk, width) && elements_before(nest, nest.size()) % width == 0;
+}
+
+Reach reach_along_rows(const Nest& nest, const Walk& walk, std::size_t tensor, int width) {
+  if (nest[0].size % width != 0) return nest[0].size > width ? Reach::two_rows : Reach::scattered;
+  if (has_vectors(nest, walk, tensor, width, 0)) return Reach::vector;
+  return nest[0].strides[tensor] == 0 ? Reach::broadcast : Reach::strided;
+}
+
+/// A thread takes a vector if the result can be written so. Otherwise the lanes of a warp take neighbouring elements.
+int width_of(const Nest& nest, std::span<const Walk> walks, bool may_cross_rows) {
+  const auto widest = std::ranges::min(walks, {}, &Walk::element).element;
+  for (const int width : {vector_bytes / bytes_of(widest), 4}) {
+    if (has_vectors(nest, walks[0], 0, width, 0) || (may_cross_rows && is_flat(nest, walks[0], 0, width))) return width;
+  }
+  return 1;
 }
 
 /// The dimension along which an input lies without gaps, if that is not the result's innermost one; else 0.
@@ -112,13 +132,13 @@ int transposed_dimension(const Nest& nest, std::size_t tensor) {
   return found != nest.end() ? static_cast<int>(found - nest.begin()) : 0;
 }
 
-/// Where both sides of a transposition are short, one block's elements lie together anyway, and the L1 cache does the
-/// job.
+/// Where both sides of a transposition are short, or the result's side is very short, a block's elements lie together
+/// anyway, and the L1 cache does the job.
 void choose_tiles(const Nest& nest, IndexMap& map) {
   for (std::size_t tensor = 1; tensor < map.data.size(); ++tensor) {
     const int split = transposed_dimension(nest, tensor);
     const int64_t inner = elements_before(nest, split), outer = nest[split].size;
-    if (split == 0 || std::max(inner, outer) < tile_side) continue;
+    if (split == 0 || inner < least_tile_side || std::max(inner, outer) < tile_side) continue;
     const auto side = [](int64_t size) {
       return static_cast<int>(std::bit_ceil<std::uint64_t>(std::min<int64_t>(size, tile_side)));
     };
@@ -129,11 +149,16 @@ void choose_tiles(const Nest& nest, IndexMap& map) {
 }
 
 void plan_tiles(const Nest& nest, std::span<const Walk> walks, IndexMap& map) {
-  const view::MapShape& shape = map.key.shape;
+  view::MapShape& shape = map.key.shape;
+  shape.width = width_of(nest, walks, false);
   int staged = 0;
   for (std::size_t tensor = 0; tensor < walks.size(); ++tensor) {
     const bool stages = tensor > 0 && transposed_dimension(nest, tensor) == shape.split && staged++ < most_staged;
-    map.key.views.push_back({walks[tensor].element, stages ? Reach::staged : Reach::strided, 0});
+    const Walk& walk = walks[tensor];
+    Reach reach = reach_along_rows(nest, walk, tensor, shape.width);
+    if (stages)
+      reach = has_vectors(nest, walk, tensor, shape.width, shape.split) ? Reach::staged_vector : Reach::staged;
+    map.key.views.push_back({walk.element, reach, 0});
   }
   view::MapExtent& extent = map.extent;
   extent.inner = elements_before(nest, shape.split);
@@ -143,15 +168,14 @@ void plan_tiles(const Nest& nest, std::span<const Walk> walks, IndexMap& map) {
                 .block = view::kMapTileThreads};
 }
 
-/// A thread takes a vector if the result can be written so. Otherwise the lanes of a warp take neighbouring elements.
 void plan_in_order(const Nest& nest, std::span<const Walk> walks, IndexMap& map) {
   view::MapShape& shape = map.key.shape;
-  const auto widest = std::ranges::min(walks, {}, &Walk::element).element;
-  for (const int width : {vector_bytes / bytes_of(widest), 4}) {
-    if (shape.width == 1 && reach_of(nest, walks[0], 0, width) <= Reach::vector) shape.width = width;
+  shape.width = width_of(nest, walks, true);
+  for (std::size_t tensor = 0; tensor < walks.size(); ++tensor) {
+    const Walk& walk = walks[tensor];
+    const bool flat = is_flat(nest, walk, tensor, shape.width);
+    map.key.views.push_back({walk.element, flat ? Reach::flat : reach_along_rows(nest, walk, tensor, shape.width), 0});
   }
-  for (std::size_t tensor = 0; tensor < walks.size(); ++tensor)
-    map.key.views.push_back({walks[tensor].element, reach_of(nest, walks[tensor], tensor, shape.width), 0});
   const int block_elements = view::kMapThreads * shape.width * shape.repeats(static_cast<int>(walks.size()) - 1);
   map.launch = {.grid = ceil_div<unsigned>(map.extent.elements, block_elements), .block = view::kMapThreads};
 }
