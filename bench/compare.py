@@ -45,7 +45,7 @@ def time_case(host: Host, backend: Backend, case: Case, model: Path) -> dict[str
         program, options = "llama-batched-bench", ["-npl", counts, "-fit", "off", "--output-format", "jsonl"]
     else:
         program, options = "llama-bench", ["-o", "jsonl"]
-    arguments = ["-m", str(model), "-fa", "on", *options, *case.options.split()]
+    arguments = ["-m", str(model), "-fa", "auto", *options, *case.options.split()]
     run = host.run(backend, host.program(program), *arguments, **case.variables)
     if "kiln: compiling" in run.errors:  # the compiler has taken the host's cores
         run = host.run(backend, host.program(program), *arguments, **case.variables)

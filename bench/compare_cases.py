@@ -33,7 +33,7 @@ CASES = (
     Case("8b-deep", LLAMA_8B, "after 32,768 tokens", "-p 512 -n 128 -d 32768 -r 3"),
     Case("8b-sequences", LLAMA_8B, "after 512 tokens", "-npp 512 -ntg 64 -c 40960", (2, 4, 8, 16, 32, 64)),
     Case("8b-unified", LLAMA_8B, "unified cache, after 8,192 tokens", "-npp 8192 -ntg 64 -c 69632 -kvu", (8,)),
-    Case("1b", Weights("Llama 3.2 1B Q4_K_M", "llama-3.2-1b")),
+    Case("1b", Weights("Llama 3.2 1B Q4_K_M", "llama-3.2-1b"), options="-p 512 -n 128 -r 15"),
     Case("gemma", Weights("Gemma 3 12B Q4_K_M", "gemma-3-12b")),
     Case("30b", QWEN_30B),
     Case("30b-sequences", QWEN_30B, "after 128 tokens", "-npp 128 -ntg 64 -c 8192", (2, 4, 8, 16, 32)),
