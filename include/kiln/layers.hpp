@@ -34,7 +34,7 @@ struct Step {
   float b = 0;
 };
 
-/// Passes x, which repeats, through up to four steps with up to two operands, in one kernel. SwiGLU is
+/// Passes x, which repeats, through any number of steps, in a kernel that is generated for them. SwiGLU is
 /// `{{Op::silu}, {Op::multiply, up}}`.
 KILN_API void elementwise(const Device& device, const Tensor& y, const Tensor& x, const std::vector<Step>& steps,
                           Stream stream = nullptr);
