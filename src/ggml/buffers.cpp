@@ -130,8 +130,8 @@ struct Pinned {
 };
 
 template <class Kind>
-typename Kind::Memory* memory_of(const Buffer* buffer) {
-  return static_cast<typename Kind::Memory*>(host().context_of(buffer));
+Kind::Memory* memory_of(const Buffer* buffer) {
+  return static_cast<Kind::Memory*>(host().context_of(buffer));
 }
 
 template <class Kind>
@@ -169,7 +169,7 @@ abi::Table calls_of(const abi::BufferLayout& layout) {
 
 template <class Kind>
 Buffer* new_buffer(abi::BufferType* type, std::size_t bytes) {
-  auto* memory = new typename Kind::Memory(gpu_of(type).engine->gpu(), bytes);
+  auto* memory = new Kind::Memory(gpu_of(type).engine->gpu(), bytes);
   return host().ggml.backend_buffer_init(type, calls_of<Kind>(host().layout.buffer), memory, bytes);
 }
 

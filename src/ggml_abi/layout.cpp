@@ -181,7 +181,7 @@ class Prober {
     find(what, layout.description, ggml_.backend_dev_description, &device_);
     find(what, layout.memory, ggml_.backend_dev_memory, &device_, &free, &total);
     find(what, layout.kind, ggml_.backend_dev_type, &device_);
-    find(what, layout.open, ggml_.backend_dev_init, &device_, what.data());
+    find(what, layout.open, ggml_.backend_dev_init, &device_, static_cast<const char*>("options"));
     find(what, layout.buffer_type, ggml_.backend_dev_buffer_type, &device_);
     find(what, layout.host_buffer_type, ggml_.backend_dev_host_buffer_type, &device_);
     find(what, layout.supports, ggml_.backend_dev_supports_op, &device_, from_);
