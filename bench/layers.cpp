@@ -84,6 +84,14 @@ class Bench {
     }
     for (const Shape shape : {Shape{4096, 4096, 1}, {2053, 1021, 3}, {3, 65536, 1}, {65536, 3, 1}})
       permuted(shape, {1, 0, 2});
+    for (const Shape shape :
+         {Shape{64, 64, 1024}, {65, 33, 1000}, {7, 5, 33}, {10, 10, 10}, {2, 8193, 512}, {16, 2048, 33}})
+      permuted(shape, {2, 1, 0}, false);
+    for (const Shape shape : {Shape{64, 1024, 64}, {65, 1000, 33}, {65, 64, 3}}) permuted(shape, {1, 2, 0}, false);
+    for (const Shape shape : {Shape{1000, 65, 33}, {4, 9, 65}}) permuted(shape, {0, 2, 1}, false);
+    for (const Shape shape :
+         {Shape{1024, 768, 1}, {19, 2805, 1}, {13, 49920, 1}, {2, 256, 3}, {256, 4, 3}, {2097121, 2, 1}})
+      permuted(shape, {1, 0, 2}, false);
     for (const int64_t length : {5, 128, 4097}) {
       chain(cat("SwiGLU of the halves of rows of 2 x ", length), {length, 7, 11}, [&](const Tensor& y) {
         const Tensor both = pool_.input(y.type, {2 * length, 7, 11, y.sizes[3]});
@@ -174,12 +182,13 @@ class Bench {
   }
 
   /// The operand's dimensions lie in memory in this order.
-  void permuted(const Shape& shape, const Order& order) {
-    chain(cat("add of ", text::join(shape, " x "), " x n, in the order ", text::join(order, " ")), shape,
-          [&](const Tensor& y) {
+  void permuted(const Shape& shape, const Order& order, bool adds = true) {
+    chain(cat(adds ? "add of " : "copy of ", text::join(shape, " x "), " x n, in the order ", text::join(order, " ")),
+          shape, [&](const Tensor& y) {
             Tensor operand = like(y);
             int64_t stride = operand.strides[0];
             for (const int d : order) operand.strides.at(d) = std::exchange(stride, stride * shape.at(d));
+            if (!adds) return copy(device_, y, operand, stream_);
             elementwise(device_, y, like(y), {{Op::add, operand}}, stream_);
           });
   }

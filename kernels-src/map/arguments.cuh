@@ -9,7 +9,7 @@
 namespace kiln::gpu::view {
 
 constexpr int kMapThreads = 128;
-constexpr int kMapTileThreads = 256, kMapTileElements = 4096;
+constexpr int kMapTileThreads = 256;
 
 // How a thread gets at the neighbouring elements that it takes of one tensor. Records store these numbers.
 enum class Reach : u8 {
@@ -31,17 +31,27 @@ struct MapView {
   u8 dimensions;  // a bit for each whose stride is not 0
 };
 
+// With a transposed input, the result is seen as a matrix: its dimensions before `split` make a row. A block takes a
+// tile of that. Without one, all this is 0.
+struct MapTile {
+  int split;
+  int columns, rows;
+  int band;  // the rows that are staged together, column by column, since they lie together in the input
+  // Where rows are no whole vectors, each row of a tile starts at the next element whose number is a multiple of this.
+  int alignment;
+
+  [[nodiscard]] KILN_INLINE constexpr int staged_columns() const { return columns + alignment - 1; }
+  // The padding lets a warp write down the columns without bank conflicts.
+  [[nodiscard]] KILN_INLINE constexpr int pitch() const {
+    return (band < kWarpSize ? round_up(staged_columns(), kWarpSize) + kWarpSize / band : staged_columns()) | 1;
+  }
+  [[nodiscard]] KILN_INLINE constexpr int staged_bytes() const { return rows * pitch() * 4; }
+};
+
 struct MapShape {
   int rank;
   int width;  // the neighbouring elements that a thread takes at a time
-  // With a transposed input, a block takes a tile: `inner` elements of the dimensions before `split`, by outer() of the
-  // others. Without one, `split` is 0.
-  int split, inner;
-
-  [[nodiscard]] KILN_INLINE constexpr int outer() const { return kMapTileElements / inner; }
-  // The padding lets a warp write a staged tile along its outer side without bank conflicts.
-  [[nodiscard]] KILN_INLINE constexpr int pitch() const { return inner + greater(1, kWarpSize / outer()); }
-  [[nodiscard]] KILN_INLINE constexpr int staged_floats() const { return outer() * pitch(); }
+  MapTile tile;
 
   // How many times a thread takes `width` elements: enough to keep memory busy, while the registers last.
   [[nodiscard]] KILN_INLINE constexpr int repeats(int inputs) const {
@@ -51,8 +61,8 @@ struct MapShape {
 
 struct MapExtent {
   u32 elements;
-  u32 inner, outer;   // the elements of the dimensions before `split`, and of the others
-  Radix inner_tiles;  // splits a block's number
+  u32 columns, rows;
+  Radix tiles_of_a_row;  // splits a block's number
 };
 
 }  // namespace kiln::gpu::view

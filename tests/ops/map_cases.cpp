@@ -89,10 +89,11 @@ ops::Operation three_transposed_inputs(Trial& t, const Index& sizes) {
                      .then(add, &t.random(f32, {sizes[0], 1, 1, 1})));
 }
 
-ops::Operation transposed_halves(Trial& t) {
-  const Index sizes{72, 136, 2, 1};
-  return chained(t, t.blank(f16, sizes), t.random(f16, sizes),
-                 CheckedChain().then(add, &t.random(f16, sizes, Layout::transposed)));
+Case transposing(const char* name, Format type, Index sizes) {
+  return {name, [=](Trial& t) {
+            return chained(t, t.blank(type, sizes), t.random(type, sizes),
+                           CheckedChain().then(add, &t.random(type, sizes, Layout::transposed)));
+          }};
 }
 
 std::vector<Case> cases() {
@@ -110,7 +111,11 @@ std::vector<Case> cases() {
            [](Trial& t) {
              return three_transposed_inputs(t, {1100, 3, 2, 1});
            }},
-          {"transposed_halves", transposed_halves},
+          transposing("transposed_halves", f16, {72, 136, 2, 1}),
+          transposing("transposed_long_ragged_rows", f16, {391, 67, 8, 1}),
+          transposing("transposed_vectors_into_ragged_rows", f32, {65, 100, 3, 1}),
+          transposing("transposed_short_ragged_rows", f16, {13, 328, 1, 1}),
+          transposing("transposed_few_ragged_rows", f32, {101, 4, 21, 1}),
           repeating("bias", {264, 7, 3, 2}, {264, 1, 1, 1}),
           repeating("factor_of_each_row", {264, 7, 3, 2}, {1, 7, 3, 2}, f16),
           repeating("repeated_along_each_dimension", {20, 10, 8, 6}, {10, 5, 4, 3}),

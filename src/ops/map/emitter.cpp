@@ -39,10 +39,12 @@ std::string function_list(const Expression& expression, std::string_view prefix)
 }
 
 std::string config_of(const MapKey& key) {
-  const auto [rank, width, split, inner] = key.shape;
+  const auto& [rank, width, tile] = key.shape;
+  const std::string tile_numbers =
+      text::join(std::array{tile.split, tile.columns, tile.rows, tile.band, tile.alignment}, ", ");
   std::string source =
       cat("struct Config {\n  using Steps = ", key.expression.source(), ";\n", "  static constexpr MapShape kShape{",
-          rank, ", ", width, ", ", split, ", ", inner, "};\n", "  static constexpr MapView kViews[] = {\n");
+          rank, ", ", width, ", {", tile_numbers, "}};\n", "  static constexpr MapView kViews[] = {\n");
   for (const MapView& view : key.views) {
     source += cat("    {Element::", name_in(element_names, view.element), ", Reach::", name_in(reach_names, view.reach),
                   ", ", int{view.dimensions}, "},\n");
@@ -51,8 +53,11 @@ std::string config_of(const MapKey& key) {
 }
 
 jit::Problem problem_of(const MapKey& key) {
-  const auto [rank, width, split, inner] = key.shape;
-  jit::Problem problem{"map", {{"rank", rank}, {"width", width}, {"split", split}, {"inner", inner}}};
+  const auto& [rank, width, tile] = key.shape;
+  jit::Problem problem{"map", {{"rank", rank}, {"width", width}, {"split", tile.split}}};
+  if (tile.split > 0)
+    problem.values.insert(
+        {{"columns", tile.columns}, {"rows", tile.rows}, {"band", tile.band}, {"alignment", tile.alignment}});
   key.expression.record(problem, "step");
   for (std::size_t i = 0; i < key.views.size(); ++i) {
     problem.values[cat("type ", i)] = static_cast<int>(key.views[i].element);
@@ -99,9 +104,9 @@ std::vector<gpu::view::Numbers> numbers_of(std::span<const ChainStep> chain) {
 
 jit::Ladder MapKey::ladder(const Profile& /*profile*/) const {
   Candidate kernel = view_kernel({"map/generated.cuh"}, "map<Config>", config_of(*this));
-  if (shape.split > 0) {
+  if (shape.tile.split > 0) {
     const auto staged = static_cast<int>(std::ranges::count_if(views, gpu::view::is_staged, &MapView::reach));
-    kernel.shared_bytes = staged * shape.staged_floats() * static_cast<int>(sizeof(float));
+    kernel.shared_bytes = staged * shape.tile.staged_bytes();
   }
   return generated_ladder(cat("element-wise ", expression.description()), std::move(kernel), problem_of(*this));
 }
@@ -113,8 +118,11 @@ MapKey MapKey::recorded(const jit::Problem& problem) {
   MapKey key{Expression::recorded(problem, "step")};
   key.shape.rank = value("rank", 1, most_dimensions);
   key.shape.width = value("width", 1, 8);
-  key.shape.split = value("split", 0, key.shape.rank - 1);
-  key.shape.inner = value("inner", key.shape.split > 0 ? 1 : 0, gpu::view::kMapTileElements);
+  if (const int split = value("split", 0, key.shape.rank - 1); split > 0) {
+    const int columns = value("columns", key.shape.width, tile_elements),
+              rows = value("rows", 1, 2 * tile_elements / columns);
+    key.shape.tile = {split, columns, rows, value("band", 1, rows), value("alignment", 1, 16)};
+  }
   for (int i = 0; i < 2 + key.expression.operands(); ++i) {
     key.views.push_back({static_cast<Element>(value(cat("type ", i), 0, element_names.size() - 1)),
                          static_cast<Reach>(value(cat("reach ", i), 0, reach_names.size() - 1)),
@@ -124,11 +132,10 @@ MapKey MapKey::recorded(const jit::Problem& problem) {
 }
 
 bool MapKey::operator<(const MapKey& other) const {
-  const auto fields = [](const MapKey& key) {
-    return std::tie(key.shape.rank, key.shape.width, key.shape.split, key.shape.inner, key.expression);
-  };
-  if (const auto order = fields(*this) <=> fields(other); order != 0) return order < 0;
-  static_assert(std::has_unique_object_representations_v<MapView>);
+  static_assert(std::has_unique_object_representations_v<gpu::view::MapShape> &&
+                std::has_unique_object_representations_v<MapView>);
+  if (const int order = std::memcmp(&shape, &other.shape, sizeof shape); order != 0) return order < 0;
+  if (expression != other.expression) return expression < other.expression;
   return std::memcmp(views.data(), other.views.data(), views.size() * sizeof(MapView)) < 0;
 }
 

@@ -36,6 +36,7 @@ struct Expression {
 struct MapKey {
   /// The limits of one kernel, which keep its arguments within CUDA's 4 KiB.
   static constexpr int most_steps = 64, most_operands = 24, most_dimensions = 8;
+  static constexpr int tile_elements = 4096;  ///< about what a block takes of a transposed tensor
 
   Expression expression{};
   gpu::view::MapShape shape{};

@@ -18,8 +18,7 @@ using view::Reach;
 constexpr int64_t most_offset = std::numeric_limits<int>::max();
 constexpr int64_t most_elements = most_offset - (1 << 16);  // threads past the end still count
 constexpr int vector_bytes = 16;
-constexpr int tile_side = 64, least_tile_side = 8;
-constexpr int most_staged = 2;  // their shared memory fits any GPU
+constexpr int most_staged_bytes = 48 << 10;  // fits any GPU
 
 int bytes_of(Element element) { return element <= Element::i32 ? 4 : 2; }
 
@@ -46,8 +45,9 @@ std::optional<Nest> common_nest(std::span<const Walk> walks) {
   for (const Walk& walk : walks) {
     int64_t end = 1, reach = 0;
     for (const auto [size, stride] : walk.axes) {
-      if (size > most_elements || end * size > most_elements || (reach += (size - 1) * std::abs(stride)) > most_offset)
-        return std::nullopt;
+      if (size > most_elements || end * size > most_elements) return std::nullopt;
+      reach += (size - 1) * std::abs(stride);
+      if (reach > most_offset) return std::nullopt;
       ends.push_back(end *= size);
     }
   }
@@ -117,10 +117,10 @@ Reach reach_along_rows(const Nest& nest, const Walk& walk, std::size_t tensor, i
 }
 
 /// A thread takes a vector if the result can be written so. Otherwise the lanes of a warp take neighbouring elements.
-int width_of(const Nest& nest, std::span<const Walk> walks, bool may_cross_rows) {
+int width_of(const Nest& nest, std::span<const Walk> walks) {
   const auto widest = std::ranges::min(walks, {}, &Walk::element).element;
   for (const int width : {vector_bytes / bytes_of(widest), 4}) {
-    if (has_vectors(nest, walks[0], 0, width, 0) || (may_cross_rows && is_flat(nest, walks[0], 0, width))) return width;
+    if (has_vectors(nest, walks[0], 0, width, 0) || is_flat(nest, walks[0], 0, width)) return width;
   }
   return 1;
 }
@@ -132,52 +132,64 @@ int transposed_dimension(const Nest& nest, std::size_t tensor) {
   return found != nest.end() ? static_cast<int>(found - nest.begin()) : 0;
 }
 
-/// Where both sides of a transposition are short, or the result's side is very short, a block's elements lie together
-/// anyway, and the L1 cache does the job.
-void choose_tiles(const Nest& nest, IndexMap& map) {
-  for (std::size_t tensor = 1; tensor < map.data.size(); ++tensor) {
-    const int split = transposed_dimension(nest, tensor);
-    const int64_t inner = elements_before(nest, split), outer = nest[split].size;
-    if (split == 0 || inner < least_tile_side || std::max(inner, outer) < tile_side) continue;
-    const auto side = [](int64_t size) {
-      return static_cast<int>(std::bit_ceil<std::uint64_t>(std::min<int64_t>(size, tile_side)));
-    };
-    map.key.shape.split = split;
-    map.key.shape.inner = outer < tile_side ? view::kMapTileElements / side(outer) : side(inner);
-    return;
+/// For rows of `length` elements, of which the input holds `run` together.
+view::MapTile tile_for(int split, int64_t length, int64_t run, int width) {
+  constexpr int most_narrow_run = 8, most_columns = 80, column_step = 16, usual_side = 64;
+  view::MapTile tile{.split = split, .columns = usual_side, .rows = usual_side, .band = usual_side, .alignment = 1};
+  if (run <= most_narrow_run) {
+    tile.band = static_cast<int>(run);
+    tile.columns = static_cast<int>(
+        std::min(std::bit_floor<std::uint64_t>(MapKey::tile_elements / run), std::bit_ceil<std::uint64_t>(length)));
+    tile.rows = MapKey::tile_elements / tile.columns / tile.band * tile.band;
+  } else if (const auto tiles = ceil_div<int64_t>(length, most_columns); tiles <= 4) {
+    // Short rows are divided evenly, so that no tile is nearly empty.
+    tile.columns = gpu::round_up(static_cast<int>(ceil_div(length, tiles)), column_step);
+    tile.rows = tile.band = std::max(MapKey::tile_elements / tile.columns / usual_side, 1) * usual_side;
   }
+  // Two vectors are a sector of memory, which two blocks should not share.
+  if (length % width != 0) tile.alignment = length > tile.columns ? 2 * width : width;
+  return tile;
 }
 
-void plan_tiles(const Nest& nest, std::span<const Walk> walks, IndexMap& map) {
-  view::MapShape& shape = map.key.shape;
-  shape.width = width_of(nest, walks, false);
+/// Where the result's rows are very short, or what is transposed is small, a block's elements lie together anyway, and
+/// the L1 cache does the job.
+view::MapTile choose_tile(const Nest& nest, int width) {
+  constexpr int least_length = 8, most_cached = 256;
+  for (std::size_t tensor = 1; tensor < nest[0].strides.size(); ++tensor) {
+    const int split = transposed_dimension(nest, tensor);
+    const int64_t length = elements_before(nest, split), run = nest[split].size;
+    if (length >= least_length && length * run > most_cached) return tile_for(split, length, run, width);
+  }
+  return {};
+}
+
+void choose_reaches(const Nest& nest, std::span<const Walk> walks, MapKey& key) {
+  const auto& [rank, width, tile] = key.shape;
   int staged = 0;
   for (std::size_t tensor = 0; tensor < walks.size(); ++tensor) {
-    const bool stages = tensor > 0 && transposed_dimension(nest, tensor) == shape.split && staged++ < most_staged;
     const Walk& walk = walks[tensor];
-    Reach reach = reach_along_rows(nest, walk, tensor, shape.width);
-    if (stages)
-      reach = has_vectors(nest, walk, tensor, shape.width, shape.split) ? Reach::staged_vector : Reach::staged;
-    map.key.views.push_back({walk.element, reach, 0});
+    Reach reach = is_flat(nest, walk, tensor, width) ? Reach::flat : reach_along_rows(nest, walk, tensor, width);
+    if (tensor > 0 && tile.split > 0 && transposed_dimension(nest, tensor) == tile.split &&
+        ++staged * tile.staged_bytes() <= most_staged_bytes)
+      reach = has_vectors(nest, walk, tensor, width, tile.split) ? Reach::staged_vector : Reach::staged;
+    key.views.push_back({walk.element, reach, 0});
   }
-  view::MapExtent& extent = map.extent;
-  extent.inner = elements_before(nest, shape.split);
-  extent.outer = extent.elements / extent.inner;
-  extent.inner_tiles = view::Radix::of(ceil_div<int64_t>(extent.inner, shape.inner));
-  map.launch = {.grid = extent.inner_tiles.size * ceil_div<unsigned>(extent.outer, shape.outer()),
-                .block = view::kMapTileThreads};
 }
 
-void plan_in_order(const Nest& nest, std::span<const Walk> walks, IndexMap& map) {
-  view::MapShape& shape = map.key.shape;
-  shape.width = width_of(nest, walks, true);
-  for (std::size_t tensor = 0; tensor < walks.size(); ++tensor) {
-    const Walk& walk = walks[tensor];
-    const bool flat = is_flat(nest, walk, tensor, shape.width);
-    map.key.views.push_back({walk.element, flat ? Reach::flat : reach_along_rows(nest, walk, tensor, shape.width), 0});
+void plan_launch(const Nest& nest, IndexMap& map) {
+  const view::MapShape& shape = map.key.shape;
+  view::MapExtent& extent = map.extent;
+  extent.elements = elements_before(nest, nest.size());
+  if (shape.tile.split == 0) {
+    const int block_elements = view::kMapThreads * shape.width * shape.repeats(static_cast<int>(map.data.size()) - 1);
+    map.launch = {.grid = ceil_div<unsigned>(extent.elements, block_elements), .block = view::kMapThreads};
+    return;
   }
-  const int block_elements = view::kMapThreads * shape.width * shape.repeats(static_cast<int>(walks.size()) - 1);
-  map.launch = {.grid = ceil_div<unsigned>(map.extent.elements, block_elements), .block = view::kMapThreads};
+  extent.columns = elements_before(nest, shape.tile.split);
+  extent.rows = extent.elements / extent.columns;
+  extent.tiles_of_a_row = view::Radix::of(ceil_div<int64_t>(extent.columns, shape.tile.columns));
+  map.launch = {.grid = extent.tiles_of_a_row.size * ceil_div<unsigned>(extent.rows, shape.tile.rows),
+                .block = view::kMapTileThreads};
 }
 
 }  // namespace
@@ -199,12 +211,12 @@ std::optional<IndexMap> index_map(std::span<const Walk> walks) {
   const Nest nest = simplified(std::move(*common));
   if (nest.size() > MapKey::most_dimensions) return std::nullopt;
 
-  IndexMap map{{.shape = {.rank = static_cast<int>(nest.size()), .width = 1, .split = 0, .inner = 0}}};
-  map.extent.elements = elements_before(nest, nest.size());
+  const int width = width_of(nest, walks);
+  IndexMap map{{.shape = {static_cast<int>(nest.size()), width, choose_tile(nest, width)}}};
   for (const Dimension& dimension : nest) map.sizes.push_back(view::Radix::of(dimension.size));
   for (const Walk& walk : walks) map.data.push_back(walk.data);
-  choose_tiles(nest, map);
-  map.key.shape.split > 0 ? plan_tiles(nest, walks, map) : plan_in_order(nest, walks, map);
+  choose_reaches(nest, walks, map.key);
+  plan_launch(nest, map);
   for (std::size_t tensor = 0; tensor < walks.size(); ++tensor) {
     for (std::size_t d = 0; d < nest.size(); ++d) {
       map.strides.push_back(static_cast<int>(nest[d].strides[tensor]));
