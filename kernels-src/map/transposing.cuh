@@ -95,26 +95,35 @@ class Transposing {
                                      map_.template offset<Tensor, kSplit, M::kRank>(lesser(row, extent_.rows - Run)));
   }
 
+  // Where a tile is one narrow band, a thread takes whole columns, so that its rows are constants.
+  static constexpr bool kIsNarrow = kBand == kRows && kTile.columns >= kMapTileThreads;
+
+  template <u32 Run>
+  static KILN_INLINE Place staged_place(int pass) {
+    constexpr u32 kRuns = kBand / Run;
+    if (kIsNarrow) return {item_of(pass / kRuns), pass % kRuns * Run};
+    const u32 column = item_of(pass) / kRuns, row = item_of(pass) % kRuns * Run;
+    return kBand == kRows ? Place{column, row} : Place{column % kColumns, column / kColumns * kBand + row};
+  }
+
   template <int Tensor>
   KILN_INLINE void stage() const {
-    constexpr u32 kRun = Config::kViews[Tensor].reach == Reach::staged_vector ? kWidth : 1, kRuns = kBand / kRun;
-    constexpr u32 kItems = kColumns * kRows / kRun;
-    const auto place_of = [](int pass) {
-      const u32 column = item_of(pass) / kRuns, row = item_of(pass) % kRuns * kRun;
-      return kBand == kRows ? Place{column, row} : Place{column % kColumns, column / kColumns * kBand + row};
-    };
-    float values[passes(kItems)][kRun];
+    constexpr u32 kRun = Config::kViews[Tensor].reach == Reach::staged_vector ? kWidth : 1;
+    constexpr int kPasses = kIsNarrow ? passes(kColumns) * kRows / kRun : passes(kColumns * kRows / kRun);
+    float values[kPasses][kRun];
     KILN_UNROLL
-    for (int pass = 0; pass < passes(kItems); pass++)
-      load_down<Tensor>(values[pass], first_column_ + place_of(pass).column, first_row_ + place_of(pass).row);
+    for (int pass = 0; pass < kPasses; pass++) {
+      const Place place = staged_place<kRun>(pass);
+      load_down<Tensor>(values[pass], first_column_ + place.column, first_row_ + place.row);
+    }
     const u32 columns_left = extent_.columns - first_column_;
     if constexpr (kAlignment > 1) {
       if (columns_left < kColumns) stage_starts_of_next_rows<Tensor>(columns_left);
     }
     KILN_UNROLL
-    for (int pass = 0; pass < passes(kItems); pass++) {
-      const Place place = place_of(pass);
-      if (item_of(pass) >= kItems || (kAlignment > 1 && place.column >= columns_left)) continue;
+    for (int pass = 0; pass < kPasses; pass++) {
+      const Place place = staged_place<kRun>(pass);
+      if (place.column >= kColumns || place.row >= kRows || (kAlignment > 1 && place.column >= columns_left)) continue;
       KILN_UNROLL
       for (int i = 0; i < kRun; i++) staged<Tensor>()[(place.row + i) * kPitch + place.column] = values[pass][i];
     }

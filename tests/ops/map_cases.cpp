@@ -115,6 +115,8 @@ std::vector<Case> cases() {
           transposing("transposed_long_ragged_rows", f16, {391, 67, 8, 1}),
           transposing("transposed_vectors_into_ragged_rows", f32, {65, 100, 3, 1}),
           transposing("transposed_short_ragged_rows", f16, {13, 328, 1, 1}),
+          transposing("transposed_two_long_ragged_rows", f16, {4099, 2, 4, 1}),
+          transposing("transposed_four_long_rows", f32, {1100, 4, 2, 1}),
           transposing("transposed_few_ragged_rows", f32, {101, 4, 21, 1}),
           repeating("bias", {264, 7, 3, 2}, {264, 1, 1, 1}),
           repeating("factor_of_each_row", {264, 7, 3, 2}, {1, 7, 3, 2}, f16),
