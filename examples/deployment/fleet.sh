@@ -18,7 +18,8 @@ user default off
 user builder on >b$password ~kiln:* +get +set
 user worker on >w$password ~kiln:* +get
 CONF
-redis-server "$work/redis.conf" >"$work/redis.log" &
+touch "$work/redis.log"
+redis-server "$work/redis.conf" >>"$work/redis.log" &
 server=$!
 trap 'kill "$server" 2>/dev/null || true; rm -rf "$work"' EXIT
 until grep -q 'Ready to accept' "$work/redis.log"; do
