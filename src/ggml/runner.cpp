@@ -99,6 +99,14 @@ Runner::Runner(Gpu& gpu)
       mark_(gpu.engine->gpu(), CU_EVENT_DISABLE_TIMING) {}
 
 void Runner::run(const abi::Graph& graph) {
+  std::optional<graph::MissingKernels> missing;
+  {
+    const Gpu::Access access(gpu_);
+    Split split(*this, access, graph);
+    missing = executor_.run_if_loaded(split, access.repacked());
+  }
+  if (!missing) return;
+  executor_.load(*missing);  // without the lock, so that other contexts go on meanwhile
   const Gpu::Access access(gpu_);
   Split split(*this, access, graph);
   executor_.run(split, access.repacked());

@@ -5,7 +5,6 @@
 #include <thread>
 
 #include "jit/shared.hpp"
-#include "ops/planner.hpp"
 #include "platform/cores.hpp"
 #include "platform/text.hpp"
 
@@ -43,8 +42,14 @@ std::size_t Executor::Known::size() const {
   return steps;
 }
 
-void Executor::run(HostGraph& graph, const RepackedTensors& repacked) {
+std::optional<MissingKernels> Executor::run_if_loaded(HostGraph& graph, const RepackedTensors& repacked) {
   Known& known = recall(graph, repacked);
+  std::optional<MissingKernels> missing = known.runs == 0 ? missing_kernels(known) : std::nullopt;
+  if (!missing) run(known, graph);
+  return missing;
+}
+
+void Executor::run(Known& known, HostGraph& graph) {
   graph.await_inputs();
   known.runs = std::min(known.runs + 1, 3);
   for (std::size_t i = 0; i < known.segments.size(); ++i) {
@@ -98,34 +103,42 @@ void Executor::learn(HostGraph& graph, const RepackedTensors& repacked, const ca
 }
 
 void Executor::launch(const Program& program) const {
-  ops::Planner planner(*engine_, stream(), [&] { load_kernels(program); });
+  ops::Planner planner(*engine_, stream());
   for (const ops::Operation& step : program.steps) step.plan(planner);
 }
 
-// Once one kernel is missing, others are likely to be, so all that the plans ask for are built side by side. Then the
-// warmer gets what fusion has added, for the other token counts.
-void Executor::load_kernels(const Program& program) const {
+std::optional<MissingKernels> Executor::missing_kernels(const Known& known) const {
   ops::DryRun dry_run;
   ops::Planner planner(*engine_, dry_run);
-  for (const ops::Operation& step : program.steps) step.plan(planner);
+  for (const Segment& segment : known.segments) {
+    for (const ops::Operation& step : segment.program.steps) step.plan(planner);
+  }
+  if (dry_run.wanted.empty()) return std::nullopt;
+  MissingKernels missing{std::move(dry_run.wanted), {}};
+  for (const Segment& segment : known.segments) {
+    for (const ops::Operation& step : segment.program.steps)
+      std::ranges::move(step.problems(), std::back_inserter(missing.problems));
+  }
+  return missing;
+}
 
+// They are built side by side. Then the warmer gets what fusion has added, for the other token counts.
+void Executor::load(const MissingKernels& missing) const {
   std::atomic<std::size_t> next = 0;
   const auto work = [&] {
-    for (std::size_t i = next++; i < dry_run.wanted.size(); i = next++) {
+    for (std::size_t i = next++; i < missing.wanted.size(); i = next++) {
       try {
-        dry_run.wanted[i].load();
+        missing.wanted[i].load();
       } catch (const std::exception&) {
         // Ignored: the launch that needs the kernel asks again, and reports it.
       }
     }
   };
-  std::vector<std::jthread> helpers(std::clamp<std::size_t>(dry_run.wanted.size(), 1, platform::usable_cores()) - 1);
+  std::vector<std::jthread> helpers(std::clamp<std::size_t>(missing.wanted.size(), 1, platform::usable_cores()) - 1);
   for (std::jthread& helper : helpers) helper = std::jthread(work);
   work();
 
-  for (const ops::Operation& step : program.steps) {
-    for (const jit::Problem& problem : step.problems()) (void)warmer_.request(problem);
-  }
+  for (const jit::Problem& problem : missing.problems) (void)warmer_.request(problem);
 }
 
 std::optional<cuda::Graph> Executor::capture(const Program& program) const {

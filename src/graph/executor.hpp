@@ -5,6 +5,7 @@
 #include "cache/key.hpp"
 #include "graph/prepare.hpp"
 #include "graph/warmer.hpp"
+#include "ops/planner.hpp"
 
 namespace kiln::graph {
 
@@ -28,6 +29,11 @@ class HostGraph {
   ~HostGraph() = default;
 };
 
+struct MissingKernels {
+  std::vector<ops::DryRun::Wanted> wanted;
+  std::vector<jit::Problem> problems;  ///< of the graph's steps
+};
+
 /// Runs graphs on a stream of its own. It remembers their steps, and replays a CUDA graph for those that recur.
 class Executor {
  public:
@@ -40,7 +46,12 @@ class Executor {
   void synchronize() const { stream_.synchronize(); }
 
   /// A context must be current, and nobody else may use `repacked` meanwhile.
-  void run(HostGraph& graph, const RepackedTensors& repacked);
+  void run(HostGraph& graph, const RepackedTensors& repacked) { run(recall(graph, repacked), graph); }
+
+  /// As run(), unless the graph is new and lacks kernels. Then nothing runs, and the caller can load() them without
+  /// holding up other threads.
+  [[nodiscard]] std::optional<MissingKernels> run_if_loaded(HostGraph& graph, const RepackedTensors& repacked);
+  void load(const MissingKernels& missing) const;
 
  private:
   struct Known {
@@ -55,8 +66,9 @@ class Executor {
 
   Known& recall(HostGraph& graph, const RepackedTensors& repacked);
   void learn(HostGraph& graph, const RepackedTensors& repacked, const cache::Key& key);
+  void run(Known& known, HostGraph& graph);
+  [[nodiscard]] std::optional<MissingKernels> missing_kernels(const Known& known) const;
   void launch(const Program& program) const;
-  void load_kernels(const Program& program) const;
   [[nodiscard]] std::optional<cuda::Graph> capture(const Program& program) const;
 
   std::shared_ptr<jit::Engine> engine_;

@@ -41,9 +41,8 @@ struct DryRun {
 
 class Planner {
  public:
-  /// Each launch goes to the stream at once. `before_loading` is called once, if some kernel is not loaded yet.
-  Planner(jit::Engine& engine, Stream stream, std::function<void()> before_loading = {})
-      : engine_(engine), stream_(stream), before_loading_(std::move(before_loading)) {}
+  /// Each launch goes to the stream at once.
+  Planner(jit::Engine& engine, Stream stream) : engine_(engine), stream_(stream) {}
 
   /// Each ladder is taken to give its best rung, and each launch is only noted.
   Planner(jit::Engine& engine, DryRun& dry_run) : engine_(engine), dry_run_(&dry_run) {}
@@ -115,7 +114,6 @@ class Planner {
   jit::Engine& engine_;
   Stream stream_ = nullptr;
   DryRun* dry_run_ = nullptr;
-  std::function<void()> before_loading_;
   std::optional<cuda::ContextScope> scope_;
 };
 
@@ -127,10 +125,7 @@ const auto& Planner::choose(const Key& key) {
   const auto load = [&engine = engine_, &values, key]() -> const Value& {
     return values.get(key, [&] { return loaded(engine, key, engine.select(key.ladder(engine.profile()))); });
   };
-  if (!is_dry()) {
-    if (before_loading_) std::exchange(before_loading_, {})();
-    return load();
-  }
+  if (!is_dry()) return load();
   std::shared_ptr<void>& of_type = dry_run_->assumed[typeid(Key)];
   if (!of_type) of_type = std::make_shared<jit::LazyMap<Key, Value>>();
   return static_cast<jit::LazyMap<Key, Value>*>(of_type.get())->get(key, [&] {
