@@ -123,6 +123,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = parse_arguments()
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # tests run side by side, so an idle thread must not spin
     try:
         floor = json.loads(arguments.floor.read_text(encoding="utf-8-sig"))
         with tempfile.TemporaryDirectory() as folder:
