@@ -42,6 +42,16 @@ ops::Operation product_with_an_epilogue(Trial& t) {
                       .persistent = false};
 }
 
+/// As a router is: several groups of tokens, the last one ragged, with a bound that f16 would miss.
+ops::Operation product_wholly_in_f32(Trial& t) {
+  const Mirror &a = t.random(f32, {256, 40, 1, 1}, Layout::dense, 0.05),
+               &x = t.random(f32, {256, 37, 1, 1}, Layout::dense);
+  const Mirror& y = t.blank(f32, {40, 37, 1, 1}, Layout::dense);
+  t.expect(
+      y, [&](const Index& i) { return dot(a, i[0], x, i); }, 1e-5);
+  return ops::Product{.parts = {{y, {a}}}, .x = x, .rounding = ops::Rounding::none, .persistent = false};
+}
+
 Case attending(const char* name, int64_t key_size, int64_t value_size, int64_t queries) {
   return {name, [=](Trial& t) -> ops::Operation {
             const auto gapped = [&](Format type, const Index& sizes) -> const Mirror& {
@@ -69,6 +79,7 @@ Case attending(const char* name, int64_t key_size, int64_t value_size, int64_t q
 std::vector<Case> cases() {
   return {{"product_of_views", product_of_views},
           {"product_with_an_epilogue", product_with_an_epilogue},
+          {"product_wholly_in_f32", product_wholly_in_f32},
           attending("attention_of_one_token", 64, 64, 1),
           attending("attention_with_shorter_values", 192, 128, 70)};
 }
