@@ -26,7 +26,7 @@ std::string_view take_literal(std::string_view& text) {
   return literal;
 }
 
-std::vector<Declaration> declarations() {
+std::vector<Declaration> find_declarations() {
   constexpr std::string_view mark = "\nconstexpr GeneralKernel ";
   std::vector<Declaration> all;
   for (const jit::EmbeddedFile& file : jit::embedded_files()) {
@@ -38,6 +38,12 @@ std::vector<Declaration> declarations() {
     }
   }
   return all;
+}
+
+/// Never destroyed, since a warm-up may still ask while the program exits.
+const std::vector<Declaration>& declarations() {
+  static const auto* const all = new std::vector(find_declarations());
+  return *all;
 }
 
 }  // namespace
