@@ -135,7 +135,7 @@ void Product::check() const {
 }
 
 void Product::plan(Planner& planner) const {
-  if (persistent && !planner.is_dry()) return plan_repacked(*this, planner);
+  if (persistent && parts.front().weights.repacked) return plan_repacked(*this, planner);
   const Product copied = with_copies(*this, planner);
   plan_repacked(copied, planner);
   if (!planner.is_dry()) planner.engine().driver().stream_synchronize(planner.stream());  // before the copies are freed
