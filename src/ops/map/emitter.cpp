@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstring>
-#include <tuple>
 
 #include "ops/general.hpp"
 #include "ops/recorded.hpp"
