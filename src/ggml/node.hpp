@@ -64,14 +64,4 @@ class Node {
   unsigned seen_sources_ = 0, seen_parameters_ = 0;
 };
 
-using Rule = void (*)(Node&);
-
-/// Null for an operation that kiln lacks.
-[[nodiscard]] Rule rule_for(std::string_view operation);
-
-// In rules_products.cpp.
-void translate_product(Node& node);
-void translate_experts_product(Node& node);
-void translate_attention(Node& node);
-
 }  // namespace kiln::ggml

@@ -1,6 +1,5 @@
 // The rules of the nodes that multiply matrices.
-#include "ggml/node.hpp"
-#include "ops/attention/attention.hpp"
+#include "ggml/rules.hpp"
 #include "ops/matmul/product.hpp"
 #include "ops/matmul/view_product.hpp"
 
@@ -31,9 +30,7 @@ ops::Rounding rounding_of(Node& node, const Tensor& a, const Tensor& y) {
   return exact ? ops::Rounding::none : hinted;
 }
 
-}  // namespace
-
-void translate_product(Node& node) {
+void weights_product(Node& node) {
   const Tensor a = node.source(0), x = node.source(1), y = node.result();
   const ops::Rounding rounding = rounding_of(node, a, y);
   const bool persistent = node.may_repack_source(0);
@@ -45,7 +42,7 @@ void translate_product(Node& node) {
   node.emit(ops::ViewProduct{y, a, x, rounding});
 }
 
-void translate_experts_product(Node& node) {
+void experts_product(Node& node) {
   const Tensor a = node.source(0), x = node.source(1), experts = node.dense_source(2), y = node.result();
   node.emit(ops::Product{.parts = {{y, {a}}},
                          .x = x,
@@ -54,13 +51,13 @@ void translate_experts_product(Node& node) {
                          .persistent = node.may_repack_source(0)});
 }
 
-void translate_attention(Node& node) {
-  constexpr int scale = 0, max_bias = 1, softcap = 2, hint_for_sums = 3, hint_of_most_keys = 4;
-  node.ignore_parameters({hint_for_sums, hint_of_most_keys});
-  const Tensor q = node.source(0), k = node.source(1), v = node.source(2), mask = node.source(3),
-               sinks = node.source(4);
-  node.emit(ops::FlashAttention{node.result(), q, k, v, mask, sinks, node.real(scale), node.real(max_bias),
-                                node.real(softcap)});
+}  // namespace
+
+Rules product_rules() {
+  return {
+      {"MUL_MAT", weights_product},
+      {"MUL_MAT_ID", experts_product},
+  };
 }
 
 }  // namespace kiln::ggml

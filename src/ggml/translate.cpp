@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "ggml/rules.hpp"
 #include "platform/text.hpp"
 
 namespace kiln::ggml {
