@@ -58,6 +58,15 @@ constexpr int kCacheLine = 128;  // bytes
 
 KILN_INLINE void prefetch_line(const void* from) { asm volatile("prefetch.global.L2 [%0];" ::"l"(from)); }
 
+// A few kilobytes that the last token's weights have pushed out of the L2 cache, for a kernel that is waiting anyway.
+// Only the first block asks.
+KILN_INLINE void prefetch_constants(const void* from, int bytes) {
+#if KILN_PDL
+  const int at = (threadIdx.y * blockDim.x + threadIdx.x) * kCacheLine;
+  if (blockIdx.x == 0 && from != nullptr && at < bytes) prefetch_line(static_cast<const u8*>(from) + at);
+#endif
+}
+
 // 16 bytes that no other thread of the block will read.
 KILN_INLINE void load_once(u32 (&words)[4], const void* from) {
   asm volatile("ld.global.L1::no_allocate.v4.b32 {%0, %1, %2, %3}, [%4];"

@@ -27,6 +27,17 @@ KILN_INLINE T lane_max(T value) {
   return value;
 }
 
+// The sum of this lane's value and those of all lanes before it.
+template <class T>
+KILN_INLINE T lane_scan(T value) {
+  KILN_UNROLL
+  for (int distance = 1; distance < kWarpSize; distance *= 2) {
+    const T before = __shfl_up_sync(kAllLanes, value, distance);
+    if (threadIdx.x % kWarpSize >= distance) value += before;
+  }
+  return value;
+}
+
 // The value of lane `index` among this lane's four.
 template <class T>
 KILN_INLINE T from_quad_lane(T value, int index) {

@@ -5,6 +5,12 @@
 
 namespace kiln::gpu {
 
+template <class T, int Tiles>
+KILN_INLINE void pin_all(T (&fragments)[Tiles][4]) {
+  KILN_UNROLL
+  for (int i = 0; i < 4 * Tiles; i++) pin(fragments[i / 4][i % 4]);
+}
+
 // An operand in shared memory with one swizzled row of 128 bytes for each k. The next 64 columns are a panel further.
 KILN_INLINE u64 transposed_operand(u32 address, u32 panel_bytes) {
   constexpr u64 kEightRows = 1024 / 16, kSwizzle128 = 1;
@@ -26,8 +32,10 @@ KILN_INLINE u64 transposed_operand(u32 address, u32 panel_bytes) {
 // d = a * b over 16 values of k, plus the old d if Add.
 template <bool Bfloat, bool Add, int Tiles>
 KILN_INLINE void wgmma_from_shared(float (&d)[Tiles][4], u64 a, u64 b) {
-  static_assert(Tiles == 8 || Tiles == 16);
-  if constexpr (Tiles == 8) {
+  static_assert(Tiles == 4 || Tiles == 8 || Tiles == 16);
+  if constexpr (Tiles == 4) {
+    KILN_WGMMA_EITHER_TYPE(4, 32, 0, "%16, %17, %18, 1, 1, 0, 0", "l"(a), "l"(b), "n"(int{Add}))
+  } else if constexpr (Tiles == 8) {
     KILN_WGMMA_EITHER_TYPE(8, 64, 0, "%32, %33, %34, 1, 1, 0, 0", "l"(a), "l"(b), "n"(int{Add}))
   } else {
     KILN_WGMMA_EITHER_TYPE(16, 128, 0, "%64, %65, %66, 1, 1, 0, 0", "l"(a), "l"(b), "n"(int{Add}))

@@ -122,7 +122,7 @@ constexpr int kPackSharedBytes = 4 * kWarpSize;
 
 // The counters with which slots are sorted by matrix.
 struct RouteLayout {
-  static constexpr int kMostMatrices = 2048;
+  static constexpr int kMostMatrices = 4096;
   int starts[kMostMatrices];
   int positions, batches;
 };

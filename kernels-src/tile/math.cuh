@@ -24,4 +24,13 @@ KILN_INLINE float normal_cdf(float x) {
 // Unlike fminf and fmaxf, these keep a NaN.
 KILN_INLINE float clamped(float value, float least, float most) { return lesser(greater(value, least), most); }
 
+// A straight line from 0 at -3 to 1 at 3.
+KILN_INLINE float hard_ramp(float x) { return clamped((x + 3) * (1 / 6.0F), 0, 1); }
+
+// An angle in turns, less its whole turns. sinf() would keep a table in local memory for this.
+KILN_INLINE float turns_of(float radians) {
+  constexpr float kHigh = 0.15915494F, kLow = 6.4206382e-9F;  // together, 1 / (2 pi)
+  return fmaf(radians, kLow, fmaf(radians, kHigh, -rintf(radians * kHigh)));
+}
+
 }  // namespace kiln::gpu::view

@@ -1,6 +1,7 @@
 // A row that one team of threads reduces: a power of two of lanes, or a block of whole warps.
 #pragma once
 
+#include "arch/memory.cuh"
 #include "arch/warp.cuh"
 #include "kiln/pdl.cuh"
 #include "tile/arguments.cuh"
@@ -11,6 +12,10 @@ namespace kiln::gpu::view {
 KILN_INLINE float minus_infinity() { return as_float(0xff800000U); }
 
 KILN_INLINE u32 team_row() { return blockIdx.x * blockDim.y + threadIdx.y; }
+
+KILN_INLINE void prefetch_row(const Row& row) {
+  if (row.length > 0) prefetch_constants(row.data, row.wide ? 2 * row.length << has_four_bytes(row.element) : 1);
+}
 
 // Every thread of the block takes part and gets the result. Each use within a kernel has its own number, and with it
 // its own shared memory, which saves a barrier.

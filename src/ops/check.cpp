@@ -58,6 +58,11 @@ void Check::shape(const char* name, const Tensor& tensor, const Sizes& sizes) co
   if (tensor.sizes != sizes) fail(cat(name, " is ", describe(tensor), ", but must be ", describe(sizes)));
 }
 
+void Check::f32(const char* name, const Tensor& tensor, const Sizes& sizes) const {
+  this->tensor(name, tensor, Types::f32);
+  shape(name, tensor, sizes);
+}
+
 void Check::repeats(const char* name, const Tensor& tensor, const Sizes& sizes) const {
   for (int d = 0; d < 4; ++d) {
     if (sizes[d] != 0 && (tensor.sizes[d] == 0 || sizes[d] % tensor.sizes[d] != 0)) {

@@ -18,6 +18,7 @@ class Check {
 
   void tensor(const char* name, const Tensor& tensor, Types types) const;
   void shape(const char* name, const Tensor& tensor, const Sizes& sizes) const;
+  void f32(const char* name, const Tensor& tensor, const Sizes& sizes) const;  ///< both of the above
   void repeats(const char* name, const Tensor& tensor, const Sizes& sizes) const;
 
   /// An operand that may be left out. If given, it is of a float type, and its rows repeat those of `result`.

@@ -1,9 +1,11 @@
 #include "ops/general.hpp"
 
+#include <algorithm>
+
 #include "formats/table.hpp"
 #include "jit/builtin_kernel.hpp"
 #include "jit/embedded.hpp"
-#include "ops/operation.hpp"
+#include "target/features.hpp"
 
 namespace kiln::ops {
 namespace {
@@ -13,8 +15,13 @@ using text::cat;
 struct Declaration {
   std::string_view file, name, entry;
 
+  [[nodiscard]] jit::Problem problem() const {
+    const std::string_view folder = file.substr(0, file.find('/'));
+    return std::ranges::count(optional_families, folder) > 0 ? family_problem(folder) : general_problem();
+  }
+
   [[nodiscard]] jit::Ladder ladder() const {
-    return only_rung(std::string(name), view_kernel({file}, std::string(entry)), general_problem());
+    return only_rung(std::string(name), view_kernel({file}, std::string(entry)), problem());
   }
 };
 
@@ -55,9 +62,11 @@ jit::Ladder GeneralKey::ladder(const Profile& /*profile*/) const {
   throw Error(ErrorCode::invalid_argument, cat("no file of kernels-src declares the GeneralKernel ", entry));
 }
 
-std::vector<jit::Ladder> general_ladders() {
+std::vector<jit::Ladder> general_ladders(const jit::Problem& problem) {
   std::vector<jit::Ladder> ladders;
-  for (const Declaration& declaration : declarations()) ladders.push_back(declaration.ladder());
+  for (const Declaration& declaration : declarations()) {
+    if (declaration.problem() == problem) ladders.push_back(declaration.ladder());
+  }
   return ladders;
 }
 
@@ -69,6 +78,14 @@ Candidate view_kernel(std::initializer_list<std::string_view> headers, std::stri
 Candidate format_kernel(std::string_view header, std::string_view function, Format format, std::string_view further) {
   const quant::FormatInfo& info = quant::info_of(format);
   return view_kernel({info.header, header}, cat(function, "<", info.type, further, ">"));
+}
+
+std::vector<Feature> mma_needs(const Profile& profile) {
+  std::vector<Feature> needs{Feature::mma_k8};
+  for (const Feature better : {Feature::mma_k16, Feature::cp_async}) {
+    if (target::why_absent(better, profile).empty()) needs.push_back(better);
+  }
+  return needs;
 }
 
 jit::Ladder only_rung(const std::string& name, Candidate kernel, jit::Problem problem) {

@@ -8,7 +8,12 @@ WeightsShape weights_shape(const Tensor& tensor) {
 
 bool may_alias(const Use& a, const Use& b) {
   if (!a.writes() && !b.writes()) return true;
-  return a.writes() != b.writes() && (a.alias_groups & b.alias_groups) != 0 && same_layout(*a.tensor, *b.tensor);
+  return a.writes() != b.writes() && (a.alias_groups & b.alias_groups) % Operands::first_sharing_group != 0 &&
+         same_layout(*a.tensor, *b.tensor);
+}
+
+bool may_share_value(const Use& a, const Use& b) {
+  return (a.alias_groups & b.alias_groups) >= Operands::first_sharing_group;
 }
 
 void Operands::reads(List tensors, unsigned groups) {

@@ -7,14 +7,17 @@
 //
 // and, where the default does not do:
 //
-//   problems()      what to warm for it, whatever the token count; by default, the general kernels
+//   family          the folder of its general kernels, if only some models need them (see optional_families)
+//   problems()      what to warm for it, whatever the token count; by default, the general kernels of its family
 //   waits()         whether its launches wait for the stream, so that no CUDA graph can hold them
 #pragma once
 
+#include <array>
 #include <functional>
 #include <initializer_list>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "jit/ladder.hpp"
@@ -55,11 +58,15 @@ struct Use {
 /// share an alias group with it, if they lie alike.
 [[nodiscard]] bool may_alias(const Use& a, const Use& b);
 
+/// Whether two tensors may lie anywhere in one value, since the operation itself minds where they overlap.
+[[nodiscard]] bool may_share_value(const Use& a, const Use& b);
+
 /// Collects an operation's tensors, and passes over those that are left out.
 class Operands {
  public:
   using List = std::initializer_list<const Tensor*>;
   static constexpr unsigned no_group = 0, first_group = 1;
+  static constexpr unsigned first_sharing_group = 1U << 16U;  ///< this and those above are for may_share_value()
 
   void reads(List tensors, unsigned groups = no_group);
   void writes(const Tensor& result, unsigned groups = no_group);
@@ -74,8 +81,12 @@ class Operands {
   std::vector<Use> uses;
 };
 
-/// The problem of all general kernels that depend on no format.
+/// The problem of the general kernels that depend on no format, and that every model needs.
 [[nodiscard]] jit::Problem general_problem();
+
+/// The folders of kernels-src whose kernels only some models need. Each name is also that of a problem.
+inline constexpr std::array<std::string_view, 5> optional_families{"conv", "linear", "recurrent", "shape", "sort"};
+[[nodiscard]] inline jit::Problem family_problem(std::string_view family) { return {std::string(family), {}}; }
 
 template <class T>
 concept IsOperation = requires(const T operation, Operands& operands, Planner& planner) {
@@ -144,6 +155,7 @@ class Operation {
     void plan(Planner& planner) const override { value.plan(planner); }
     [[nodiscard]] std::vector<jit::Problem> problems() const override {
       if constexpr (requires { value.problems(); }) return value.problems();
+      if constexpr (requires { T::family; }) return {family_problem(T::family)};
       return {general_problem()};
     }
     [[nodiscard]] bool waits() const override {

@@ -68,9 +68,9 @@ class Planner {
     emit(choice, kernel, config, {bytes_of(arguments)...});
   }
 
-  template <class Arguments>
-  void launch(const gpu::view::GeneralKernel& kernel, const Launch& config, const Arguments& arguments) {
-    launch(general(kernel), 0, config, arguments);
+  template <class... Arguments>
+  void launch(const gpu::view::GeneralKernel& kernel, const Launch& config, const Arguments&... arguments) {
+    launch(general(kernel), 0, config, arguments...);
   }
 
   /// A plan holds one at a time.

@@ -84,6 +84,20 @@ Tensor one_a_row(const Tensor& tensor) {
   return {data, type, {1, sizes[0], sizes[1], sizes[2]}, {0, strides[0], strides[1], strides[2]}};
 }
 
+Tensor transposed(Tensor tensor) {
+  std::swap(tensor.sizes[0], tensor.sizes[1]);
+  std::swap(tensor.strides[0], tensor.strides[1]);
+  return tensor;
+}
+
+std::size_t span_of(const Tensor& tensor) {
+  if (is_empty(tensor)) return 0;
+  const auto& [data, type, sizes, strides] = tensor;
+  std::int64_t bytes = block_bytes(type) + (sizes[0] / block_length(type) - 1) * strides[0];
+  for (int d = 1; d < 4; ++d) bytes += (sizes[d] - 1) * strides[d];
+  return bytes;
+}
+
 std::string describe(const Sizes& sizes) {
   return cat("[", sizes[0], ", ", sizes[1], ", ", sizes[2], ", ", sizes[3], "]");
 }

@@ -55,6 +55,12 @@ inline constexpr std::int64_t largest_count = std::int64_t{1} << 30;
 /// The tensor with a dimension of size 1 put first, and without its last, which must be of size 1.
 [[nodiscard]] Tensor one_a_row(const Tensor& tensor);
 
+/// With dimensions 0 and 1 exchanged. It is not of a quantised format.
+[[nodiscard]] Tensor transposed(Tensor tensor);
+
+/// The bytes from a tensor's first to its last. It has no negative stride.
+[[nodiscard]] std::size_t span_of(const Tensor& tensor);
+
 [[nodiscard]] std::string describe(const Sizes& sizes);    ///< such as "[128, 8, 1, 1]"
 [[nodiscard]] std::string describe(const Tensor& tensor);  ///< such as "f16 [128, 8, 1, 1]"
 

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "jit/engine.hpp"
+#include "jit/selector.hpp"
 #include "ops/catalogue.hpp"
 #include "ops/general.hpp"
 
@@ -23,17 +24,21 @@ TEST_P(GeneralKernels, AssembleWithoutLocalMemoryAndPassThePdlCheck) {
     GTEST_SKIP() << "NVRTC " << GetParam().nvrtc << " is missing; ./test installs it";
   const Device device = Runtime({.nvrtc = folder}).target(GetParam().target);
   std::vector<jit::Ladder> ladders = ops::general_ladders();
-  for (const char* operation : {"views", "weight_rows"}) {
+  for (const char* operation : {"views", "weight_rows", "indexer"}) {
     const jit::Problem problem{operation, {{"format", static_cast<int>(GetParam().format)}}};
     std::ranges::move(ops::ladders_of(problem, device.profile()), std::back_inserter(ladders));
   }
+  for (const std::string_view family : ops::optional_families)
+    std::ranges::move(ops::ladders_of(ops::family_problem(family), device.profile()), std::back_inserter(ladders));
   for (jit::Ladder& ladder : ladders) {
     for (jit::Rung& rung : ladder.rungs) {
-      EXPECT_TRUE(rung.kernels.at(0).pdl) << ladder.subject;
-      rung.kernels.at(0).options = {"--ptxas-options=--warn-on-local-memory-usage",
-                                    "--ptxas-options=--warning-as-error"};
+      for (Candidate& kernel : rung.kernels) {
+        EXPECT_TRUE(kernel.pdl) << ladder.subject;
+        kernel.options = {"--ptxas-options=--warn-on-local-memory-usage", "--ptxas-options=--warning-as-error"};
+      }
     }
-    EXPECT_NO_THROW((void)jit::Engine::of(device)->select(ladder));
+    const auto engine = jit::Engine::of(device);
+    EXPECT_EQ(engine->select(ladder).plan.name, engine->selector().best(ladder).plan.name) << ladder.subject;
   }
 }
 
