@@ -25,7 +25,27 @@
   row(square, false, v * v)                                                                \
   row(subtract_from, true, w - v)                                                          \
   row(divide_into, true, w / v)                                                            \
-  row(softplus, false, v > 20 ? v : log1pf(fast_exp(v)))
+  row(softplus, false, v > 20 ? v : log1pf(fast_exp(v)))                           \
+  row(absolute, false, fabsf(v))                                                           \
+  row(sign, false, v > 0 ? 1.0F : v < 0 ? -1.0F : 0.0F)                                    \
+  row(step, false, v > 0 ? 1.0F : 0.0F)                                                    \
+  row(elu, false, v > 0 ? v : expm1f(v))                                                   \
+  row(leaky_relu, false, v > 0 ? v : v * a)                                                \
+  row(hard_sigmoid, false, hard_ramp(v))                                                   \
+  row(hard_swish, false, v * hard_ramp(v))                                                 \
+  row(exp, false, expf(v))                                                                 \
+  row(expm1, false, expm1f(v))                                                             \
+  row(log, false, logf(v))                                                                 \
+  row(root, false, sqrtf(v))                                                               \
+  row(sine, false, sinpif(2 * turns_of(v)))                                                \
+  row(cosine, false, cospif(2 * turns_of(v)))                                              \
+  row(floor, false, floorf(v))                                                             \
+  row(ceiling, false, ceilf(v))                                                            \
+  row(round, false, roundf(v))                                                             \
+  row(truncate, false, truncf(v))                                                          \
+  row(swiglu_clamped, true, gated(lesser(v, a), lesser(v, a)) * clamped(w, -a, a))         \
+  row(xielu_curve, false, v > 0 ? a * v * v : expm1f(lesser(v, b)) - v)                    \
+  row(xielu_blend, true, (w > 0 ? v : a * v) + b * w)
 // clang-format on
 
 namespace kiln::gpu::view {

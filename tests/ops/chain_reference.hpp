@@ -52,6 +52,46 @@ inline double reference(const ops::ChainStep& step, double v, double operand) {
       return operand / v;
     case Function::softplus:
       return std::max(v, 0.0) + std::log1p(std::exp(-std::abs(v)));
+    case Function::absolute:
+      return std::abs(v);
+    case Function::sign:
+      return v == 0 ? 0 : std::copysign(1.0, v);
+    case Function::step:
+      return v > 0 ? 1 : 0;
+    case Function::elu:
+      return std::max(v, 0.0) + std::expm1(std::min(v, 0.0));
+    case Function::leaky_relu:
+      return std::max(v, 0.0) + a * std::min(v, 0.0);
+    case Function::hard_sigmoid:
+      return std::clamp(v / 6 + 0.5, 0.0, 1.0);
+    case Function::hard_swish:
+      return v * std::clamp(v / 6 + 0.5, 0.0, 1.0);
+    case Function::exp:
+      return std::exp(v);
+    case Function::expm1:
+      return std::expm1(v);
+    case Function::log:
+      return std::log(v);
+    case Function::root:
+      return std::sqrt(v);
+    case Function::sine:
+      return std::sin(v);
+    case Function::cosine:
+      return std::cos(v);
+    case Function::floor:
+      return std::floor(v);
+    case Function::ceiling:
+      return std::ceil(v);
+    case Function::round:
+      return std::round(v);
+    case Function::truncate:
+      return std::trunc(v);
+    case Function::swiglu_clamped:
+      return std::min(v, a) * sigmoid(std::min(v, a)) * std::clamp(operand, -a, a);
+    case Function::xielu_curve:
+      return v > 0 ? a * v * v : std::expm1(std::min(v, b)) - v;
+    case Function::xielu_blend:
+      return v * (operand > 0 ? 1 : a) + b * operand;
     case Function::count:
       break;
   }

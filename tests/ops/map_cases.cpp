@@ -57,19 +57,34 @@ Case concatenating(const char* name, Format type, int dimension) {
 }
 
 /// Each function comes after a step that keeps the values near 1, so none hides another's error.
-ops::Operation every_function(Trial& t) {
+ops::Operation functions_from(Trial& t, ops::Function first, ops::Function end) {
   const Index sizes{132, 5, 3, 2};
   const Mirror& operand =
       t.blank(f32, {132, 5, 1, 1}).fill([](const Index& i) { return 1 + static_cast<double>((i[0] + i[1]) % 7) / 8; });
   const Mirror& x = t.random(f32, sizes);
   CheckedChain chain;
-  for (int i = 0; i < static_cast<int>(count); ++i) {
+  for (int i = static_cast<int>(first); i < static_cast<int>(end); ++i) {
     const auto function = static_cast<ops::Function>(i);
     chain.then(sigmoid)
         .then(scale, nullptr, 2, 0.5F)
         .then(function, takes_operand(function) ? &operand : nullptr, 0.75F, 1.75F);
   }
   return chained(t, t.blank(f32, sizes), x, chain);
+}
+
+/// On values of either sign, with halves and whole numbers among them. Each must be right by itself.
+Case one_function(ops::Function function) {
+  return {"function_" + std::to_string(static_cast<int>(function)), [=](Trial& t) {
+            const Index sizes{132, 3, 1, 1};
+            const bool positive = function == ops::Function::log || function == root;
+            const double step = function == sine || function == cosine ? 40.25 : 0.125;
+            const Mirror& x = t.blank(f32, sizes, Layout::dense).fill([=](const Index& i) {
+              return static_cast<double>(i[0] - (positive ? -1 : 66)) * step / static_cast<double>(1 + 2 * i[1]);
+            });
+            const Mirror* operand = takes_operand(function) ? &t.random(f32, sizes, Layout::dense) : nullptr;
+            return chained(t, t.blank(f32, sizes, Layout::dense), x,
+                           CheckedChain().then(function, operand, 0.75F, -0.25F));
+          }};
 }
 
 ops::Operation longer_than_one_kernel(Trial& t) {
@@ -96,8 +111,15 @@ Case transposing(const char* name, Format type, Index sizes) {
           }};
 }
 
+std::vector<Case> single_functions() {
+  std::vector<Case> all;
+  for (int i = static_cast<int>(absolute); i < static_cast<int>(count); ++i)
+    all.push_back(one_function(static_cast<ops::Function>(i)));
+  return all;
+}
+
 std::vector<Case> cases() {
-  return {{"every_function", every_function},
+  return {{"smooth_functions", [](Trial& t) { return functions_from(t, add, absolute); }},
           {"longer_than_one_kernel", longer_than_one_kernel},
           {"three_transposed_inputs",
            [](Trial& t) {
@@ -133,6 +155,7 @@ std::vector<Case> cases() {
 }
 
 INSTANTIATE_TEST_SUITE_P(Map, Operations, testing::ValuesIn(cases()), name_of);
+INSTANTIATE_TEST_SUITE_P(Functions, Operations, testing::ValuesIn(single_functions()), name_of);
 
 }  // namespace
 }  // namespace kiln::test
