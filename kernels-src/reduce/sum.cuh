@@ -7,6 +7,7 @@ namespace kiln::gpu::view {
 
 struct SumArguments {
   int rows, length;
+  float factor;
   Operand y, x;
 };
 
@@ -28,7 +29,7 @@ KILN_INLINE void run_sum_rows(const SumArguments& args) {
 
   float sum = 0;
   each_value<A>(x.length, hold_row<A>(x), [&](float value) { sum += value; });
-  store_one(y, threadIdx.x, team_sum<0>(sum));
+  store_one(y, threadIdx.x, team_sum<0>(sum) * args.factor);
 }
 
 template <Access A>

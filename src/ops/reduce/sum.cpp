@@ -19,7 +19,7 @@ void SumRows::plan(Planner& planner) const {
   if (is_empty(y)) return;
   // Empty rows sum to zero: they are read as an operand that was left out.
   const RowSpace space(Check("sum_rows"), is_empty(x) ? y : x);
-  const view::SumArguments arguments{space.rows(), space.length(), space.repeated(y),
+  const view::SumArguments arguments{space.rows(), space.length(), factor, space.repeated(y),
                                      space.repeated(is_empty(x) ? Tensor{} : x)};
   planner.launch(view::kSumRows, space.in_teams(view::kMaxTeam), arguments);
 }

@@ -6,9 +6,10 @@
 
 namespace kiln::ops {
 
-/// y[0, i, j, k] = the sum of x[:, i, j, k].
+/// y[0, i, j, k] = the sum of x[:, i, j, k], times the factor.
 struct SumRows {
   Tensor y{}, x{};
+  float factor = 1;
 
   [[nodiscard]] static std::string name() { return "sum_rows"; }
   void list(Operands& operands) const { operands.apart(y, {&x}); }
