@@ -2,7 +2,7 @@
 // head, and a thread four pairs at a time.
 #pragma once
 
-#include "tile/arguments.cuh"
+#include "rope/frequencies.cuh"
 
 namespace kiln::gpu::view {
 
@@ -16,7 +16,7 @@ struct RopeArguments {
   struct Part {
     int first_head;  // the parts' heads are numbered together
     int offset, dimensions;
-    bool rotate;
+    bool rotate, normed;
     Heads x, y;
     Row norm_weight, cells;
     i64 cell_count;
@@ -26,9 +26,7 @@ struct RopeArguments {
   Radix heads, tokens;
   bool neox, any_norm;
   float norm_epsilon;
-  float log2_ratio;                  // of two neighbouring pairs' frequencies
-  float slow_turns, fast_turns;      // turns a radian, for the pairs after and before YaRN's ramp
-  float ramp_start, ramp_steepness;  // in pairs
+  Frequencies frequencies;
   float magnitude;
   Row positions, factors;
   Part parts[kMaxParts];
@@ -45,25 +43,36 @@ constexpr GeneralKernel kRope{"rope", "rope<Access::f32>"};
 
 namespace kiln::gpu::view {
 
-KILN_INLINE void rotate_pair(const RopeArguments& args, float position, int pair, float factor, float& a, float& b) {
-  const float slowness = __saturatef((pair - args.ramp_start) * args.ramp_steepness);
-  const float rate =
-      fast_exp2(pair * args.log2_ratio) * (args.fast_turns + (args.slow_turns - args.fast_turns) * slowness);
-  const float per_position = args.factors.length > 0 ? rate * fast_reciprocal(factor) : rate;
+KILN_INLINE void rotate_pair(const RopeArguments& args, float position, Precise rate, float& a, float& b) {
   // Whole turns drop out exactly, and within one turn the hardware's sine and cosine are right to 2^-21.
-  const float angle = 6.283185307F * fmaf(position, per_position, -rintf(position * per_position));
+  const float angle = 6.283185307F * fmaf(position, rate.low, fmaf(position, rate.high, -rintf(position * rate.high)));
   const float sine = __sinf(angle) * args.magnitude, cosine = __cosf(angle) * args.magnitude, first = a;
   a = first * cosine - b * sine;
   b = first * sine + b * cosine;
 }
 
-KILN_INLINE void rotate_vec4s(const RopeArguments& args, float position, int pair, const Vec4& factors, Vec4 (&v)[2]) {
+// A token's positions. Without sections, there is only the first.
+KILN_INLINE Vec4 positions_of(const RopeArguments& args, int token) {
+  if (args.frequencies.sectioning == Sectioning::none)
+    return {{static_cast<float>(load_integer(args.positions, token))}};
+  return make_vec4(
+      [&](int i) { return static_cast<float>(load_integer(args.positions, i * args.tokens.size + token)); });
+}
+
+KILN_INLINE void rotate_vec4s(const RopeArguments& args, const Vec4& positions, const Rates& rates, const Vec4& factors,
+                              Vec4 (&v)[2]) {
   KILN_UNROLL
   for (int i = 0; i < 4; i++) {
+    const u32 list = rates.lists >> (2 * i) & 3U;
+    const float position = list == 0   ? positions.at[0]
+                           : list == 1 ? positions.at[1]
+                           : list == 2 ? positions.at[2]
+                                       : positions.at[3];
+    const Precise rate = args.factors.length > 0 ? rates.of_pairs[i].over(factors.at[i]) : rates.of_pairs[i];
     if (args.neox) {
-      rotate_pair(args, position, pair + i, factors.at[i], v[0].at[i], v[1].at[i]);
+      rotate_pair(args, position, rate, v[0].at[i], v[1].at[i]);
     } else {
-      rotate_pair(args, position, pair + i, factors.at[i], v[i / 2].at[i % 2 * 2], v[i / 2].at[i % 2 * 2 + 1]);
+      rotate_pair(args, position, rate, v[i / 2].at[i % 2 * 2], v[i / 2].at[i % 2 * 2 + 1]);
     }
   }
 }
@@ -85,7 +94,7 @@ struct HeadVec4 {
   }
   [[nodiscard]] KILN_INLINE Vec4 value(const Row& x, const Row& weight, float scale) const {
     const Vec4 v = widen<A>(x, bits);
-    return make_vec4([&](int i) { return weight.length > 0 ? v.at[i] * scale * weights.at[i] : v.at[i]; });
+    return make_vec4([&](int i) { return weight.length > 0 ? v.at[i] * scale * weights.at[i] : v.at[i] * scale; });
   }
 };
 
@@ -111,7 +120,8 @@ KILN_INLINE float inverse_rms(const Row& x, bool wanted, float epsilon) {
   float squares = 0;
   const auto vec4s = [&](Vec4Place at) { return load<A>(x, at.column); };
   each_value<Access::any>(wanted ? x.length : 0, vec4s, [&](float value) { squares += value * value; });
-  return rsqrtf(__fdividef(team_sum<0>(squares), x.length) + epsilon);
+  squares = team_sum<0>(squares);
+  return wanted ? rsqrtf(__fdividef(squares, x.length) + epsilon) : 1;
 }
 
 template <Access A>
@@ -128,13 +138,18 @@ KILN_INLINE void run_rope(const RopeArguments& args) {
     return result;
   };
   const Row x = row(part.x, token), weight = part.norm_weight;
+  int pair = 4 * threadIdx.x;
+  Rates rates(args.frequencies, pair);
+#if KILN_PDL
+  if (token == 0 && 4 * threadIdx.x < weight.length / 8) prefetch_line(weight.data + 32 * threadIdx.x * weight.step);
+#endif
   wait_for_previous_kernel();
 
   // Everything that a thread of a usual head needs is asked for at once.
-  int pair = 4 * threadIdx.x;
   Pairs<A> pairs(args, part, x, pair);
-  const i64 position = load_integer(args.positions, token), listed = load_integer(part.cells, token);
-  const float scale = args.any_norm ? inverse_rms<A>(x, weight.length > 0, args.norm_epsilon) : 1;
+  const i64 listed = load_integer(part.cells, token);
+  const Vec4 positions = positions_of(args, token);
+  const float scale = args.any_norm ? inverse_rms<A>(x, part.normed, args.norm_epsilon) : 1;
   const i64 cell = part.cells.length > 0 ? listed : token;
   const bool stored = team_row() < args.rows && cell >= 0 && cell < part.cell_count;
   const Row y = until(row(part.y, cell), stored ? x.length : 0);
@@ -144,12 +159,13 @@ KILN_INLINE void run_rope(const RopeArguments& args) {
 
   while (true) {
     Vec4 vec4s[2] = {pairs.first.value(x, weight, scale), pairs.second.value(x, weight, scale)};
-    if (part.rotate) rotate_vec4s(args, position, pair, pairs.factors, vec4s);
+    if (part.rotate) rotate_vec4s(args, positions, rates, pairs.factors, vec4s);
     write(pairs.first, vec4s[0]);
     write(pairs.second, vec4s[1]);
     pair += 4 * blockDim.x;
     if (2 * pair >= part.dimensions) break;
     pairs = Pairs<A>(args, part, x, pair);
+    rates = Rates(args.frequencies, pair);
   }
 
   // The columns before and after those that rotate.

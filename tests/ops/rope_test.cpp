@@ -7,18 +7,18 @@
 namespace kiln::test {
 namespace {
 
-/// Frequencies are f32, so an angle is off by about its size times 2^-22.
-constexpr double kLastPosition = 500;
-constexpr double kError = 4 * kLastPosition * 0x1p-22;
+constexpr double kLastPosition = 131071;
+constexpr double kError = 2e-5;
 
 using Values = std::function<double(const Index&)>;
 
 /// YaRN as its paper gives it: a blend of the plain and the slowed angle, by how often a pair turns.
 double angle_of(const Rope& rope, double dimensions, double pair, double position) {
   const auto pair_turning = [&](double times) {
-    return dimensions * std::log(rope.original_context / (2 * std::numbers::pi * times)) / (2 * std::log(rope.base));
+    return dimensions * std::log(rope.original_context / (2 * std::numbers::pi * times)) /
+           (2 * std::log(double{rope.base}));
   };
-  const double plain = position * std::pow(rope.base, -2 * pair / dimensions);
+  const double plain = position * std::pow(double{rope.base}, -2 * pair / dimensions);
   if (rope.yarn_factor == 0) return plain * rope.frequency_scale;
   const double low = std::max(std::floor(pair_turning(rope.beta_fast)), 0.0);
   const double high = std::min(std::ceil(pair_turning(rope.beta_slow)), dimensions - 1);

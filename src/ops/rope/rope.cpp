@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <numeric>
 #include <tuple>
 
 #include "ops/planner.hpp"
@@ -40,7 +41,8 @@ void check_part(const Check& check, const Rope& rope, const Rope::Part& part) {
   if (given(part.norm_weight)) check_list(check, "the norm's weight", part.norm_weight, Types::f32, columns);
   if (!part.rotate) return;
 
-  check_list(check, "positions", rope.positions, Types::integers, tokens);
+  check_list(check, "positions", rope.positions, Types::integers,
+             rope.sectioning == Sectioning::none ? tokens : 4 * tokens);
   const std::int64_t dimensions = dimensions_of(rope, part.x);
   if (dimensions < 0 || dimensions % 2 != 0 || rope.offset < 0 || rope.offset + dimensions > columns) {
     check.fail("an even number of dimensions must rotate, and from the offset on they must fit " + describe(part.x));
@@ -56,6 +58,10 @@ std::int64_t checked_dimensions(const Check& check, const Rope& rope) {
   if (rope.parts.empty() || rope.parts.size() > view::RopeArguments::kMaxParts)
     check.fail("it takes from one to three parts");
   if (!(rope.base > 0 && rope.frequency_scale > 0)) check.fail("base and frequency_scale must be above 0");
+  if (rope.sectioning != Sectioning::none &&
+      (std::ranges::min(rope.sections) < 0 || std::ranges::max(rope.sections) < 1 ||
+       std::ranges::max(rope.sections) > 1 << 20))
+    check.fail("sections have from 0 to 2^20 pairs, and one must have some");
   std::optional<std::int64_t> dimensions;
   for (const Rope::Part& part : rope.parts) {
     check_part(check, rope, part);
@@ -68,22 +74,42 @@ std::int64_t checked_dimensions(const Check& check, const Rope& rope) {
   return dimensions.value_or(0);
 }
 
+view::Precise precise(double value) {
+  const auto high = static_cast<float>(value);
+  return {high, static_cast<float>(value - high)};
+}
+
+void set_sections(const Rope& rope, view::Frequencies& frequencies) {
+  frequencies.sectioning = rope.sectioning;
+  if (rope.sectioning == Sectioning::none) return;
+  std::copy_n(rope.sections.begin(), 3, frequencies.sections);
+  frequencies.cycle = view::Radix::of(std::accumulate(rope.sections.begin(), rope.sections.end(), 0));
+}
+
 void set_frequencies(const Rope& rope, double dimensions, view::RopeArguments& arguments) {
-  const double scale = rope.frequency_scale;
-  arguments.log2_ratio = dimensions > 0 ? static_cast<float>(-2 * std::log2(double{rope.base}) / dimensions) : 0;
-  arguments.slow_turns = static_cast<float>(scale / turn);
-  arguments.fast_turns = static_cast<float>(std::lerp(scale, 1.0, rope.yarn_factor) / turn);
+  view::Frequencies& frequencies = arguments.frequencies;
+  set_sections(rope, frequencies);
+  const double scale = rope.frequency_scale, unit = (rope.backwards ? -1 : 1) / turn;
+  const double fall = rope.sectioning == Sectioning::restarting ? dimensions / 2 : dimensions;
+  const double fast = std::lerp(scale, 1.0, rope.yarn_factor);
+  frequencies.ratio = precise(fall > 0 ? std::pow(double{rope.base}, -2 / fall) : 1);
+  frequencies.slow = precise(scale * unit);
+  frequencies.fast = precise(fast * unit);
   arguments.magnitude = rope.attention_factor;
   if (rope.yarn_factor == 0) return;
 
   // YaRN leaves the pairs that turn often within the original context as they are, and slows those that hardly turn.
   const auto pair_that_turns = [&](double times) {
-    return dimensions / 2 * std::log(rope.original_context / (times * turn)) / std::log(double{rope.base});
+    return fall / 2 * std::log(rope.original_context / (times * turn)) / std::log(double{rope.base});
   };
-  const double start = std::max(0.0, std::floor(pair_that_turns(rope.beta_fast)));
-  const double end = std::min(dimensions - 1, std::ceil(pair_that_turns(rope.beta_slow)));
-  arguments.ramp_start = static_cast<float>(start);
-  arguments.ramp_steepness = static_cast<float>(1 / std::max(1e-3, end - start));
+  const double first = pair_that_turns(rope.beta_fast), last = pair_that_turns(rope.beta_slow);
+  const double start = std::max(0.0, rope.ramp_has_fractions ? first : std::floor(first));
+  const double length = std::max(1e-3, std::min(fall - 1, rope.ramp_has_fractions ? last : std::ceil(last)) - start);
+  const double slope = (scale - fast) * unit / length, first_pair = std::floor(start) + 1;
+  frequencies.ramp_first = static_cast<float>(first_pair);
+  frequencies.ramp_end = static_cast<float>(std::ceil(start + length));
+  frequencies.on_ramp = precise(fast * unit + slope * (first_pair - start));
+  frequencies.slope = precise(slope);
   arguments.magnitude *= static_cast<float>(1 - 0.1 * std::log(scale));
 }
 
@@ -108,6 +134,7 @@ view::RopeArguments::Part part_of(const Rope& rope, const Rope::Part& part, int 
           .offset = offset,
           .dimensions = dimensions,
           .rotate = part.rotate,
+          .normed = given(part.norm_weight) || (rope.norms_last_part && &part == &rope.parts.back()),
           .x = heads(part.x),
           .y = heads(part.y),
           .norm_weight = first_row(part.norm_weight, aligned),
@@ -124,7 +151,8 @@ std::string Rope::name() const {
   names.reserve(parts.size());
   for (const Part& part : parts) {
     names.push_back(part.rotate ? text::cat(if_given(part.norm_weight, "norm+"), "rope", if_given(part.slots, "+store"))
-                                : "store");
+                    : norms_last_part && &part == &parts.back() ? "norm+store"
+                                                                : "store");
   }
   return text::join(names, "|");
 }
@@ -165,7 +193,7 @@ void Rope::plan(Planner& planner) const {
     const view::RopeArguments::Part& part = *next++ = part_of(*this, given_part, heads);
     heads = check.count("heads", {heads + given_part.x.sizes[1]});
     longest = std::max(longest, part.x.first.length);
-    arguments.any_norm = arguments.any_norm || given(given_part.norm_weight);
+    arguments.any_norm = arguments.any_norm || part.normed;
     fast = fast && part.x.first.element == Element::f32 && is_fast(part.x.first) && is_fast(part.y.first) &&
            is_fast(part.norm_weight);
   }
@@ -179,12 +207,13 @@ void Rope::plan(Planner& planner) const {
   planner.launch(fast ? view::kRope : view::kRopeAny, team_launch(arguments.rows, lanes), arguments);
 }
 
-bool Rope::has_norm() const { return std::ranges::any_of(parts, given, &Part::norm_weight); }
+bool Rope::has_norm() const { return norms_last_part || std::ranges::any_of(parts, given, &Part::norm_weight); }
 
 bool Rope::turns_like(const Rope& other) const {
   const auto angles = [](const Rope& r) {
     return std::tie(r.dimensions, r.offset, r.neox, r.base, r.frequency_scale, r.attention_factor, r.yarn_factor,
-                    r.original_context, r.beta_fast, r.beta_slow);
+                    r.original_context, r.beta_fast, r.beta_slow, r.sectioning, r.sections, r.backwards,
+                    r.ramp_has_fractions);
   };
   return angles(*this) == angles(other) && alike(positions, other.positions) &&
          alike(frequency_factors, other.frequency_factors) &&

@@ -4,10 +4,20 @@
 
 #include "kiln/layers.hpp"
 #include "ops/operation.hpp"
+#include "rope/frequencies.cuh"
 
 namespace kiln::ops {
 
+using gpu::view::Sectioning;
+
 struct Rope : kiln::Rope {
+  /// With sections, a token has four positions, which lie as four lists. Each pair turns by one of them.
+  Sectioning sectioning = Sectioning::none;
+  std::array<int, 4> sections{};  ///< in pairs
+  bool backwards = false;
+  bool norms_last_part = false;     ///< though it has no weight
+  bool ramp_has_fractions = false;  ///< YaRN's ramp is not widened to whole pairs
+
   [[nodiscard]] std::string name() const;
   void list(Operands& operands) const;
   void check() const;
