@@ -30,6 +30,8 @@ struct Operands {
   View mask;  // data may be null
   const float* sinks;
   const int* key_counts;
+  const int* cells;  // [sequence][key]: which row of k and v each key is. If null, the row of its own number
+  int cell_count;    // the rows of k and v
   Divisor by_group;
   int queries, keys, group, kv_heads;
   int rows;  // queries * group
@@ -51,7 +53,6 @@ struct SplitArguments {
   u8* mailboxes;  // [sequence][KV head][row][split], with all bits set between launches
   Divisor by_splits;
   int splits;
-  int early_steps;  // of each warp, which are brought into the L2 cache before the wait for the previous kernel
 };
 
 constexpr int kMaxSplits = kWarpSize;
@@ -81,6 +82,16 @@ struct PassArguments {
   int heads_per_survey;  // KV heads that see the same mask
   int survey_blocks;
   int shares;
+};
+
+// For the sliced kernel. An item is one tile of rows of one KV head. The first items get a block each, and each of the
+// others `splits` blocks, which leave their partials for a second kernel to merge.
+struct SlicedArguments {
+  Operands operands;
+  float* sums;   // [block of a split item][row][column]
+  float* stats;  // [block of a split item][row][maximum, total, unit, padding]
+  int row_tiles, whole_items, splits;
+  bool latent;  // the values are the first columns of the keys
 };
 
 }  // namespace kiln::gpu::attention

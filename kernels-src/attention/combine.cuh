@@ -24,20 +24,25 @@ struct SplitPlace {
   [[nodiscard]] KILN_INLINE int first_step(const SplitArguments& a, int warp) const { return warp * a.splits + split; }
 };
 
-// Asks the L2 cache for a warp's first steps of 16 keys. That cache is coherent, so this may come before the wait.
+// Asks the L2 cache for a warp's first two steps of 16 keys. That cache is coherent, so this may come before the wait.
+// Gives a guess at the cell of this lane's key in the first step.
 template <class K, class V>
-KILN_INLINE void prefetch_steps(const Operands& o, const KvHead& kv, int first_key, int step_keys, int steps) {
+KILN_INLINE int prefetch_steps(const Operands& o, const KvHead& kv, int first_key, int step_keys) {
+  const int key = first_key + lane_index() % 16, guess = kv.guessed_cell(o, key);
 #if KILN_PDL
   const bool of_values = lane_index() >= 16;
   const u8* start = of_values ? kv.start(o.v) : kv.start(o.k);
   const i64 stride = of_values ? o.v.token : o.k.token;
   const int bytes = of_values ? bytes_of<V>(o.value_size) : bytes_of<K>(o.key_size);
+  const int second = kv.guessed_cell(o, key + step_keys);
 #pragma unroll 1
-  for (int key = first_key + lane_index() % 16; steps > 0 && key < o.keys; steps--, key += step_keys) {
+  for (int step = 0; step < 2 && key + step * step_keys < o.keys; step++) {
+    const u8* row = start + cell_in(o, step == 0 ? guess : second) * stride;
 #pragma unroll 1
-    for (int at = 0; at < bytes; at += kCacheLine) prefetch_line(start + key * stride + at);
+    for (int at = 0; at < bytes; at += kCacheLine) prefetch_line(row + at);
   }
 #endif
+  return guess;
 }
 
 // Where a warp leaves a row's sum, in floats. The twist spreads a fragment's rows over the banks.

@@ -34,11 +34,12 @@ struct Fragments {
 
   KILN_INLINE Fragments(const u8* head, int size, int lane) : start(head + lane * kUnit), columns(size - 8 * lane) {}
 
-  KILN_INLINE void aim(const Operands& o, i64 stride, int first_key, int key_step) {
+  // Lane i has the cell of the step's key i.
+  KILN_INLINE void aim(u32 cell, i64 stride, int first_key, int key_step) {
     KILN_UNROLL
     for (int i = 0; i < Keys; i++) {
-      const u32 key = lesser(first_key + i * key_step, o.keys - 1);
-      rows[i] = opaque(reinterpret_cast<const Unit*>(start + key * stride));
+      rows[i] = opaque(
+          reinterpret_cast<const Unit*>(start + __shfl_sync(kAllLanes, cell, first_key + i * key_step) * stride));
     }
   }
 
@@ -67,8 +68,8 @@ class DirectWarp {
 
   KILN_INLINE void load_keys() { keys_.load(); }
   KILN_INLINE void load_values() { values_.load(); }
-  KILN_INLINE void aim_keys(int first_key) { keys_.aim(o_, o_.k.token, first_key + g() / 2 * 4 + g() % 2, 2); }
-  KILN_INLINE void aim_values(int first_key) { values_.aim(o_, o_.v.token, first_key + 4 * t(), 1); }
+  KILN_INLINE void aim_keys(int listed) { keys_.aim(cell_in(o_, listed), o_.k.token, g() / 2 * 4 + g() % 2, 2); }
+  KILN_INLINE void aim_values(int listed) { values_.aim(cell_in(o_, listed), o_.v.token, 4 * t(), 1); }
 
   [[nodiscard]] KILN_INLINE MaskRun<4> load_mask(int first_key) const {
     const int key = first_key + 4 * t();
@@ -212,9 +213,10 @@ KILN_INLINE void run_direct(const SplitArguments& a) {
   const int step_keys = a.splits * kLayout.warps * kKeys;
   int key = place.first_step(a, warp) * kKeys;
   DirectWarp<C> own(o, place.kv);
-  own.aim_keys(key);
-  own.aim_values(key);
-  prefetch_steps<typename C::K, typename C::V>(o, place.kv, key, step_keys, a.early_steps);
+  const auto listed = [&](int first_key) { return place.kv.listed_cell(o, first_key + lane_index() % kKeys); };
+  const int guess = prefetch_steps<typename C::K, typename C::V>(o, place.kv, key, step_keys);
+  own.aim_keys(guess);
+  own.aim_values(guess);
   wait_for_previous_kernel();
   allow_next_kernel();
 
@@ -226,21 +228,26 @@ KILN_INLINE void run_direct(const SplitArguments& a) {
     place.kv.count_keys(o);
     own.load_values();
     MaskRun<4> next_run = own.load_mask(key + step_keys);
+    const int first_cell = listed(key);
+    int next_cell = listed(key + step_keys);
     const float unit = own.begin(o.keys - place.kv.keys);
+    if (__any_sync(kAllLanes, first_cell != guess))
+      own.aim_keys(first_cell), own.aim_values(first_cell), own.load_keys(), own.load_values();
     if (warp == 0 && lane_index() % 4 == 0) units[lane_index() / 4] = unit;
 
     while (key < place.kv.keys) {
       float scores[4];
       own.multiply_keys(scores);
       int next = key + step_keys;
-      while (next < place.kv.keys && own.hides_all(next_run)) next_run = own.load_mask(next += step_keys);
-      if (next < place.kv.keys) own.aim_keys(next), own.load_keys();
+      while (next < place.kv.keys && own.hides_all(next_run))
+        next_run = own.load_mask(next += step_keys), next_cell = listed(next);
+      if (next < place.kv.keys) own.aim_keys(next_cell), own.load_keys();
       own.weigh(scores, key, run);
       own.multiply_values(scores);
       key = next, run = next_run;
       if (key >= place.kv.keys) break;
-      own.aim_values(key), own.load_values();
-      next_run = own.load_mask(key + step_keys);
+      own.aim_values(next_cell), own.load_values();
+      next_run = own.load_mask(key + step_keys), next_cell = listed(key + step_keys);
     }
   } else if (threadIdx.x < kRows) {
     units[threadIdx.x] = 1;  // there are no keys at all

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "arch/matrix_load.cuh"
+#include "arch/warp.cuh"
 #include "attention/kv.cuh"
 #include "attention/rows.cuh"
 
@@ -22,41 +23,45 @@ struct KvRows {
   // Quantised rows start anywhere. The copy takes the aligned units around them, which is faster than narrow copies.
   static KILN_INLINE int misalignment(const u8* row) { return reinterpret_cast<u64>(row) % kUnit; }
 
-  KILN_INLINE void copy(u8* stage, int first_key, int keys) const {
-    const int unit = lane_index() % kUnits, top = lane_index() / kUnits;
-    const u8* from = start + (first_key + top) * stride + unit * kUnit;
-    const int bytes = row_bytes - unit * kUnit, rows = keys - first_key;
-    if constexpr (kIsFloat<F>) {
-      // Columns past the head size and keys past the last become zeros.
-      const int wanted = bytes > 0 ? rows - top : 0;
+  // Lane i has what is listed for key i, and `rows` keys are left.
+  KILN_INLINE void copy(u8* stage, u32 cell, int rows, u32 cell_count) const {
+    const u32 first = __shfl_sync(kAllLanes, cell, 0);
+    // The last unit of a quantised row may take in bytes after it, as long as a later row lies beyond them.
+    const bool has_room =
+        first < cell_count && (kIsFloat<F> ? cell_count - first >= kKeys : cell_count - first > kKeys && stride > 0);
+    const bool is_run = __all_sync(kAllLanes, cell == first + lane_index() % kKeys) != 0 && rows >= kKeys && has_room;
+    const int unit = lane_index() % kUnits, top = lane_index() / kUnits, bytes = row_bytes - unit * kUnit;
+    const auto place = [&](int i) {
+      return stage + (kIsFloat<F> ? tile_offset(kKeys, top + i % 8, unit) + i / 8 * 8 * kPanelRow
+                                  : lane_index() * kUnit + i * kPitch);
+    };
+    if (is_run) {
+      const u8* from = start + (first + top) * stride + unit * kUnit;
       KILN_UNROLL
       for (int i = 0; i < kKeys; i += kRowsAtOnce, from += kRowsAtOnce * stride) {
-        u8* to = stage + tile_offset(kKeys, top + i % 8, unit) + i / 8 * 8 * kPanelRow;
-        start_copy_or_clear(to, from, i < wanted);
-      }
-    } else if (top < kRowsAtOnce) {
-      u8* to = stage + lane_index() * kUnit;
-      // A row's last unit may take in bytes after it, as long as a later row lies beyond them.
-      if (rows > kKeys && stride > 0) {
-        KILN_UNROLL
-        for (int i = 0; i < kKeys; i += kRowsAtOnce, from += kRowsAtOnce * stride) {
-          const int skew = misalignment(from);
-          if (top + i < kKeys && skew + bytes > 0) start_copy(to + i * kPitch, from - skew);
+        if constexpr (kIsFloat<F>) {
+          start_copy_or_clear(place(i), from, bytes > 0);
+        } else if (const int skew = misalignment(from); top < kRowsAtOnce && top + i < kKeys && skew + bytes > 0) {
+          start_copy(place(i), from - skew);
         }
-      } else {
+      }
+      return;
+    }
+    // Columns past the head size, padding and keys past the last become zeros.
 #pragma unroll 1
-        for (int row = top; row < kKeys; row += kRowsAtOnce, from += kRowsAtOnce * stride, to += kRowsAtOnce * kPitch) {
-          const int skew = misalignment(from);
-          start_padded_copy(to, from - skew, row < rows ? greater(0, lesser(kUnit, skew + bytes)) : 0);
-        }
-      }
+    for (int i = 0; i < kKeys; i += kRowsAtOnce) {
+      const u32 own = __shfl_sync(kAllLanes, cell, top + i);
+      const u8* from = start + lesser(own, cell_count - 1) * stride + unit * kUnit;
+      const int skew = kIsFloat<F> ? 0 : misalignment(from);
+      const int wanted = top + i < rows && own < cell_count ? greater(0, lesser(kUnit, skew + bytes)) : 0;
+      if (top < kRowsAtOnce && top + i < kKeys) start_padded_copy(place(i), from - skew, wanted);
     }
   }
 
   // A lane decodes two blocks at a time, which fill a whole number of 32-bit words and a panel's row.
-  KILN_INLINE void decode(u8* tile, const u8* stage, int first_key) const {
+  KILN_INLINE void decode(u8* tile, const u8* stage, u32 cell) const {
     constexpr int kWords = F::kBytes / 2;
-    const int row = lane_index() % kKeys, skew = misalignment(start + (first_key + row) * stride);
+    const int row = lane_index() % kKeys, skew = misalignment(start + cell * stride);
 #pragma unroll 1
     for (int panel = lane_index() / kKeys; panel < Size / 64; panel += kWarpSize / kKeys) {
       const u32* from = reinterpret_cast<const u32*>(stage + row * kPitch) + skew / 4 + panel * kWords;
@@ -91,22 +96,29 @@ class KvRing {
 
  public:
   KILN_INLINE KvRing(const Operands& o, const KvHead& kv, u8* memory, int step_keys)
-      : keys_{kv.start(o.k), o.k.token, bytes_of<typename C::K>(o.key_size)},
+      : o_(o),
+        kv_(kv),
+        keys_{kv.start(o.k), o.k.token, bytes_of<typename C::K>(o.key_size)},
         values_{kv.start(o.v), o.v.token, bytes_of<typename C::V>(o.value_size)},
         memory_(memory),
         step_keys_(step_keys) {}
 
-  // Begins a round of up to 32 steps, with the ring empty. The first is fetched before the mask is known.
-  KILN_INLINE void begin_round(int first_key, int key_count) {
-    first_key_ = first_key, key_count_ = key_count, stage_ = 0;
-    ahead_ = 1;
+  [[nodiscard]] KILN_INLINE int listed_cell(int first_key) const {
+    return kv_.listed_cell(o_, first_key + lane_index() % SplitLayout::kStepKeys);
+  }
+
+  // Begins a round of up to 32 steps. The first is fetched before the mask is known, from the cells that are given.
+  KILN_INLINE void begin_round(int first_key, int listed) {
+    wait_for_copies<0>();
+    first_key_ = first_key, stage_ = 0;
+    ahead_ = 1, listed_ = listed;
     fetch<false>(0);
     fetch<true>(1);
   }
 
   // `steps` has a bit for each further step of the round that is to be fetched.
   KILN_INLINE void fill(u32 steps) {
-    ahead_ = steps;
+    look_ahead(steps);
     if constexpr (kStages > 2) fetch<false>(2);
     if constexpr (kStages > 3) fetch<true>(3);
     static_assert(kStages <= 4);
@@ -120,7 +132,7 @@ class KvRing {
     u8* stage = memory_ + stage_ * kStageBytes;
     if constexpr (kQuantised<Values>) {
       u8* tile = memory_ + kStages * kStageBytes;
-      rows<Values>().decode(tile, stage, first_key);
+      rows<Values>().decode(tile, stage, cell_in(o_, listed_cell(first_key)));
       refill<Values>();
       return tile;
     } else {
@@ -146,11 +158,18 @@ class KvRing {
     }
   }
 
+  [[nodiscard]] KILN_INLINE int key_ahead() const { return first_key_ + (__ffs(ahead_) - 1) * step_keys_; }
+
+  KILN_INLINE void look_ahead(u32 steps) {
+    ahead_ = steps;
+    if (steps != 0) listed_ = listed_cell(key_ahead());
+  }
+
   template <bool Values>
   KILN_INLINE void fetch(int stage) {
     if (ahead_ != 0) {
-      rows<Values>().copy(memory_ + stage * kStageBytes, first_key_ + (__ffs(ahead_) - 1) * step_keys_, key_count_);
-      if (Values) ahead_ &= ahead_ - 1;
+      rows<Values>().copy(memory_ + stage * kStageBytes, listed_, kv_.keys - key_ahead(), o_.cell_count);
+      if (Values) look_ahead(ahead_ & (ahead_ - 1));
     }
     commit_copies();
   }
@@ -162,12 +181,15 @@ class KvRing {
     stage_ = stage_ + 1 == kStages ? 0 : stage_ + 1;
   }
 
+  const Operands& o_;
+  const KvHead& kv_;
   KvRows<typename C::K, C::kKeySize> keys_;
   KvRows<typename C::V, C::kValueSize> values_;
   u8* memory_;
   int step_keys_;  // from one of this warp's steps to its next
-  int first_key_ = 0, key_count_ = 0;
+  int first_key_ = 0;
   u32 ahead_ = 0;
+  int listed_ = 0;  // the cell of this lane's key in the next step to be fetched
   int stage_ = 0;
 };
 

@@ -1,5 +1,6 @@
 // The shapes and shared memory of the attention kernels, for planner and kernel alike. Keys and values each have a
-// size, padded to 64, 128 or 256, and that of values is not the larger.
+// size, padded to 64, 128 or 256, and that of values is not the larger. Wider heads are padded to 320 and 256, or to
+// 576 and 512.
 #pragma once
 
 #include "attention/arguments.cuh"
@@ -77,16 +78,41 @@ struct PortableLayout {
 
   static constexpr int kRows = 8;
   static constexpr int kStepKeys = kWarpSize;
+  static constexpr int kMostValues = 8 * kWarpSize;  // columns of one launch
 
   [[nodiscard]] constexpr int warps() const { return key_size > 128 ? 2 : 4; }
   [[nodiscard]] constexpr int threads() const { return warps() * kWarpSize; }
-  // A step's weights, and at the end the warp's sums.
+  // Each warp's weights of a step, and then the queries. At the end, each warp's sums take the place of both.
   [[nodiscard]] constexpr int warp_bytes() const { return kRows * value_size * 4; }
-  [[nodiscard]] constexpr int queries_at() const { return warps() * warp_bytes(); }
-  [[nodiscard]] constexpr int stats_at() const { return queries_at() + kRows * key_size * 4; }
+  [[nodiscard]] constexpr int queries_at() const { return warps() * kStepKeys * kRows * 4; }
+  [[nodiscard]] constexpr int stats_at() const {
+    return greater(queries_at() + kRows * key_size * 4, warps() * warp_bytes());
+  }
   [[nodiscard]] constexpr int masks_at() const { return stats_at() + warps() * kRows * 8; }
   [[nodiscard]] constexpr int units_at() const { return masks_at() + kRows * 16; }
   [[nodiscard]] constexpr int bytes() const { return units_at() + kRows * 4; }
+};
+
+// The queries, then slots that each hold a tile of keys or of values, then the tile's weights. A warp has 16 rows, and
+// a slice of the keys for the scores and of the columns for the sums.
+struct SlicedLayout {
+  int key_size, value_size;
+  int rows, keys;
+  int slots, warps;
+
+  static constexpr int kRoundTiles = 64;                   // whose masks are surveyed together
+  static constexpr int kMergeWarps = 32, kMergeBatch = 5;  // the second is of the splits that a warp loads at once
+
+  [[nodiscard]] constexpr int threads() const { return warps * kWarpSize; }
+  [[nodiscard]] constexpr int slices() const { return warps * kWarpRows / rows; }
+  [[nodiscard]] constexpr int slot_bytes() const { return keys * key_size * 2; }
+  [[nodiscard]] constexpr int slots_at() const { return rows * key_size * 2; }
+  [[nodiscard]] constexpr int weights_at() const { return slots_at() + slots * slot_bytes(); }
+  [[nodiscard]] constexpr int exchange_at() const { return weights_at() + rows * kPanelRow; }
+  [[nodiscard]] constexpr int units_at() const { return exchange_at() + slices() * rows * 4; }
+  [[nodiscard]] constexpr int sights_at() const { return units_at() + rows * 4; }
+  [[nodiscard]] constexpr int spoiled_at() const { return sights_at() + kRoundTiles; }
+  [[nodiscard]] constexpr int bytes() const { return spoiled_at() + keys; }
 };
 
 constexpr int kPrepareThreads = 256;

@@ -97,7 +97,7 @@ KILN_INLINE void run_portable(const SplitArguments& a) {
   const Operands& o = a.operands;
   const int warp = threadIdx.x / kWarpSize, lane = lane_index();
   u8* const shared = dynamic_shared();
-  Eight* const weights = reinterpret_cast<Eight*>(shared + warp * kLayout.warp_bytes());
+  Eight* const weights = reinterpret_cast<Eight*>(shared) + warp * kKeys;
   Eight* const queries = reinterpret_cast<Eight*>(shared + kLayout.queries_at());
   Stats* const stats = reinterpret_cast<Stats*>(shared + kLayout.stats_at());
   RowMask* const masks = reinterpret_cast<RowMask*>(shared + kLayout.masks_at());
@@ -135,7 +135,9 @@ KILN_INLINE void run_portable(const SplitArguments& a) {
     }
     if (!__any_sync(kAllLanes, seen)) continue;
 
-    if (seen) Warp::multiply_key(scores, queries, kv.start(o.k) + key * o.k.token, o.key_size / 8);
+    if (seen)
+      Warp::multiply_key(scores, queries, kv.start(o.k) + cell_in(o, kv.listed_cell(o, key)) * o.k.token,
+                         o.key_size / 8);
     Eight own;
     KILN_UNROLL
     for (int r = 0; r < kRows; r++) {
@@ -147,12 +149,13 @@ KILN_INLINE void run_portable(const SplitArguments& a) {
     const int count = lane % Warp::kRowLanes * 8 < o.value_size ? lesser(kKeys, limit - first) : 0;
 #pragma unroll 2
     for (int i = lane / Warp::kRowLanes; i < count; i += kWarpSize / Warp::kRowLanes) {
-      state.add_value(weights[i], kv.start(o.v) + (first + i) * o.v.token);
+      state.add_value(weights[i], kv.start(o.v) + cell_in(o, kv.listed_cell(o, first + i)) * o.v.token);
     }
     __syncwarp();
   }
 
-  state.leave(weights->values, stats + warp * kRows);
+  __syncthreads();
+  state.leave(reinterpret_cast<float*>(shared + warp * kLayout.warp_bytes()), stats + warp * kRows);
   combine<C::kValueSize, kRows, kLayout.warps(), kLayout.warp_bytes()>(a, shared, stats, units);
 }
 

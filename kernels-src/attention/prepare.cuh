@@ -45,15 +45,18 @@ KILN_INLINE void pack(const PassArguments& a, u32 block) {
   KvHead kv(o, a.first_head + head);
   kv.count_keys(o);
 
+  int listed[kRounds];
+  KILN_UNROLL
+  for (int i = 0; i < kRounds; i++) listed[i] = kv.listed_cell(o, a.first_key + first + i * kKeysAtOnce);
   Unit keys[kRounds] = {}, values[kRounds] = {};
   KILN_UNROLL
   for (int i = 0; i < kRounds; i++) {
     const int key = a.first_key + first + i * kKeysAtOnce;
     if (key < kv.keys && 8 * unit < o.key_size) {
-      keys[i] = load_operands<typename C::K>(kv.start(o.k) + key * o.k.token, unit);
+      keys[i] = load_operands<typename C::K>(kv.start(o.k) + cell_in(o, listed[i]) * o.k.token, unit);
     }
     if (key < kv.keys && 8 * unit < o.value_size) {
-      values[i] = load_operands<typename C::V>(kv.start(o.v) + key * o.v.token, unit);
+      values[i] = load_operands<typename C::V>(kv.start(o.v) + cell_in(o, listed[i]) * o.v.token, unit);
     }
   }
   KILN_UNROLL

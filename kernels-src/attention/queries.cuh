@@ -29,6 +29,15 @@ KILN_INLINE float convert_query(const Operands& o, const float4 (&loaded)[Units]
   return o.unit * as_float((kBias + excess) << 23);
 }
 
+// Into the L1 cache, for a block that has other loads to wait for first.
+template <int Rows>
+KILN_INLINE void prefetch_queries(const Operands& o, const KvHead& kv, int first_row) {
+  constexpr int kLineFloats = 32;
+  const int column = threadIdx.x / Rows * kLineFloats;
+  if (column < o.key_size)
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(Row(o, kv, first_row + threadIdx.x % Rows).in(o.q, kv) + column));
+}
+
 // `Threads` threads convert Rows rows, and `units` gets the logit of each row's product of 1.
 template <class K, int Size, int Rows, int Threads>
 KILN_INLINE void stage_queries(const Operands& o, const KvHead& kv, int first_row, int thread, u8* tile, float* units) {

@@ -18,6 +18,9 @@ KILN_INLINE float minus_infinity() { return as_float(0xff800000U); }
 KILN_INLINE float not_a_number() { return as_float(0x7fffffffU); }
 KILN_INLINE int lane_index() { return threadIdx.x % kWarpSize; }
 
+// Padding is listed as negative, and the mask hides it. Any cell will do for it.
+KILN_INLINE u32 cell_in(const Operands& o, int listed) { return lesser<u32>(listed, o.cell_count - 1); }
+
 struct KvHead {
   int sequence;
   int index;
@@ -33,6 +36,20 @@ struct KvHead {
   }
   [[nodiscard]] KILN_INLINE const u8* start(const View& view) const {
     return view.data + sequence * view.sequence + index * view.head;
+  }
+
+  // What the list says of a key, or of the last one. Pass it through cell_in() where it is needed, so that nothing
+  // waits for the load until then.
+  [[nodiscard]] KILN_INLINE int listed_cell(const Operands& o, int key) const {
+    key = lesser(key, o.keys - 1);
+    return o.cells != nullptr ? o.cells[sequence * o.keys + key] : key;
+  }
+  // The same before the wait for the previous kernel, where it is only a guess. It leaves nothing in the L1 cache.
+  [[nodiscard]] KILN_INLINE int guessed_cell(const Operands& o, int key) const {
+    key = lesser(key, o.keys - 1);
+    if (o.cells != nullptr)
+      asm volatile("ld.global.cg.s32 %0, [%1];" : "=r"(key) : "l"(o.cells + sequence * o.keys + key));
+    return key;
   }
 };
 

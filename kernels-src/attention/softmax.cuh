@@ -30,10 +30,9 @@ struct Softmax {
 
   static KILN_INLINE int own_row(int r) { return lane_index() / 4 + 8 * r; }
 
-  // Turns the products with 8 * Tiles keys into weights, and gives the factors by which the sums so far must shrink.
-  // A lane's keys come in runs of Run.
+  // Turns the products with 8 * Tiles keys into scores. A lane's keys come in runs of Run.
   template <int Run, int Tiles>
-  KILN_INLINE void weigh(const Operands& o, float (&scores)[Tiles][4], int first_key, bool mixed, float (&decay)[2]) {
+  KILN_INLINE void score(const Operands& o, float (&scores)[Tiles][4], int first_key, bool mixed) const {
     if (o.softcap != 0) {
       KILN_UNROLL
       for (int i = 0; i < 4 * Tiles; i++) scores[i / 4][i % 4] = scaling[i % 4 / 2].capped(o, scores[i / 4][i % 4]);
@@ -43,6 +42,12 @@ struct Softmax {
       const bool at_edge = __any_sync(kAllLanes, first_key + 8 * Tiles > masks[0].limit);
       if (at_edge || biased_by_distance(o)) apply_limits<Run>(o, scores, first_key);
     }
+  }
+
+  // Turns the products into weights, and gives the factors by which the sums so far must shrink.
+  template <int Run, int Tiles>
+  KILN_INLINE void weigh(const Operands& o, float (&scores)[Tiles][4], int first_key, bool mixed, float (&decay)[2]) {
+    score<Run>(o, scores, first_key, mixed);
     KILN_UNROLL
     for (int r = 0; r < 2; r++) {
       float even = stats[r].maximum, odd = even;

@@ -94,21 +94,24 @@ KILN_INLINE void run_split(const SplitArguments& a) {
   int first_key = place.first_step(a, warp) * kKeys;
   KvRing<C> ring(o, place.kv, own, step_keys);
   // A round has a step for each lane, which looks at its part of the mask.
-  const auto begin_round = [&]() -> Sight<u32> {
+  const auto begin_round = [&](int guess) -> Sight<u32> {
     if (first_key >= place.kv.keys) return {};
-    ring.begin_round(first_key, place.kv.keys);
+    const int listed = ring.listed_cell(first_key);
+    ring.begin_round(first_key, guess);
     const int own_key = first_key + lane_index() * step_keys;
     const Sight<bool> sight = survey<2>(o, place.kv, place.first_row, kRows, own_key, kKeys, own_key, 0, 1);
     const u32 live = __ballot_sync(kAllLanes, sight.live);
+    if (__any_sync(kAllLanes, listed != guess)) ring.begin_round(first_key, listed);
     ring.fill(live & ~1U);
     return {live | 1, __ballot_sync(kAllLanes, sight.mixed)};
   };
-  prefetch_steps<typename C::K, typename C::V>(o, place.kv, first_key, step_keys, a.early_steps);
+  const int guess = prefetch_steps<typename C::K, typename C::V>(o, place.kv, first_key, step_keys);
   wait_for_previous_kernel();
   allow_next_kernel();
 
+  prefetch_queries<kRows>(o, place.kv, place.first_row);
   place.kv.count_keys(o);
-  Sight<u32> round = begin_round();
+  Sight<u32> round = begin_round(guess);
   // The first rows go to the last warps, which are the last to get keys.
   stage_queries<typename C::K, C::kKeySize, kRows, C::kThreads>(o, place.kv, place.first_row,
                                                                 C::kThreads - 1 - threadIdx.x, queries, units);
@@ -121,7 +124,7 @@ KILN_INLINE void run_split(const SplitArguments& a) {
     round.live &= round.live - 1;
     if (round.live == 0) {
       first_key += kWarpSize * step_keys;
-      round = begin_round();
+      round = begin_round(ring.listed_cell(first_key));
     }
   }
 

@@ -82,12 +82,6 @@ KILN_INLINE void produce(const PassArguments& a, KeyRing<C> keys, ValueRing<C> v
   }
 }
 
-template <class T, int Tiles>
-KILN_INLINE void pin_all(T (&fragments)[Tiles][4]) {
-  KILN_UNROLL
-  for (int i = 0; i < 4 * Tiles; i++) pin(fragments[i / 4][i % 4]);
-}
-
 template <class C>
 KILN_INLINE void start_scores(float (&scores)[C::kKeys / 8][4], u32 queries, u32 keys) {
   constexpr bool kBfloat = kIsBfloat<typename C::K>;

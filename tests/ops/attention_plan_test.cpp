@@ -78,7 +78,7 @@ TEST(AttentionPlan, WarmUpCoversEveryLengthWithThreeKernels) {
   }
   EXPECT_EQ(warmed, wanted);
   EXPECT_EQ(warmed.size(), 3);
-  EXPECT_TRUE(attention_ladders(profile, Format::f16, Format::f16, 576).empty());
+  EXPECT_TRUE(attention_ladders(profile, Format::f16, Format::f16, 584).empty());
 }
 
 /// Memory that nothing reads or writes.
@@ -159,8 +159,8 @@ TEST_F(AttentionGrid, RefusesWhatTheKernelsCannotTakeAndNamesIt) {
   };
   EXPECT_EQ(refusal([](Attention&) {}), "another error");  // a profile launches nothing
   EXPECT_EQ(refusal([](Attention& a) { a.shape.queries = 0; }), "nothing");
-  EXPECT_THAT(refusal([](Attention& a) { a.shape.head_size = 100; }), HasSubstr("multiple of 8 up to 256, not 100"));
-  EXPECT_THAT(refusal([](Attention& a) { a.shape.value_size = 264; }), HasSubstr("value size"));
+  EXPECT_THAT(refusal([](Attention& a) { a.shape.head_size = 100; }), HasSubstr("multiple of 8 up to 576, not 100"));
+  EXPECT_THAT(refusal([](Attention& a) { a.shape.value_size = 520; }), HasSubstr("value size"));
   EXPECT_THAT(refusal([](Attention& a) { a.shape.key_format = Format::q8_0, a.shape.head_size = 72; }),
               HasSubstr("multiple of 32"));
   EXPECT_THAT(refusal([](Attention& a) { a.shape.value_format = Format::q4_k; }), HasSubstr("not q4_k"));

@@ -10,7 +10,7 @@ namespace {
 
 AttentionShape shape_of(const FlashAttention& a) {
   return {.queries = a.q.sizes[1],
-          .keys = a.k.sizes[1],
+          .keys = given(a.cells) ? a.cells.sizes[0] : a.k.sizes[1],
           .heads = static_cast<int>(a.q.sizes[2]),
           .kv_heads = static_cast<int>(a.k.sizes[2]),
           .head_size = static_cast<int>(a.k.sizes[0]),
@@ -59,19 +59,26 @@ void FlashAttention::check() const {
   check.tensor("q", q, Types::f32);
   check.tensor("k", k, Types::formats);
   check.tensor("v", v, Types::formats);
-  check.shape("k", k, {q.sizes[0], k.sizes[1], k.sizes[2], q.sizes[3]});
-  check.shape("v", v, {y.sizes[0], k.sizes[1], k.sizes[2], q.sizes[3]});
+  const std::int64_t caches = given(cells) ? 1 : q.sizes[3], keys = shape_of(*this).keys;
+  check.shape("k", k, {q.sizes[0], k.sizes[1], k.sizes[2], caches});
+  check.shape("v", v, {y.sizes[0], k.sizes[1], k.sizes[2], caches});
+  if (given(cells) && !(is(cells, Integer::i32) && is_dense(cells) && cells.sizes == Sizes{keys, q.sizes[3], 1, 1} &&
+                        given(mask) && !is_empty(k)))
+    check.fail(
+        "the cells must be dense i32 with a row for each sequence, and need a mask and a cache that is not empty");
   if (!has_dense_rows(y) || !has_dense_rows(q) || !has_dense_rows(k) || !has_dense_rows(v))
     check.fail("the rows of y, q, k and v must have no gaps");
   if (given(sinks) && !is_dense_f32(sinks)) check.fail("the sinks must be dense f32");
   if (given(mask) &&
-      !(is(mask, Format::f16) && has_dense_rows(mask) && mask.sizes[0] >= k.sizes[1] && mask.sizes[1] >= q.sizes[1]))
+      !(is(mask, Format::f16) && has_dense_rows(mask) && mask.sizes[0] >= keys && mask.sizes[1] >= q.sizes[1]))
     check.fail("the mask must be f16, with a dense row for each query");
   const Attention operation = attention_of(*this);
   const AttentionShape shape = checked(operation.shape);
   if (shape.queries > 0) (void)operands_of(operation, shape);
 }
 
-void FlashAttention::plan(Planner& planner) const { plan_attention(planner, attention_of(*this)); }
+void FlashAttention::plan(Planner& planner) const {
+  plan_attention(planner, attention_of(*this), {static_cast<const int*>(cells.data), static_cast<int>(k.sizes[1])});
+}
 
 }  // namespace kiln::ops

@@ -14,8 +14,6 @@ using gpu::i64;
 /// A second step of every warp takes less time than the partials' way through L2.
 constexpr int steps_without_split = 2;
 constexpr int least_split_keys = 32;
-/// Of each warp, fetched into L2 while the previous kernel runs.
-constexpr int early_steps = 2;
 /// One block adds up the work of all items of a pass.
 constexpr int most_items = 2048;
 constexpr i64 most_packed_bytes = 32 << 20;
@@ -24,6 +22,11 @@ constexpr i64 most_partial_bytes = 28 << 20;
 /// The size of the fewest equal parts that are no larger than `most`.
 int even_part(int total, i64 most) {
   return static_cast<int>(ceil_div<i64>(total, ceil_div<i64>(total, std::max<i64>(most, 1))));
+}
+
+/// The fewest parts that are no longer than `most` parts would be.
+int even_count(int total, i64 most) {
+  return total > 0 ? static_cast<int>(ceil_div<i64>(total, ceil_div<i64>(total, most))) : 1;
 }
 
 PassLaunch launch_of(PassArguments pass, const TileLayout& layout) {
@@ -50,7 +53,7 @@ SplitLaunch spread(const Operands& operands, int sequences, const Layout& layout
   if (splits < 1 || operands.keys <= steps_without_split * block_keys) splits = 1;
 
   const auto count = static_cast<int>(splits);
-  return {{operands, reinterpret_cast<gpu::u8*>(room.mailboxes.data()), Divisor::of(count), count, early_steps},
+  return {{operands, reinterpret_cast<gpu::u8*>(room.mailboxes.data()), Divisor::of(count), count},
           Dim3(row_tiles * count, operands.kv_heads, sequences)};
 }
 
@@ -69,6 +72,34 @@ SplitLaunch split_launch(const Operands& operands, int sequences, const SplitLay
 SplitLaunch split_launch(const Operands& operands, int sequences, const PortableLayout& layout,
                          const AttentionRoom& room) {
   return spread(operands, sequences, layout, room, false);
+}
+
+SlicedLaunch sliced_launch(const Operands& operands, int sequences, const SlicedLayout& layout,
+                           const AttentionRoom& room) {
+  const int row_tiles = ceil_div(operands.rows, layout.rows), key_tiles = ceil_div(operands.keys, layout.keys);
+  const i64 items = i64{sequences} * operands.kv_heads * row_tiles;
+  const i64 block_bytes = i64{layout.rows} * (layout.value_size + 4) * sizeof(float);
+  const i64 wave = std::min<i64>(i64{room.multiprocessors} * room.resident_blocks, most_partial_bytes / block_bytes);
+  // Whole waves of items need no partials. Those that are left over share the last one.
+  const i64 left = items % wave;
+  const int splits = left > 0 ? even_count(key_tiles, wave / left) : 1;
+  const i64 split_items = splits > 1 ? left : 0;
+  SlicedLaunch launch{{operands, nullptr, nullptr, row_tiles, static_cast<int>(items - split_items), splits,
+                       operands.v.data == operands.k.data && operands.v.token == operands.k.token &&
+                           operands.v.head == operands.k.head && operands.v.sequence == operands.k.sequence &&
+                           operands.value_size <= operands.key_size},
+                      static_cast<unsigned>(items + split_items * (splits - 1)),
+                      {}};
+  if (split_items == 0) return launch;
+  constexpr int least_warps = 8;
+  const int team = std::min(ceil_div(splits, SlicedLayout::kMergeBatch), SlicedLayout::kMergeWarps),
+            teams = ceil_div(least_warps, team);
+  launch.merge = {.grid = Dim3(ceil_div(std::min(layout.rows, operands.rows), teams),
+                               ceil_div(operands.value_size, kMergeColumns), split_items),
+                  .block = Dim3(gpu::kWarpSize, team, teams)};
+  launch.arguments.sums = reinterpret_cast<float*>(room.scratch(split_items * splits * block_bytes));
+  launch.arguments.stats = launch.arguments.sums + split_items * splits * layout.rows * layout.value_size;
+  return launch;
 }
 
 std::vector<PassLaunch> pass_launches(const Operands& operands, int sequences, const TileLayout& layout,

@@ -35,6 +35,15 @@ SplitLaunch split_launch(const gpu::attention::Operands& operands, int sequences
 SplitLaunch split_launch(const gpu::attention::Operands& operands, int sequences,
                          const gpu::attention::PortableLayout& layout, const AttentionRoom& room);
 
+struct SlicedLaunch {
+  gpu::attention::SlicedArguments arguments;
+  unsigned blocks;
+  Launch merge;  ///< only with splits
+};
+
+SlicedLaunch sliced_launch(const gpu::attention::Operands& operands, int sequences,
+                           const gpu::attention::SlicedLayout& layout, const AttentionRoom& room);
+
 struct PassLaunch {
   gpu::attention::PassArguments arguments;
   unsigned prepare_blocks;

@@ -8,6 +8,8 @@ namespace kiln {
 namespace ops {
 namespace {
 
+using gpu::attention::PortableLayout;
+using gpu::attention::SlicedLayout;
 using gpu::attention::TileLayout;
 
 /// The chosen rung of one ladder.
@@ -39,11 +41,30 @@ struct Launcher {
   const gpu::attention::Operands& operands;
   const AttentionRoom& room;
   int sequences;
+  Format value_format;
 
   void operator()(const TileLayout& layout) const {
     for (const auto& [pass, prepare_blocks] : pass_launches(operands, sequences, layout, room)) {
       planner.launch(choice, 0, {.grid = prepare_blocks, .block = gpu::attention::kPrepareThreads}, pass);
       planner.launch(choice, 1, {.grid = Dim3(pass.shares), .block = Dim3(layout.threads())}, pass);
+    }
+  }
+
+  void operator()(const SlicedLayout& layout) const {
+    const auto [arguments, blocks, merge] = sliced_launch(operands, sequences, layout, room);
+    planner.launch(choice, 1, {.grid = blocks, .block = Dim3(layout.threads())}, arguments);
+    if (arguments.splits > 1) planner.launch(choice, 0, merge, arguments);
+  }
+
+  /// Wide values take a launch for each part of their columns.
+  void operator()(const PortableLayout& layout) const {
+    for (int first = 0; first < operands.value_size; first += layout.value_size) {
+      gpu::attention::Operands part = operands;
+      part.value_size = std::min(layout.value_size, operands.value_size - first);
+      part.v.data += row_bytes(value_format, first);
+      part.y.data += first * sizeof(float);
+      const SplitLaunch split = split_launch(part, sequences, layout, room);
+      planner.launch(choice, 0, {.grid = split.grid, .block = Dim3(layout.threads())}, split.arguments);
     }
   }
 
@@ -56,10 +77,14 @@ struct Launcher {
 
 }  // namespace
 
-void plan_attention(Planner& planner, const Attention& operation) {
+void plan_attention(Planner& planner, const Attention& operation, const AttentionCells& cells) {
   const AttentionShape shape = checked(operation.shape);
   if (shape.queries == 0) return;
-  const gpu::attention::Operands operands = operands_of(operation, shape);
+  gpu::attention::Operands operands = operands_of(operation, shape);
+  if (cells.rows != nullptr && shape.keys > 0) {
+    operands.cells = cells.rows;
+    operands.cell_count = cells.count;
+  }
 
   const int multiprocessors = std::max(planner.share().multiprocessors, 1);
   const AttentionKernels& kernels = planner.choose(AttentionKey{kind_of(shape)});
@@ -69,7 +94,7 @@ void plan_attention(Planner& planner, const Attention& operation) {
                            .flags = {scratch.flags(), Scratch::flag_count},
                            .mailboxes = {static_cast<std::byte*>(scratch.mailboxes()), Scratch::mailbox_bytes},
                            .scratch = [&](std::size_t bytes) { return scratch.bytes(bytes); }};
-  std::visit(Launcher{planner, kernels.choice, operands, room, shape.sequences}, kernels.layout);
+  std::visit(Launcher{planner, kernels.choice, operands, room, shape.sequences, value_format(shape)}, kernels.layout);
 }
 
 }  // namespace ops

@@ -12,7 +12,7 @@ namespace {
 
 using gpu::attention::View;
 
-constexpr int largest_head = 256;
+constexpr int largest_head = 576, largest_value = 512;
 constexpr int largest_softcap = 1024;  // a score's error grows with it
 constexpr std::int64_t most_keys = std::int64_t{1} << 30;
 constexpr std::int64_t most_group_rows = (1 << 24) - 1;  // the kernels divide these by a multiplication
@@ -29,14 +29,14 @@ void check_range(const char* what, std::int64_t value, std::int64_t least, std::
   if (value < least || value > most) refuse(what, " must be from ", least, " to ", most, ", not ", value);
 }
 
-void check_row(const char* what, int size, Format format) {
+void check_row(const char* what, int size, Format format, int largest) {
   if (std::ranges::find(attention_formats, format) == attention_formats.end()) {
     refuse("keys and values must be f16, bf16, q8_0 or q4_0, not ", name(format));
   }
   const int multiple = std::max(8, block_length(format));
-  if (size < 1 || size > largest_head || size % multiple != 0) {
-    refuse("with ", name(format), ", the ", what, " must be a multiple of ", multiple, " up to ", largest_head,
-           ", not ", size);
+  if (size < 1 || size > largest || size % multiple != 0) {
+    refuse("with ", name(format), ", the ", what, " must be a multiple of ", multiple, " up to ", largest, ", not ",
+           size);
   }
 }
 
@@ -50,13 +50,13 @@ View view_of(const char* what, const void* data, const AttentionStrides& strides
   return view;
 }
 
-/// Rows must be as aligned as they would be in a dense tensor.
+/// Rows must be as aligned as they would be in a dense tensor. The values of a quantised latent cannot be.
 View rows_of(const char* what, const void* data, const std::optional<AttentionStrides>& strides, std::size_t bytes,
-             std::int64_t heads, std::int64_t tokens) {
+             std::int64_t heads, std::int64_t tokens, bool is_loaded_by_block = false) {
   if (data == nullptr && tokens > 0) refuse(what, " is null");
   const auto row = static_cast<std::int64_t>(bytes);
   const AttentionStrides dense{.token = row * heads, .head = row, .sequence = row * heads * tokens};
-  return view_of(what, data, strides.value_or(dense), std::gcd(row, 16));
+  return view_of(what, data, strides.value_or(dense), is_loaded_by_block ? 2 : std::gcd(row, 16));
 }
 
 void set_mask(gpu::attention::Operands& o, const AttentionMask& mask, const AttentionShape& shape) {
@@ -102,8 +102,8 @@ AttentionShape checked(AttentionShape shape) {
   if (shape.value_size == 0) shape.value_size = shape.head_size;
   shape.value_format = value_format(shape);
 
-  check_row("head size", shape.head_size, shape.key_format);
-  check_row("value size", shape.value_size, value_format(shape));
+  check_row("head size", shape.head_size, shape.key_format, largest_head);
+  check_row("value size", shape.value_size, value_format(shape), largest_value);
   check_range("the heads", shape.heads, 1, most_heads);
   if (shape.kv_heads < 1 || shape.heads % shape.kv_heads != 0) {
     refuse(shape.heads, " heads cannot share ", shape.kv_heads, " KV heads evenly");
@@ -122,12 +122,12 @@ gpu::attention::Operands operands_of(const Attention& operation, const Attention
   o.k = rows_of("k", operation.k, operation.k_strides, row_bytes(shape.key_format, shape.head_size), shape.kv_heads,
                 shape.keys);
   o.v = rows_of("v", operation.v, operation.v_strides, row_bytes(value_format(shape), shape.value_size), shape.kv_heads,
-                shape.keys);
+                shape.keys, shape.head_size > 256 && block_length(value_format(shape)) > 1);
   if (operation.y == operation.q) refuse("y must not overlap q");
   o.sinks = operation.sinks;
   o.key_counts = operation.key_counts;
   o.queries = static_cast<int>(shape.queries);
-  o.keys = static_cast<int>(shape.keys);
+  o.cell_count = o.keys = static_cast<int>(shape.keys);
   o.kv_heads = shape.kv_heads;
   o.group = shape.heads / shape.kv_heads;
   o.by_group = gpu::attention::Divisor::of(o.group);

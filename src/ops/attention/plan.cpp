@@ -1,6 +1,7 @@
 #include "ops/attention/plan.hpp"
 
 #include <algorithm>
+#include <climits>
 
 #include "formats/table.hpp"
 #include "ops/attention/operands.hpp"
@@ -13,18 +14,23 @@ namespace {
 
 using gpu::attention::DirectLayout;
 using gpu::attention::PortableLayout;
+using gpu::attention::SlicedLayout;
 using gpu::attention::SplitLayout;
 using gpu::attention::TileLayout;
 using text::cat;
 
-constexpr std::array padded_sizes{64, 128, 256};
+constexpr std::array padded_sizes{64, 128, 256, 320, 576};
+constexpr int largest_narrow = 256;  ///< up to here, a warp holds the sums of whole rows
 
 /// Queries times the heads of a group. Up to here, reading the cache once for every 16 rows is cheaper than packing it.
 constexpr int most_split_rows = 64;
 
 int padded(int size) { return *std::ranges::lower_bound(padded_sizes, size); }
 
-int value_size(const AttentionKind& kind) { return kind.shorter_values != 0 ? kind.shorter_values : kind.size; }
+int value_size(const AttentionKind& kind) {
+  if (kind.size > largest_narrow) return kind.size / largest_narrow * largest_narrow;
+  return kind.shorter_values != 0 ? kind.shorter_values : kind.size;
+}
 
 bool is_float(Format format) { return format == Format::f16 || format == Format::bf16; }
 
@@ -42,14 +48,14 @@ std::string formats_of(const AttentionKind& kind) {
 
 /// `function` is also the name of its file.
 Candidate kernel(const char* function, const char* config, const AttentionKind& kind, const std::string& parameters,
-                 std::vector<Feature> needs, int threads, int shared_bytes) {
+                 std::vector<Feature> needs, int threads, int shared_bytes, int most_values = INT_MAX) {
   constexpr std::string_view space = "kiln::gpu::";
   return {.name = cat("attention_", function, " (", formats_of(kind), ", head size ", kind.size,
                       kind.shorter_values != 0 ? cat(" and ", kind.shorter_values) : "", ")"),
           .source = cat("#include \"attention/", function, ".cuh\"\n"),
           .entry = cat(space, "attention::", function, "<", space, "attention::", config, "<", space,
                        quant::info_of(kind.key_format).type, ", ", space, quant::info_of(kind.value_format).type, ", ",
-                       kind.size, ", ", value_size(kind), parameters, ">>"),
+                       kind.size, ", ", std::min(value_size(kind), most_values), parameters, ">>"),
           .needs = std::move(needs),
           .shared_bytes = shared_bytes,
           .threads = threads,
@@ -89,36 +95,56 @@ class LadderBuilder {
                              deep,
                              static_cast<int>(row_bytes(kind_.key_format, kind_.size)),
                              static_cast<int>(row_bytes(kind_.value_format, value_size(kind_)))};
-    // A rung that this architecture never holds is no news, unlike one lost to a lowered limit.
-    const auto* architecture = target::find_architecture(profile_.capability);
-    const bool never_fits = architecture != nullptr && has(Feature::mma_k8) &&
-                            layout.bytes() > std::max(architecture->smpbo_kib << 10, profile_.smpbo);
     add({.name = cat("split_", warps, "_warps", deep ? "_deep" : ""),
          .kernels = {kernel("split", "SplitConfig", kind_, cat(", ", warps, deep ? ", true" : ", false"), mma_needs_,
                             layout.threads(), layout.bytes())},
-         .unfit = never_fits ? cat("needs ", layout.bytes(),
-                                   " bytes of shared memory a block, and the limit (smpbo) is ", profile_.smpbo)
-                             : ""},
+         .unfit = why_never_fits(layout.bytes())},
+        layout);
+  }
+
+  /// With tiles of 64 keys it uses wgmma.
+  void add_sliced(int rows, int keys, int slots, int warps) {
+    const SlicedLayout layout{kind_.size, value_size(kind_), rows, keys, slots, warps};
+    std::vector<Feature> needs = mma_needs_;
+    if (keys == 64) needs.insert(needs.end(), {Feature::wgmma, Feature::bulk_copy});
+    const AttentionKind any_formats{.size = kind_.size};
+    add({.name = cat(keys == 64 ? "sliced_wgmma_" : "sliced_mma_", rows, "x", keys, slots > 1 ? "_deep" : ""),
+         .kernels = {kernel("merge", "MergeConfig", any_formats, cat(", ", rows), {},
+                            SlicedLayout::kMergeWarps * gpu::kWarpSize, 0),
+                     kernel("sliced", "SlicedConfig", kind_, cat(", ", rows, ", ", keys, ", ", slots, ", ", warps),
+                            std::move(needs), layout.threads(), layout.bytes())},
+         .unfit = why_never_fits(layout.bytes())},
         layout);
   }
 
   void add_portable() {
-    const PortableLayout layout{kind_.size, value_size(kind_)};
+    const PortableLayout layout{kind_.size, std::min(value_size(kind_), PortableLayout::kMostValues)};
     add({.name = "portable",
-         .kernels = {kernel("portable", "PortableConfig", kind_, "", {}, layout.threads(), layout.bytes())}},
+         .kernels = {kernel("portable", "PortableConfig", kind_, "", {}, layout.threads(), layout.bytes(),
+                            layout.value_size)}},
         layout);
   }
 
   AttentionLadder take() {
     constexpr std::array queries{"one token's", "few", "many"};
-    result_.ladder.subject = cat("attention on ", formats_of(kind_), " with heads of up to ", kind_.size, " and ",
-                                 queries[static_cast<int>(kind_.rows)], " queries");
+    result_.ladder.subject = cat("attention on ", formats_of(kind_), " with heads of up to ", kind_.size);
+    if (kind_.size <= largest_narrow)
+      result_.ladder.subject += cat(" and ", queries[static_cast<int>(kind_.rows)], " queries");
     result_.ladder.problem = attention_problem(kind_.key_format, kind_.value_format, kind_.size, kind_.shorter_values);
     return std::move(result_);
   }
 
  private:
   [[nodiscard]] bool has(Feature feature) const { return target::why_absent(feature, profile_).empty(); }
+
+  /// A rung that this architecture never holds is no news, unlike one lost to a lowered limit.
+  [[nodiscard]] std::string why_never_fits(int bytes) const {
+    const auto* architecture = target::find_architecture(profile_.capability);
+    if (architecture == nullptr || !has(Feature::mma_k8) ||
+        bytes <= std::max(architecture->smpbo_kib << 10, profile_.smpbo))
+      return "";
+    return cat("needs ", bytes, " bytes of shared memory a block, and the limit (smpbo) is ", profile_.smpbo);
+  }
 
   void add(jit::Rung rung, const AttentionLayout& layout) {
     rung.specialised = kind_.shorter_values != 0;
@@ -150,6 +176,10 @@ class LadderBuilder {
 
 AttentionKind kind_of(const AttentionShape& shape) {
   AttentionKind kind{shape.key_format, value_format(shape), padded(std::max(shape.head_size, shape.value_size))};
+  if (kind.size > largest_narrow) {  // one kernel serves any number of rows
+    if (shape.value_size > value_size(kind)) kind.size = padded_sizes.back();
+    return kind;
+  }
   if (padded(shape.value_size) < kind.size) kind.shorter_values = padded(shape.value_size);
   const std::int64_t rows = shape.queries * (shape.heads / shape.kv_heads);
   if (rows <= most_split_rows) kind.rows = AttentionRows::few;
@@ -160,6 +190,15 @@ AttentionKind kind_of(const AttentionShape& shape) {
 AttentionLadder attention_ladder(const Profile& profile, const AttentionKind& kind) {
   const bool wide = kind.size > 128;  // its sums leave registers for half as many keys
   LadderBuilder ladder(profile, kind);
+  if (kind.size > largest_narrow) {
+    ladder.add_sliced(64, 64, 2, 8);
+    ladder.add_sliced(64, 32, 2, 8);
+    ladder.add_sliced(32, 32, 2, 8);
+    ladder.add_sliced(32, 32, 1, 8);
+    ladder.add_sliced(16, 32, 1, 4);
+    ladder.add_portable();
+    return ladder.take();
+  }
   ladder.add_wgmma(wide ? 64 : 128, 2);
   ladder.add_mma(wide ? 32 : 64);
   if (kind.rows == AttentionRows::of_one_token) ladder.add_direct(8);
@@ -180,8 +219,18 @@ std::vector<jit::Ladder> attention_ladders(const Profile& profile, Format key_fo
                                            int head_size, int shorter_values) {
   std::vector<jit::Ladder> ladders;
   for (const int size : padded_sizes) {
-    if (head_size > size || (head_size != 0 && padded(head_size) != size)) continue;
-    AttentionKind kind = kind_of(checked({.head_size = size, .key_format = key_format, .value_format = value_format}));
+    // Which of the two wide kinds a head gets also depends on its values.
+    const bool is_wide = size > largest_narrow;
+    if (head_size > size || (head_size != 0 && (is_wide ? head_size <= largest_narrow : padded(head_size) != size)))
+      continue;
+    AttentionKind kind = kind_of(checked({.head_size = size,
+                                          .value_size = std::min(size, largest_narrow),
+                                          .key_format = key_format,
+                                          .value_format = value_format}));
+    if (is_wide) {
+      ladders.push_back(attention_ladder(profile, kind).ladder);
+      continue;
+    }
     for (const AttentionRows rows : {AttentionRows::of_one_token, AttentionRows::few, AttentionRows::many}) {
       if (rows == AttentionRows::of_one_token && !has_direct_kernel(kind)) continue;
       kind.rows = rows;

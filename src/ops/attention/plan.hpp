@@ -31,8 +31,9 @@ struct AttentionKind {
 /// The shape must have been checked.
 AttentionKind kind_of(const AttentionShape& shape);
 
-using AttentionLayout = std::variant<gpu::attention::TileLayout, gpu::attention::DirectLayout,
-                                     gpu::attention::SplitLayout, gpu::attention::PortableLayout>;
+using AttentionLayout =
+    std::variant<gpu::attention::TileLayout, gpu::attention::DirectLayout, gpu::attention::SplitLayout,
+                 gpu::attention::SlicedLayout, gpu::attention::PortableLayout>;
 
 struct AttentionLadder {
   jit::Ladder ladder;
