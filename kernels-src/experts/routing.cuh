@@ -65,6 +65,7 @@ KILN_INLINE void run_select_experts(const RoutingArguments& args) {
   const int expert = threadIdx.x;
   const Row logits = args.logits.row(blockIdx.x, args.experts), bias = args.bias.row(blockIdx.x, args.experts);
   const Row numbers = args.chosen.row(blockIdx.x, args.used), weights = args.weights.row(blockIdx.x, args.used);
+  prefetch_row(bias);
   wait_for_previous_kernel();
 
   float score = load_one(logits, expert);

@@ -42,13 +42,20 @@ class RowChain {
  public:
   KILN_INLINE RowChain(const Operand* operands, const Numbers* numbers, int length) : numbers_(numbers) {
     KILN_UNROLL
-    for (int o = 0; o < Steps::kOperands; o++) rows_[o] = operands[o].row(team_row(), length);
+    for (int o = 0; o < Steps::kOperands; o++) rows_[o] = operands[o].row(team_row(), length), prefetch_row(rows_[o]);
   }
 
   KILN_INLINE Vec4 operator()(Vec4Place at, const Vec4& values) const {
     Vec4 operands[greater(Steps::kOperands, 1)];
     KILN_UNROLL
-    for (int o = 0; o < Steps::kOperands; o++) operands[o] = load<A>(rows_[o], at.column);
+    for (int o = 0; o < Steps::kOperands; o++) {
+      if (A == Access::f32 && rows_[o].step == 0) {  // one number for the whole row
+        const float number = at.column < rows_[o].length ? *reinterpret_cast<const float*>(rows_[o].data) : 0;
+        operands[o] = {{number, number, number, number}};
+      } else {
+        operands[o] = load<A>(rows_[o], at.column);
+      }
+    }
     return make_vec4(
         [&](int i) { return Steps::run(values.at[i], numbers_, [&](int o) { return operands[o].at[i]; }); });
   }
@@ -71,6 +78,8 @@ KILN_INLINE void normalize_row(const NormArguments& args, const Operand* operand
   const Row residual_row = extra(args.residual), bias_row = extra(args.bias), sum_row = extra(args.sum);
   const RowChain<A, Before> before(operands, numbers, length);
   const RowChain<A, After> after(operands + Before::kOperands, numbers + Before::kSteps, length);
+  prefetch_row(weight_row);
+  prefetch_row(bias_row);
   wait_for_previous_kernel();
 
   const auto x = hold_row<A>(x_row), residual = hold_row<A>(residual_row), weight = hold_row<A>(weight_row);

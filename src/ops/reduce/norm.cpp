@@ -107,16 +107,18 @@ void Norm::plan(Planner& planner) const {
 
   std::vector<view::Operand> operands;
   for (const ChainStep& step : steps) {
-    if (given(step.operand)) fast = space.fast({&operands.emplace_back(space.repeated(step.operand))}) && fast;
+    if (!given(step.operand)) continue;
+    const view::Operand& operand = operands.emplace_back(space.repeated(step.operand));
+    fast = fast && (space.fast({&operand}) || (operand.step == 0 && is(step.operand, Format::f32)));
   }
   const jit::Choice& choice = planner.choose(NormKey{Expression::of(before), Expression::of(after), fast, extras});
   if (!is_generated(choice)) return plan_in_steps(*this, planner);
   planner.launch(choice, 0, launch, a, operands, numbers_of(steps));
 }
 
-bool Norm::is_weighted_rms() const {
-  return statistic == Statistic::rms && given(weight) && !given(bias) && !given(residual) && !given(sum) &&
-         before.empty() && after.empty();
+bool Norm::is_plain_rms() const {
+  return statistic == Statistic::rms && !given(bias) && !given(residual) && !given(sum) && before.empty() &&
+         after.empty();
 }
 
 jit::Ladder recorded_norm(const jit::Problem& problem) {

@@ -28,8 +28,9 @@ struct Norm {
   void check() const;
   void plan(Planner& planner) const;
 
-  /// Whether it is an RMS norm with a weight and nothing else, which a product or a rope can do on its way.
-  [[nodiscard]] bool is_weighted_rms() const;
+  /// Whether it is an RMS norm with nothing else but a weight, which a product or a rope can do on its way.
+  [[nodiscard]] bool is_plain_rms() const;
+  [[nodiscard]] bool is_weighted_rms() const { return is_plain_rms() && given(weight); }
 };
 
 /// The generated norm that a record names.
