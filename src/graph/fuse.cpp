@@ -2,10 +2,18 @@
 
 namespace kiln::graph {
 
+Rewriter::Found<ops::Map> writer_of(const Rewriter& rewriter, const Tensor& y, ops::Function function) {
+  const auto map = rewriter.writer<ops::Map>(y);
+  const bool fits = map && is_only(map->chain, function) && ops::is(y, Format::f32) && ops::same_elements(map->y, y) &&
+                    map->x.sizes == map->y.sizes;
+  return fits ? map : Rewriter::Found<ops::Map>{};
+}
+
 Program fuse(Program program) {
   Rewriter rewriter(std::move(program));
-  for (const auto pass : {fuse_routing, fuse_sums_of_experts, fuse_norm_weights, fuse_products, fuse_query_scales,
-                          fuse_ropes, fuse_chains, fuse_product_epilogues, fuse_chains_into_norms}) {
+  for (const auto pass :
+       {drop_unread_lookups, fuse_routing, fuse_sums_of_experts, fuse_states, fuse_norm_weights, fuse_delta_layers,
+        fuse_products, fuse_query_scales, fuse_ropes, fuse_chains, fuse_product_epilogues, fuse_chains_into_norms}) {
     pass(rewriter);
   }
   return std::move(rewriter).finish();

@@ -10,15 +10,21 @@ namespace kiln::graph {
 [[nodiscard]] Program fuse(Program program);
 
 // The passes, in the order in which they run. Each takes what the ones before have left.
+void drop_unread_lookups(Rewriter& rewriter);
 void fuse_routing(Rewriter& rewriter);
 void fuse_sums_of_experts(Rewriter& rewriter);
+void fuse_states(Rewriter& rewriter);
 void fuse_norm_weights(Rewriter& rewriter);
+void fuse_delta_layers(Rewriter& rewriter);
 void fuse_products(Rewriter& rewriter);
 void fuse_query_scales(Rewriter& rewriter);
 void fuse_ropes(Rewriter& rewriter);
 void fuse_chains(Rewriter& rewriter);
 void fuse_product_epilogues(Rewriter& rewriter);
 void fuse_chains_into_norms(Rewriter& rewriter);
+
+/// The step that has written just the f32 elements of y, in whatever shape, as one function of an x of its own shape.
+[[nodiscard]] Rewriter::Found<ops::Map> writer_of(const Rewriter& rewriter, const Tensor& y, ops::Function function);
 
 /// Calls `visit(place, y, a, b)` for each step that is only y = function(a, b), where a has y's shape. If that returns
 /// false, it is called once more with a and b exchanged, which suits adding and multiplying.

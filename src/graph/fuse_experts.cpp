@@ -109,7 +109,7 @@ void fuse_weighting(Rewriter& rewriter) {
     const auto floor = rewriter.writer<Map>(last->chain[0].operand);
     if (!floor || !is_only(floor->chain, Function::clamp) || floor->chain[0].b != INFINITY) return;
     const auto sum = rewriter.writer<SumRows>(floor->x);
-    if (!sum || !alike(sum->x, route->weights) || !alike(sum->y, floor->x) ||
+    if (!sum || sum->factor != 1 || !alike(sum->x, route->weights) || !alike(sum->y, floor->x) ||
         !alike(floor->y, last->chain[0].operand)) {
       return;
     }
@@ -159,6 +159,46 @@ bool fuse_weighted_sum(Rewriter& rewriter, int place, const Tensor& weighted, co
   return rewriter.merge(places, CombineExperts{sum, x, weights}).has_value();
 }
 
+/// llama.cpp repeats the experts' scales for each token, and looks the chosen ones up.
+void fuse_gains(Rewriter& rewriter) {
+  rewriter.for_each<CombineExperts>([&](const auto& sum) {
+    const auto times = writer_of(rewriter, sum->x, Function::multiply);
+    if (!times || times->y.sizes != sum->x.sizes) return;
+    const auto lookup = rewriter.writer<GetRows>(times->chain[0].operand);
+    if (!lookup || !alike(lookup->y, times->chain[0].operand) || lookup->y.sizes[0] != 1) return;
+    const auto repeat = rewriter.writer<Map>(lookup->table.tensor);
+    if (!repeat || !repeat->chain.empty() || !alike(repeat->y, lookup->table.tensor) ||
+        repeat->x.sizes != Sizes{1, repeat->y.sizes[1], 1, 1})
+      return;
+    CombineExperts merged = *sum;
+    merged.x = times->x;
+    merged.gains = repeat->x;
+    merged.experts = lookup->rows;
+    rewriter.merge({repeat.place, lookup.place, times.place, sum.place}, merged);
+  });
+}
+
+/// The first addition becomes the residual, until a second shows that it was a shared expert.
+bool add_to_sum(Rewriter& rewriter, int place, const Tensor& y, const Tensor& x, const Tensor& other) {
+  const auto sum = rewriter.writer<CombineExperts>(x);
+  if (!sum || (given(sum->residual) && given(sum->shared)) || !alike(sum->y, x) || other.sizes != y.sizes) return false;
+  CombineExperts merged = *sum;
+  merged.y = y;
+  const auto times = writer_of(rewriter, other, Function::multiply);
+  if (times && !given(sum->shared) && !given(sum->residual) && alike(times->y, other)) {
+    if (const auto sigmoid = writer_of(rewriter, times->chain[0].operand, Function::sigmoid);
+        sigmoid && alike(sigmoid->y, times->chain[0].operand)) {
+      CombineExperts gated = merged;
+      gated.shared = times->x;
+      gated.shared_gate = sigmoid->x;
+      if (rewriter.merge({sum.place, sigmoid.place, times.place, place}, gated)) return true;
+    }
+  }
+  if (given(merged.residual)) merged.shared = merged.residual;
+  merged.residual = other;
+  return rewriter.merge({sum.place, place}, merged).has_value();
+}
+
 }  // namespace
 
 void fuse_routing(Rewriter& rewriter) {
@@ -174,10 +214,9 @@ void fuse_sums_of_experts(Rewriter& rewriter) {
                   [&](int place, const Tensor& y, const Tensor& x, const Tensor& weights) {
                     return fuse_weighted_sum(rewriter, place, y, x, weights);
                   });
-  for_each_binary(rewriter, Function::add, [&](int place, const Tensor& y, const Tensor& x, const Tensor& residual) {
-    const auto sum = rewriter.writer<CombineExperts>(x);
-    if (!sum || given(sum->residual) || !alike(sum->y, x) || residual.sizes != y.sizes) return false;
-    return rewriter.merge({sum.place, place}, CombineExperts{y, sum->x, sum->weights, residual}).has_value();
+  fuse_gains(rewriter);
+  for_each_binary(rewriter, Function::add, [&](int place, const Tensor& y, const Tensor& x, const Tensor& other) {
+    return add_to_sum(rewriter, place, y, x, other);
   });
 }
 

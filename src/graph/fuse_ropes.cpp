@@ -63,17 +63,33 @@ void join_neighbours(Rewriter& rewriter) {
   });
 }
 
+/// Gemma 4 norms its values, with no weight.
+bool is_bare_norm_of(const ops::Norm& norm, const Tensor& heads, const ops::Rope& rope) {
+  return norm.is_plain_rms() && !given(norm.weight) && alike(norm.y, heads) &&
+         (!rope.has_norm() || rope.norm_epsilon == norm.epsilon);
+}
+
 void fuse_value_stores(Rewriter& rewriter) {
   constexpr int reach = 16;  // steps: those of a layer's attention, unfused
   rewriter.for_each<SetRows>([&](const auto& store) {
     Rewriter::Found<ops::Rope> rope;
     for (int back = 1; back <= reach && !rope; ++back) rope = rewriter.at<ops::Rope>(store.place - back);
-    if (!rope || rope->parts.size() == most_parts || !stores_tokens_of(*store, rope->parts[0].x)) return;
+    if (!rope || rope->parts.size() == most_parts || rope->norms_last_part ||
+        !stores_tokens_of(*store, rope->parts[0].x))
+      return;
     const std::int64_t head = rope->parts[0].x.sizes[0];
     const std::int64_t size = store->x.sizes[0] % head == 0 ? head : store->x.sizes[0];
     ops::Rope merged = *rope;
     merged.parts.push_back(
         {.y = in_heads(store->table, size), .x = in_heads(store->x, size), .slots = store->rows, .rotate = false});
+    if (const auto norm = rewriter.writer<ops::Norm>(store->x);
+        norm && is_bare_norm_of(*norm, merged.parts.back().x, merged)) {
+      ops::Rope normed = merged;
+      normed.parts.back().x = norm->x;
+      normed.norms_last_part = true;
+      normed.norm_epsilon = norm->epsilon;
+      if (rewriter.merge({rope.place, norm.place, store.place}, normed)) return;
+    }
     rewriter.merge({rope.place, store.place}, merged);
   });
 }

@@ -11,7 +11,7 @@ bool has(const std::vector<int>& places, int place) { return std::ranges::binary
 bool is_consistent(const std::vector<ops::Use>& uses) {
   for (auto a = uses.begin(); a != uses.end(); ++a) {
     for (auto b = uses.begin(); b != a; ++b) {
-      if (value_of(*a) != value_of(*b) || (!a->writes() && !b->writes())) continue;
+      if (value_of(*a) != value_of(*b) || (!a->writes() && !b->writes()) || may_share_value(*a, *b)) continue;
       if (!may_alias(*a, *b) || a->tensor->data != b->tensor->data) return false;
     }
   }
@@ -64,7 +64,10 @@ bool Rewriter::keeps_values(const std::vector<int>& places, const std::vector<op
         return std::ranges::any_of(
             merged, [&](const ops::Use& use) { return value_of(use) == value_of(old) && use.writes() == writes; });
       };
-      if (place != places.back() && in_merged(false)) return false;
+      // A cache that is read before it is written has not passed between them.
+      const bool is_read_later =
+          std::ranges::any_of(readers_[value_of(old)], [&](int reader) { return reader > place && is_member(reader); });
+      if (is_read_later && in_merged(false)) return false;
       const bool unseen =
           kind_of(*old.tensor) == Value::Kind::local && std::ranges::all_of(readers_[value_of(old)], is_member);
       if (!in_merged(true) && !unseen) return false;

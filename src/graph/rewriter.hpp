@@ -33,6 +33,8 @@ class Rewriter {
 
   [[nodiscard]] int places() const { return static_cast<int>(steps_.size()); }
 
+  [[nodiscard]] std::vector<ops::Use> uses_at(int place) const;
+
   /// The only step that writes the tensor's value; -1, or false, if there is not just one.
   [[nodiscard]] int place_of_writer(const Tensor& tensor) const {
     return ops::given(tensor) && writers_[value_of(tensor)].size() == 1 ? writers_[value_of(tensor)].front() : -1;
@@ -65,14 +67,15 @@ class Rewriter {
   /// tell. Returns its place.
   std::optional<int> merge(std::vector<int> places, ops::Operation merged);
 
+  /// The caller knows that nobody misses what it writes.
+  void remove(int place);
+
   [[nodiscard]] Program finish() &&;
 
  private:
-  [[nodiscard]] std::vector<ops::Use> uses_at(int place) const;
   [[nodiscard]] bool keeps_values(const std::vector<int>& places, const std::vector<ops::Use>& merged) const;
   [[nodiscard]] bool can_gather(const std::vector<int>& places, int target) const;
   void put(int place, ops::Operation step);
-  void remove(int place);
 
   std::vector<Value> values_;
   std::vector<std::optional<ops::Operation>> steps_;
