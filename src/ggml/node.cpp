@@ -6,9 +6,12 @@
 namespace kiln::ggml {
 namespace {
 
-void check(const Host& host, const abi::Tensor& tensor) {
-  if (!type_of(tensor)) throw Objection{text::cat("on ", host.ggml.type_name(tensor.type))};
-  require(type_of(owner_of(tensor)).has_value(), "on a view of another type");
+void check(const Host& host, const abi::Tensor& tensor, bool only_moves) {
+  const auto is_known = [&](const abi::Tensor& t) {
+    return type_of(t) || (only_moves && (t.type == ggml_i8 || t.type == ggml_i16));
+  };
+  if (!is_known(tensor)) throw Objection{text::cat("on ", host.ggml.type_name(tensor.type))};
+  require(is_known(owner_of(tensor)), "on a view of another type");
   const auto [columns, a, b, c] = tensor.sizes;
   require(columns <= ops::largest_count && a * b * c <= ops::largest_count, "on over 2^30 rows or columns");
 }
@@ -17,23 +20,45 @@ void check(const Host& host, const abi::Tensor& tensor) {
 
 Node::Node(const Host& host, Translation& translation, const abi::Tensor& tensor)
     : translation_(translation), tensor_(tensor) {
-  check(host, tensor);
+  constexpr std::array<std::string_view, 4> moves{"CONCAT", "CONT", "CPY", "DUP"};
+  const bool only_moves = !type_of(tensor) && std::ranges::count(moves, host.operation_of(tensor)) > 0;
+  check(host, tensor, only_moves);
   for (const abi::Tensor* source : tensor.sources) {
     if (source == nullptr) continue;
-    require(is_empty(tensor) || !is_empty(*source) || tensor.viewed != nullptr, "of nothing");
-    check(host, *source);
+    check(host, *source, only_moves);
+    require(!only_moves || source->type == tensor.type, "between these types");
   }
 }
 
-Tensor Node::source(int index) {
+Tensor Node::possibly_empty_source(int index) {
   ignore_source(index);
   const abi::Tensor* source = tensor_.sources.at(index);
   return source != nullptr ? translation_.values.read(*source) : Tensor{};
 }
 
+Tensor Node::source(int index) {
+  const Tensor tensor = possibly_empty_source(index);
+  require(!ops::given(tensor) || !ops::is_empty(tensor) || is_empty(tensor_) || tensor_.viewed != nullptr,
+          "of nothing");
+  return tensor;
+}
+
+ops::Sizes Node::sizes_of_source(int index) {
+  ignore_source(index);
+  return tensor_.sources.at(index)->sizes;
+}
+
+Tensor Node::source_as(int index, Type type) {
+  const Tensor tensor = source(index);
+  if (tensor.type == type || !ops::is_float(tensor)) return tensor;
+  const Tensor copy = translation_.values.temporary(type, tensor.sizes);
+  emit(ops::Copy{copy, tensor});
+  return copy;
+}
+
 Tensor Node::dense_source(int index) {
   const Tensor tensor = source(index);
-  if (ops::is_dense(tensor) || is_empty(tensor_)) return tensor;
+  if (!ops::given(tensor) || ops::is_dense(tensor) || is_empty(tensor_)) return tensor;
   Tensor& copy = translation_.dense_copies[tensor_.sources.at(index)];
   if (!ops::given(copy)) {
     copy = translation_.values.temporary(tensor.type, tensor.sizes);

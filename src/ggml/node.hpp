@@ -36,6 +36,12 @@ class Node {
 
   /// Left out if the node has none there.
   [[nodiscard]] Tensor source(int index);
+  [[nodiscard]] Tensor possibly_empty_source(int index);
+  [[nodiscard]] ops::Sizes sizes_of_source(int index);  ///< of one that is not read
+
+  /// A source of another float type is converted first.
+  [[nodiscard]] Tensor source_as(int index, Type type);
+  [[nodiscard]] bool is_of_bytes() const { return tensor_.type == ggml_i8; }
 
   /// The source if it is dense, or else a copy, which later nodes share.
   [[nodiscard]] Tensor dense_source(int index);

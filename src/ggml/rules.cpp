@@ -5,12 +5,9 @@ namespace {
 
 Rules all_rules() {
   Rules all;
-  all.merge(attention_rules());
-  all.merge(map_rules());
-  all.merge(product_rules());
-  all.merge(reduce_rules());
-  all.merge(rope_rules());
-  all.merge(row_rules());
+  for (const auto family : {attention_rules, map_rules, product_rules, recurrent_rules, reduce_rules, rope_rules,
+                            row_rules, shape_rules, window_rules})
+    all.merge(family());
   return all;
 }
 

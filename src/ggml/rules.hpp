@@ -18,8 +18,11 @@ using Rules = std::unordered_map<std::string_view, Rule>;
 [[nodiscard]] Rules attention_rules();
 [[nodiscard]] Rules map_rules();
 [[nodiscard]] Rules product_rules();
+[[nodiscard]] Rules recurrent_rules();
 [[nodiscard]] Rules reduce_rules();
 [[nodiscard]] Rules rope_rules();
 [[nodiscard]] Rules row_rules();
+[[nodiscard]] Rules shape_rules();
+[[nodiscard]] Rules window_rules();
 
 }  // namespace kiln::ggml

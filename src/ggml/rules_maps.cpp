@@ -31,6 +31,27 @@ void with_two_numbers(Node& node) {
   emit_chain(node, node.source(0), {{.function = F, .a = node.real(0), .b = node.real(1)}});
 }
 
+void negate(Node& node) {
+  node.ignore_parameters({which_function});
+  emit_chain(node, node.source(0), {{.function = Function::scale, .a = -1, .b = -0.0F}});
+}
+
+void xielu(Node& node) {
+  constexpr int negative_factor = 1, positive_factor = 2, slope = 3, ceiling = 4;
+  node.ignore_parameters({which_function});
+  const Tensor x = node.source(0);
+  emit_chain(node, x,
+             {{.function = Function::xielu_curve, .a = node.real(positive_factor), .b = node.real(ceiling)},
+              {Function::xielu_blend, x, node.real(negative_factor), node.real(slope)}});
+}
+
+/// Words of i32 pass through a chain of no steps unchanged, as if they were f32.
+void repeat(Node& node) {
+  Tensor x = node.source(0), y = node.result();
+  if (ops::is(x, Integer::i32)) x.type = y.type = Format::f32;
+  node.emit(ops::Map{y, x});
+}
+
 /// The gate and what it multiplies are two tensors, or the halves of the rows of one.
 template <Function F>
 void gated(Node& node) {
@@ -44,6 +65,7 @@ void gated(Node& node) {
     gate = ops::sliced(gate, 0, gate_is_second ? half : 0, half);
   }
   if (F == Function::swiglu_oai) return emit_chain(node, gate, {{F, up, node.real(slope), node.real(limit)}});
+  if (F == Function::swiglu_clamped) return emit_chain(node, gate, {{F, up, node.real(limit)}});
   emit_chain(node, gate, {{F}, {Function::multiply, up}});
 }
 
@@ -56,6 +78,12 @@ Rules map_rules() {
       {"MUL", arithmetic<Function::multiply>},
       {"DIV", arithmetic<Function::divide>},
       {"SQR", arithmetic<Function::square>},
+      {"SQRT", arithmetic<Function::root>},
+      {"LOG", arithmetic<Function::log>},
+      {"SIN", arithmetic<Function::sine>},
+      {"COS", arithmetic<Function::cosine>},
+      {"REPEAT", repeat},
+      {"LEAKY_RELU", with_two_numbers<Function::leaky_relu>},
       {"SCALE", with_two_numbers<Function::scale>},
       {"CLAMP", with_two_numbers<Function::clamp>},
       {"RELU", activation<Function::relu>},
@@ -66,12 +94,27 @@ Rules map_rules() {
       {"SIGMOID", activation<Function::sigmoid>},
       {"TANH", activation<Function::tanh>},
       {"SOFTPLUS", activation<Function::softplus>},
+      {"ABS", activation<Function::absolute>},
+      {"SGN", activation<Function::sign>},
+      {"STEP", activation<Function::step>},
+      {"ELU", activation<Function::elu>},
+      {"HARDSIGMOID", activation<Function::hard_sigmoid>},
+      {"HARDSWISH", activation<Function::hard_swish>},
+      {"EXP", activation<Function::exp>},
+      {"EXPM1", activation<Function::expm1>},
+      {"FLOOR", activation<Function::floor>},
+      {"CEIL", activation<Function::ceiling>},
+      {"ROUND", activation<Function::round>},
+      {"TRUNC", activation<Function::truncate>},
+      {"NEG", negate},
+      {"XIELU", xielu},
       {"REGLU", gated<Function::relu>},
       {"SWIGLU", gated<Function::silu>},
       {"GEGLU", gated<Function::gelu>},
       {"GEGLU_ERF", gated<Function::gelu_erf>},
       {"GEGLU_QUICK", gated<Function::gelu_quick>},
       {"SWIGLU_OAI", gated<Function::swiglu_oai>},
+      {"SWIGLU_CLAMP", gated<Function::swiglu_clamped>},
   };
 }
 

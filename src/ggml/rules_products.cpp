@@ -1,5 +1,7 @@
 // The rules of the nodes that multiply matrices.
 #include "ggml/rules.hpp"
+#include "ops/linear/solve.hpp"
+#include "ops/linear/streams.hpp"
 #include "ops/matmul/product.hpp"
 #include "ops/matmul/view_product.hpp"
 
@@ -31,7 +33,7 @@ ops::Rounding rounding_of(Node& node, const Tensor& a, const Tensor& y) {
 }
 
 void weights_product(Node& node) {
-  const Tensor a = node.source(0), x = node.source(1), y = node.result();
+  const Tensor a = node.source(0), x = node.source_as(1, Format::f32), y = node.result();
   const ops::Rounding rounding = rounding_of(node, a, y);
   const bool persistent = node.may_repack_source(0);
   // Weights that the host sends for one batch are repacked each time, and so need no kernels of their own.
@@ -43,7 +45,8 @@ void weights_product(Node& node) {
 }
 
 void experts_product(Node& node) {
-  const Tensor a = node.source(0), x = node.source(1), experts = node.dense_source(2), y = node.result();
+  const Tensor a = node.dense_source(0), x = node.source_as(1, Format::f32), experts = node.dense_source(2),
+               y = node.result();
   node.emit(ops::Product{.parts = {{y, {a}}},
                          .x = x,
                          .experts = experts,
@@ -51,12 +54,39 @@ void experts_product(Node& node) {
                          .persistent = node.may_repack_source(0)});
 }
 
+void solve(Node& node) {
+  const Tensor a = node.source(0), b = node.source(1);
+  node.emit(ops::SolveTriangular{node.result(), a, b});
+}
+
+void merge_streams(Node& node) {
+  constexpr int scale = 0, gated = 1;
+  const Tensor x = node.source(0), weights = node.source(1);
+  node.emit(ops::MergeStreams{node.result(), x, weights, node.real(scale), node.integer(gated) != 0});
+}
+
+void spread_to_streams(Node& node) {
+  const Tensor x = node.source(0), streams = node.source(1), gains = node.source(2), mixing = node.source(3);
+  node.emit(ops::SpreadToStreams{node.result(), x, streams, gains, mixing});
+}
+
+/// The sources also hold what two other nodes need, and that comes first.
+void balance_mixing(Node& node) {
+  constexpr int epsilon = 0, rounds = 1;
+  const auto after = [&](int source, int skipped) {
+    const Tensor all = node.source(source);
+    return ops::sliced(all, 0, skipped, all.sizes[0] - skipped);
+  };
+  const Tensor logits = after(0, 8), scale = ops::sliced(after(1, 2), 0, 0, 1), bias = after(2, 8);
+  node.emit(ops::BalanceMixing{node.result(), logits, scale, bias, node.real(epsilon), node.integer(rounds)});
+}
+
 }  // namespace
 
 Rules product_rules() {
   return {
-      {"MUL_MAT", weights_product},
-      {"MUL_MAT_ID", experts_product},
+      {"MUL_MAT", weights_product},   {"MUL_MAT_ID", experts_product},     {"SOLVE_TRI", solve},
+      {"DSV4_HC_PRE", merge_streams}, {"DSV4_HC_POST", spread_to_streams}, {"DSV4_HC_COMB", balance_mixing},
   };
 }
 

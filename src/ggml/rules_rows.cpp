@@ -3,6 +3,7 @@
 #include "ops/rows/concat.hpp"
 #include "ops/rows/copy.hpp"
 #include "ops/rows/table.hpp"
+#include "ops/shape/bytes.hpp"
 
 namespace kiln::ggml {
 namespace {
@@ -17,13 +18,26 @@ void copy(Node& node) {
   node.ignore_source(destination);
   const Tensor x = node.source(0), y = node.result();
   require_same_rounding(y, x);
-  node.emit(ops::Copy{y, x});
+  node.is_of_bytes() ? node.emit(ops::CopyBytes{y, x}) : node.emit(ops::Copy{y, x});
 }
 
 void concat(Node& node) {
   constexpr int dimension = 0;
-  const Tensor first = node.source(0), second = node.source(1);
-  node.emit(ops::Concat{node.result(), first, second, node.integer(dimension)});
+  const Tensor first = node.possibly_empty_source(0), second = node.possibly_empty_source(1), y = node.result();
+  const int along = node.integer(dimension);
+  // An i64 with gaps moves as its two words.
+  if (ops::is(y, Integer::i64)) {
+    for (const int offset : {0, 4}) {
+      const auto word = [&](const Tensor& t) {
+        return Tensor{static_cast<std::byte*>(t.data) + offset, Integer::i32, t.sizes, t.strides};
+      };
+      node.emit(ops::Concat{word(y), word(first), word(second), along});
+    }
+    return;
+  }
+  if (!node.is_of_bytes()) return node.emit(ops::Concat{y, first, second, along});
+  node.emit(ops::CopyBytes{ops::sliced(y, along, 0, first.sizes.at(along)), first});
+  node.emit(ops::CopyBytes{ops::sliced(y, along, first.sizes.at(along), second.sizes.at(along)), second});
 }
 
 void get_rows(Node& node) {
@@ -36,7 +50,7 @@ void set_rows(Node& node) {
   constexpr int destination = 2;  // the result is a view of it
   node.ignore_source(destination);
   const Tensor x = node.source(0), rows = node.source(1), table = node.partly_written_result();
-  require_same_rounding(table, x);
+  if (!ops::is(x, Format::bf16)) require_same_rounding(table, x);  // a model in bf16 has no other way to its cache
   node.emit(ops::SetRows{table, x, rows});
 }
 

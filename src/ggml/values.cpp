@@ -16,12 +16,11 @@ std::optional<Type> type_of(const abi::Tensor& tensor) {
   return std::ranges::count(formats(), format) > 0 ? std::optional<Type>(format) : std::nullopt;
 }
 
+static Type stand_in_for(const abi::Tensor& tensor) { return type_of(tensor).value_or(Format::bf16); }
+
 std::size_t bytes_of(const abi::Tensor& tensor) {
-  if (is_empty(tensor)) return 0;
-  const Type type = type_of(tensor).value_or(Format::f32);
-  std::int64_t bytes = ops::block_bytes(type) + (tensor.sizes[0] / ops::block_length(type) - 1) * tensor.strides[0];
-  for (int d = 1; d < 4; ++d) bytes += (tensor.sizes[d] - 1) * tensor.strides[d];
-  return bytes;
+  const std::size_t bytes = ops::span_of({nullptr, stand_in_for(tensor), tensor.sizes, tensor.strides});
+  return bytes > 0 && tensor.type == ggml_i8 ? bytes - 1 : bytes;
 }
 
 Values::Values(const Residence& residence, const abi::Graph* graph)
@@ -61,7 +60,7 @@ Tensor Values::tensor_of(const abi::Tensor& tensor, Kind kind_if_new) {
   const auto [entry, is_new] = numbers_.try_emplace(&owner, static_cast<int>(values_.size()));
   if (is_new) values_.push_back({is_persistent(owner) ? Kind::persistent : kind_if_new, owner.data, bytes_of(owner)});
   return {graph::symbolic_address(entry->second, tensor.viewed != nullptr ? tensor.view_offset : 0),
-          type_of(tensor).value_or(Format::f32), tensor.sizes, tensor.strides};
+          stand_in_for(tensor), tensor.sizes, tensor.strides};
 }
 
 Tensor Values::read(const abi::Tensor& tensor) { return tensor_of(tensor, Kind::input); }

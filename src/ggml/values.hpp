@@ -12,7 +12,10 @@ namespace kiln::ggml {
 /// Nothing for a type that kiln lacks.
 [[nodiscard]] std::optional<Type> type_of(const abi::Tensor& tensor);
 
-/// From the first byte of a tensor to its last. Its type is one of kiln's.
+/// Two of ggml's types that kiln only copies. bf16 stands in for them.
+inline constexpr int ggml_i8 = 24, ggml_i16 = 25;
+
+/// From the first byte of a tensor to its last. Its type is one of kiln's, or of those two.
 [[nodiscard]] std::size_t bytes_of(const abi::Tensor& tensor);
 
 [[nodiscard]] inline bool is_empty(const abi::Tensor& tensor) { return std::ranges::count(tensor.sizes, 0) > 0; }
