@@ -7,6 +7,7 @@
 #include "ops/attention/operands.hpp"
 #include "ops/attention/plan.hpp"
 #include "ops/catalogue.hpp"
+#include "ops/linear/indexer.hpp"
 #include "ops/matmul/plan.hpp"
 #include "ops/rows/conversion.hpp"
 
@@ -46,8 +47,16 @@ void add_mixed_caches(std::vector<Problem>& problems, std::span<const Format> kv
   }
 }
 
-std::vector<Problem> problems_of(const WarmRequest& request) {
+/// What only some architectures have: recurrences, convolutions, sampling and the like.
+void add_other_layers(std::vector<Problem>& problems, std::span<const Format> kv_formats) {
+  std::ranges::transform(ops::optional_families, std::back_inserter(problems), ops::family_problem);
+  std::ranges::transform(kv_formats, std::back_inserter(problems), ops::indexer_problem);
+  problems.push_back(ops::indexer_problem(Format::f32));
+}
+
+std::vector<Problem> problems_of(const WarmRequest& request, bool of_any_architecture) {
   std::vector<Problem> problems;
+  if (of_any_architecture) add_other_layers(problems, request.kv_formats);
   for (const WeightsShape& shape : request.weights) add_weights(problems, shape);
   for (const Format format : request.views) problems.push_back(view_problem(format));
   add_layers(problems, request.kv_formats, request.head_sizes);
@@ -60,6 +69,7 @@ std::vector<Problem> problems_of(const WarmRequest& request) {
       problems.push_back(view_problem(format));
     }
     add_layers(problems, ops::attention_formats, {});
+    add_other_layers(problems, ops::attention_formats);
   }
   return problems;
 }
@@ -71,8 +81,8 @@ void extend(std::vector<T>& items, std::vector<T> more) {
 
 }  // namespace
 
-jit::Catalogue catalogue_of(const WarmRequest& request) {
-  jit::Record wanted{problems_of(request), {}};
+jit::Catalogue catalogue_of(const WarmRequest& request, bool of_any_architecture) {
+  jit::Record wanted{problems_of(request, of_any_architecture), {}};
   for (const auto& candidates : request.kernels) wanted.ladders.push_back(jit::ladder_of(candidates));
   for (const auto& file : request.records) {
     jit::Record record = jit::read_record(file);

@@ -49,23 +49,21 @@ std::vector<std::string> add_model(WarmRequest& request, const std::string& file
   const gguf::Model model(file);
   const ModelWeights weights = find_weights(model, file);
   for (const auto& tensor : weights.distinct) request.weights.push_back(tensor.shape);
-  for (const char* stack : {"", "vision.", "audio."}) {
-    for (const int size : head_sizes(model, stack)) {
-      request.head_sizes.push_back(size);
-      // An encoder multiplies activations by each other.
-      if (*stack != '\0') request.views.push_back(Format::f32);
-    }
-  }
+  // A graph may multiply activations by each other, or by a view of any of its weights.
+  request.views.insert(request.views.end(), {Format::f32, Format::f16});
+  for (const auto& tensor : weights.distinct) request.views.push_back(tensor.shape.format);
+  for (const char* stack : {"", "vision.", "audio."})
+    std::ranges::copy(head_sizes(model, stack), std::back_inserter(request.head_sizes));
   if (!request.head_sizes.empty() && request.kv_formats.empty()) request.kv_formats.push_back(Format::f16);
   return {weights.skipped_types.begin(), weights.skipped_types.end()};
 }
 
-WarmResult run_warmup(WarmRequest request) {
+WarmResult run_warmup(WarmRequest request, bool has_model) {
   const ProgressBar bar;
   request.progress = [&](const WarmProgress& progress) { bar.show(progress.done, progress.total, progress.kernel); };
   // A record says exactly what is wanted. Any other warm-up also serves `kiln bench`.
   const bool with_bench = request.records.empty() || !request.weights.empty();
-  return jit::warm(request, [&, named = api::catalogue_of(request)](const Profile& profile) {
+  return jit::warm(request, [&, named = api::catalogue_of(request, has_model)](const Profile& profile) {
     auto ladders = with_bench ? measure::ladders() : std::vector<jit::Ladder>();
     for (auto& ladder : named(profile)) ladders.push_back(std::move(ladder));
     return ladders;
@@ -98,7 +96,7 @@ Outcome warm(const Arguments& arguments, const Console& console) {
   if (arguments.shared) options.cache_shared = true;
   const Runtime runtime(options);
   request.devices = arguments.devices(runtime, Arguments::Default::every_gpu);
-  const WarmResult result = run_warmup(request);
+  const WarmResult result = run_warmup(request, !arguments.models.empty());
   const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 
   std::set<int> architectures;

@@ -1,9 +1,12 @@
 #include "ops/catalogue.hpp"
 
 #include "ops/attention/plan.hpp"
+#include "ops/conv/convolution.hpp"
 #include "ops/general.hpp"
+#include "ops/linear/indexer.hpp"
 #include "ops/matmul/plan.hpp"
 #include "ops/recorded.hpp"
+#include "ops/recurrent/chunked.hpp"
 #include "ops/reduce/norm.hpp"
 #include "ops/rows/conversion.hpp"
 
@@ -42,7 +45,10 @@ std::vector<jit::Ladder> ladders_of(const jit::Problem& problem, const Profile& 
   // At another token count, a generated kernel may not fit, and the general ones then serve.
   if (operation == "map") return joined({MapKey::recorded(problem).ladder(profile)}, general_ladders());
   if (operation == "norm") return joined({recorded_norm(problem)}, general_ladders());
-  if (operation == general_problem().operation) return general_ladders();
+  if (operation == "indexer") return {indexer_ladder(profile, format("format"))};
+  if (operation == "conv") return joined({convolution_ladder(profile)}, general_ladders(problem));
+  if (operation == "recurrent") return joined(chunked_ladders(), general_ladders(problem));
+  if (std::vector<jit::Ladder> general = general_ladders(problem); !general.empty()) return general;
   throw Error(ErrorCode::bad_file, text::cat("this kiln has no operation '", operation, "'; record again"));
 }
 
