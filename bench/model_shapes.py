@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import gguf
 from gguf import GGMLQuantizationType as Format
 
-Metadata = Mapping[str, bool | int | float | str | list[float] | list[int]]
+Metadata = Mapping[str, bool | int | float | str | list[float] | list[int] | list[bool]]
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Model:
     vocabulary: int = 1024
     experts: int = 0
     experts_used: int = 0
+    shared_hidden: int = 0  # of a network that every token takes beside its experts
     expert_format: Format | None = None
     tied_output: bool = False
     rope_factors: bool = False
@@ -49,7 +50,7 @@ GEMMA_NORMS = ("attn_norm", "post_attention_norm", "ffn_norm", "post_ffw_norm")
 WINDOW: Metadata = {"attention.sliding_window": 32}
 YARN: Metadata = {"rope.scaling.type": "yarn", "rope.scaling.factor": 8.0, "rope.scaling.original_context_length": 1024}
 SOFT_CAPS: Metadata = {"attn_logit_softcapping": 3.0, "final_logit_softcapping": 30.0}
-
+ROUTER: Metadata = {"expert_gating_func": 2, "expert_weights_norm": True, "expert_weights_scale": 1.8}  # by sigmoid
 SECTIONS: Metadata = {"rope.dimension_count": 64, "rope.dimension_sections": [11, 11, 10, 0]}
 
 # A few megabytes each, with the operations of their family.
@@ -90,7 +91,37 @@ SMALL = {
         delta_net=DeltaNet(2, 4),
         metadata=SECTIONS,
     ),
+    "gemma4": Model(
+        "gemma4",
+        4,
+        2,
+        256,
+        layers=6,
+        hidden=192,
+        experts=16,
+        experts_used=4,
+        shared_hidden=320,
+        norms=GEMMA_NORMS,
+        tied_output=True,
+        metadata=WINDOW,
+    ),
+    "deepseek2": Model("deepseek2", 5, 1, 256, hidden=256, experts=16, experts_used=4, metadata=ROUTER),
+    "nemotron": Model(
+        "nemotron_h_moe",
+        8,
+        2,
+        128,
+        layers=7,
+        hidden=320,
+        experts=16,
+        experts_used=3,
+        shared_hidden=640,
+        metadata=ROUTER,
+    ),
 }
+SMALL["qwen35-moe"] = replace(
+    SMALL["qwen35"], architecture="qwen35moe", hidden=256, experts=16, experts_used=8, shared_hidden=256
+)
 
 
 def sized(family: str, layers: int, width: int, hidden: int, heads: tuple[int, int, int], vocabulary: int) -> Model:
@@ -112,6 +143,23 @@ REAL = {
         metadata={**YARN, "attention.sliding_window": 128},
     ),
     "qwen3.5-9b": replace(sized("qwen35", 32, 4096, 12288, (16, 4, 256), 248320), delta_net=DeltaNet(16, 32)),
+    "qwen3.5-35b-a3b": replace(
+        sized("qwen35-moe", 40, 2048, 512, (16, 2, 256), 248320),
+        delta_net=DeltaNet(16, 32),
+        experts=256,
+        shared_hidden=512,
+    ),
+    "gemma-4-26b-a4b": replace(
+        sized("gemma4", 30, 2816, 704, (16, 8, 256), 262144),
+        experts=128,
+        experts_used=8,
+        shared_hidden=2112,
+        metadata={"attention.sliding_window": 1024, "final_logit_softcapping": 30.0},
+    ),
+    "glm-4.7-flash": replace(sized("deepseek2", 47, 2048, 1536, (20, 1, 256), 154880), experts=64),
+    "nemotron-3-nano": replace(
+        sized("nemotron", 52, 2688, 1856, (32, 2, 128), 131072), experts=128, experts_used=6, shared_hidden=3712
+    ),
     "minilm": Model("bert", 12, 12, 32, layers=6, width=384, hidden=1536, vocabulary=30522),
 }
 MODELS = REAL | SMALL

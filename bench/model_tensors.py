@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from model_families import FAMILIES, Layer, Shapes, network
 from model_shapes import QKV, DeltaNet, Metadata, Mix, Model
 from random_weights import Tensor, bias, gain, matrix
 
 from gguf import GGMLQuantizationType as Format
 
-Shapes = dict[str, tuple[int, ...]]
 ENCODER_CONTEXT = 512
 
 
@@ -51,10 +51,13 @@ def feed_forward_matrices(model: Model) -> Shapes:
         "ffn_up_exps": (model.experts, *up),
         "ffn_gate_exps": (model.experts, *up),
         "ffn_down_exps": (model.experts, *down),
-    }
+    } | (network(model.width, model.shared_hidden, "_shexp") if model.shared_hidden else {})
 
 
 def layer_tensors(model: Model, mix: Mix, layer: int) -> Iterator[Tensor]:
+    if model.architecture in FAMILIES:
+        yield from FAMILIES[model.architecture][0](Layer(model, mix, layer))
+        return
     prefix = f"blk.{layer}."
     net = model.delta_net if layer % 4 != 3 else None
     mixer = delta_net_matrices(net, model.width) if net else attention_matrices(model)
@@ -70,6 +73,8 @@ def layer_tensors(model: Model, mix: Mix, layer: int) -> Iterator[Tensor]:
         yield from delta_net_vectors(net, prefix)
     elif model.head_norms:
         yield from (gain(prefix + name, model.head_size) for name in ("attn_q_norm", "attn_k_norm"))
+    if model.shared_hidden:
+        yield matrix(prefix + "ffn_gate_inp_shexp", (model.width,), Format.F32)
     if model.sinks:
         yield Tensor(prefix + "attn_sinks.weight", (model.heads,), deviation=1.0, mean=2.0)
 
@@ -128,6 +133,10 @@ def model_metadata(model: Model) -> Metadata:
         values["expert_count"] = model.experts
         values["expert_used_count"] = model.experts_used
         values["expert_feed_forward_length"] = model.hidden
+    if model.shared_hidden:
+        values["expert_shared_feed_forward_length"] = model.shared_hidden
+    if model.architecture in FAMILIES:
+        values |= FAMILIES[model.architecture][1](model)
     if net := model.delta_net:
         values["ssm.conv_kernel"] = net.convolution
         values["ssm.inner_size"] = net.value_heads * net.head_size
