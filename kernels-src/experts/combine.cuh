@@ -74,7 +74,7 @@ KILN_INLINE void run_combine_experts(const CombineArguments& args) {
 }
 
 template <Access A>
-__global__ void __launch_bounds__(kRowThreads, kRowBlocks) combine_experts(const CombineArguments args) {
+__global__ void __launch_bounds__(kRowThreads, kRowBlocks / 2) combine_experts(const CombineArguments args) {
   run_combine_experts<A>(args);
 }
 

@@ -56,6 +56,13 @@ ops::Operation norm_into_f16_by_a_factor_of_each_row(Trial& t) {
   return ops::Norm{.y = y, .x = x, .statistic = ops::Statistic::variance, .after = after.steps};
 }
 
+ops::Operation norm_times_one_number(Trial& t) {
+  const Mirror &x = t.random(f32, {136, 5, 1, 2}), &y = t.blank(f32, x.sizes());
+  const CheckedChain after = CheckedChain().then(multiply, &t.random(f32, {1, 1, 1, 1}));
+  t.expect(y, [=, &x](const Index& i) { return after.of(normed(ops::Statistic::rms, std::cref(x), 136, i, 0), i); });
+  return ops::Norm{.y = y, .x = x, .after = after.steps};
+}
+
 ops::Operation masked_softmax(Trial& t) {
   const Mirror &x = t.random(f32, {132, 3, 2, 2}), &mask = t.random(f16, {132, 3, 1, 1}), &y = t.blank(f32, x.sizes());
   const auto share = [&x, &mask](const Index& i) { return std::exp(x(i) / 2 + mask(i)); };
@@ -82,6 +89,7 @@ std::vector<Case> cases() {
           plain_norm("l2_norm_near_its_floor", ops::Statistic::length, 11.5F),
           {"norm_between_chains", norm_between_chains},
           {"norm_into_f16_by_a_factor_of_each_row", norm_into_f16_by_a_factor_of_each_row},
+          {"norm_times_one_number", norm_times_one_number},
           {"masked_softmax", masked_softmax},
           {"sums", sums}};
 }

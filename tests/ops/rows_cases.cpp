@@ -79,13 +79,29 @@ ops::Operation weighted_sum(Trial& t) {
   return ops::CombineExperts{y, x, weights};
 }
 
+/// More slots than are loaded at once.
+ops::Operation sum_with_gains_and_a_shared_expert(Trial& t) {
+  const Mirror &x = t.random(f32, {68, 10, 3, 1}), &weights = t.random(f32, {10, 3, 1, 1});
+  const Mirror &y = t.random(f32, {68, 3, 1, 1}), &shared = t.random(f32, y.sizes());
+  const Mirror &gate = t.random(f32, {1, 3, 1, 1}), &gains = t.random(f32, {40, 1, 1, 1}, Layout::dense);
+  const Mirror& experts = t.blank(Integer::i32, weights.sizes()).fill([](const Index& i) { return 4 * i[0] + i[1]; });
+  t.expect(y, [&](const Index& i) {
+    const auto term = [&](int64_t slot) {
+      return x({i[0], slot, i[1]}) * weights({slot, i[1]}) * gains({4 * slot + i[1]});
+    };
+    return sum_of(10, term) + shared(i) / (1 + std::exp(-gate({0, i[1]}))) + y(i);
+  });
+  return ops::CombineExperts{y, x, weights, y, shared, gate, gains, experts};
+}
+
 std::vector<Case> cases() {
   return {{"rows_from_blocks", rows_from_blocks},
           {"rows_into_a_cache", rows_into_a_cache},
           {"added_rows", added_rows},
           {"rotation", rotation},
           {"biased_choice", biased_choice},
-          {"weighted_sum", weighted_sum}};
+          {"weighted_sum", weighted_sum},
+          {"sum_with_gains_and_a_shared_expert", sum_with_gains_and_a_shared_expert}};
 }
 
 INSTANTIATE_TEST_SUITE_P(Rows, Operations, testing::ValuesIn(cases()), name_of);
