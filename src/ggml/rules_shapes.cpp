@@ -14,11 +14,10 @@ namespace {
 void pad(Node& node) {
   constexpr int circular = 8;
   node.ignore_parameters({1, 3, 5, 7});
-  const Tensor x = node.possibly_empty_source(0);
-  node.emit(ops::Pad{node.result(),
-                     x,
-                     {node.integer(0), node.integer(2), node.integer(4), node.integer(6)},
-                     node.integer(circular) != 0 ? ops::Border::wrap : ops::Border::zeros});
+  const Tensor x = node.possibly_empty_source(0), y = node.result();
+  const ops::Sizes before{node.integer(0), node.integer(2), node.integer(4), node.integer(6)};
+  const ops::Border border = node.integer(circular) != 0 ? ops::Border::wrap : ops::Border::zeros;
+  y.sizes == x.sizes&& before == ops::Sizes{} ? node.emit(ops::Copy{y, x}) : node.emit(ops::Pad{y, x, before, border});
 }
 
 void reflect(Node& node) {

@@ -3,6 +3,7 @@
 
 #include "graph/fuse.hpp"
 #include "ops/matmul/product.hpp"
+#include "ops/rows/copy.hpp"
 #include "ops/rows/table.hpp"
 
 namespace kiln::graph {
@@ -128,6 +129,10 @@ void fuse_products(Rewriter& rewriter) {
 }
 
 void fuse_product_epilogues(Rewriter& rewriter) {
+  rewriter.for_each<Copy>([&](const auto& copy) {
+    const auto product = product_of(rewriter, copy->x);
+    if (product && is_dense_f32(copy->y)) rewriter.merge({product.place, copy.place}, into(*product, copy->y));
+  });
   rewriter.for_each<Map>([&](const auto& map) {
     const auto product = product_of(rewriter, map->x);
     if (!product || !product->epilogue.empty() || !is_dense_f32(map->y) || map->y.sizes != map->x.sizes) return;

@@ -145,6 +145,12 @@ TEST_F(Fusion, GivesAProductAShortChainWithoutOperands) {
   EXPECT_THAT(fused_names(), ElementsAre("product+chain*2", "product", "elementwise*5"));
 }
 
+TEST_F(Fusion, LetsAProductWriteWhereItsResultIsCopiedTo) {
+  const Tensor copied = product(rows(Kind::input), rows(Kind::local));
+  program_.steps.emplace_back(ops::Copy{rows(Kind::result), copied});
+  EXPECT_THAT(fused_names(), ElementsAre("product"));
+}
+
 TEST_F(Fusion, ChoosesExpertsByBiasedScoresAndWeighsThemByPlainOnes) {
   const Tensor logits = rows(Kind::input), bias = value(Kind::persistent, {width, 1, 1, 1});
   const Tensor scores = chain(logits, {{Function::sigmoid}}, rows(Kind::local));
