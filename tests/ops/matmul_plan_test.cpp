@@ -310,7 +310,7 @@ TEST(MatmulPlan, RefusesShapesAndFormatsByName) {
   refusal({{Format::q4_0, 0, 32}}, "rows, not 0");
   refusal({{Format::q4_0, (1 << 22) + 1, 32}}, "rows, not 4194305");
   refusal({{Format::f16, 16, (1 << 20) + 1}}, "columns, not 1048577");
-  refusal({{Format::f16, 16, 32, 2049}, 1, false, 1}, "matrices, not 2049");
+  refusal({{Format::f16, 16, 32, 4097}, 1, false, 1}, "matrices, not 4097");
   refusal({{Format::f16, 16, 32, 8}}, "hold 8 matrices");
   refusal({{Format::f16, 16, 32, 512}, 1, false, 257}, "experts, not 257");
   refusal({{Format::f16, 16, 32}, (1 << 24) + 1}, "tokens, not 16777217");
