@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times models in a llama.cpp with kiln and with ggml-cuda, one after the other, and prints the table.
 
-The models have real shapes and random weights. Together they take 60 GB. Needs the gguf package.
+The models have real shapes and random weights. Together they take 150 GB. Needs the gguf package.
 """
 
 import argparse
@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from compare_cases import CASES, Case, Weights
+from compare_encoders import time_encoder
 from compare_report import Row, picture, table
 from llama_cpp_host import Backend, Host, HostError, Run, add_host_arguments, kiln_backend, random_model
 
@@ -40,6 +41,8 @@ def speeds_in(case: Case, run: Run) -> dict[str, float]:
 
 
 def time_case(host: Host, backend: Backend, case: Case, model: Path) -> dict[str, float]:
+    if case.medium:
+        return time_encoder(host, backend, case, model)
     if case.sequences:
         counts = ",".join(f"{count},{count}" for count in case.sequences)
         program, options = "llama-batched-bench", ["-npl", counts, "-fit", "off", "--output-format", "jsonl"]

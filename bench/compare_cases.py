@@ -21,6 +21,8 @@ class Case:
     options: str = "-p 512 -n 128"  # of llama-bench, or with `sequences`, of llama-batched-bench
     sequences: tuple[int, ...] = ()
     variables: dict[str, str] = field(default_factory=dict)  # for kiln
+    medium: str = ""  # "image" or "audio" if the weights are an encoder, which llama-mtmd-cli runs
+    positions: int = 0  # that the encoder attends over: its speed counts them as tokens
 
 
 LLAMA_8B = Weights("Llama 3 8B Q4_K_M", "llama-3-8b")
@@ -45,6 +47,8 @@ CASES = (
     Case("nemotron", Weights("Nemotron 3 Nano Q4_K_M", "nemotron-3-nano")),
     Case("iq3", Weights("Llama 3 8B IQ3_M", "llama-3-8b", "IQ3_M"), options="-p 128 -n 16 -r 2"),
     Case("minilm", Weights("MiniLM Q8_0", "minilm", "Q8_0"), "embeddings", "-embd 1 -p 512 -n 0 -r 50"),
+    Case("vision", Weights("SigLIP 400M F16", "siglip-400m", "F16"), "896 by 896", medium="image", positions=4096),
+    Case("whisper", Weights("Whisper large F16", "whisper-large", "F16"), "30 s", medium="audio", positions=1500),
     Case("8b-as-89", LLAMA_8B, "planned as sm_89", "-p 16,512 -n 128", variables={"KILN_TARGET": "89"}),
     Case("8b-as-75", LLAMA_8B, "planned as sm_75", "-p 16,512 -n 128", variables={"KILN_TARGET": "75"}),
     Case("30b-as-89", QWEN_30B, "planned as sm_89", variables={"KILN_TARGET": "89"}),

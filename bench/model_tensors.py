@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from model_families import FAMILIES, Layer, Shapes, network
-from model_shapes import QKV, DeltaNet, Metadata, Mix, Model
+from model_shapes import DeltaNet, Metadata, Mix, Model
 from random_weights import Tensor, bias, gain, matrix
 
 from gguf import GGMLQuantizationType as Format
@@ -149,37 +149,3 @@ def model_metadata(model: Model) -> Metadata:
         values |= {"attention.causal": False, "pooling_type": 1}
         general["tokenizer.ggml.token_type_count"] = 2
     return {f"{model.architecture}.{key}": value for key, value in values.items()} | general
-
-
-def vision_encoder(text_width: int) -> tuple[Metadata, list[Tensor]]:
-    """A SigLIP encoder in f16, with the real one's heads of 72 and, as there, hidden rows of no multiple of 32."""
-    heads, width, hidden, layers, image, patch = 4, 288, 592, 2, 168, 14
-    metadata: Metadata = {
-        "clip.has_vision_encoder": True,
-        "clip.projector_type": "gemma3",
-        "clip.use_gelu": True,
-        "clip.vision.image_size": image,
-        "clip.vision.patch_size": patch,
-        "clip.vision.image_mean": [0.5] * 3,
-        "clip.vision.image_std": [0.5] * 3,
-        "clip.vision.block_count": layers,
-        "clip.vision.embedding_length": width,
-        "clip.vision.feed_forward_length": hidden,
-        "clip.vision.projection_dim": text_width,
-        "clip.vision.attention.head_count": heads,
-        "clip.vision.attention.layer_norm_epsilon": 1e-6,
-    }
-    tensors = [
-        Tensor("v.patch_embd.weight", (width, 3, patch, patch), deviation=(3 * patch * patch) ** -0.5),
-        bias("v.patch_embd", width),
-        Tensor("v.position_embd.weight", ((image // patch) ** 2, width)),
-        gain("v.post_ln", width),
-        bias("v.post_ln", width),
-        gain("mm.soft_emb_norm", width),
-        matrix("mm.input_projection", (width, text_width), Format.F16),
-    ]
-    shapes: Shapes = dict.fromkeys((*QKV, "attn_out"), (width, width))
-    shapes |= {"ffn_up": (hidden, width), "ffn_down": (width, hidden)}
-    for layer in range(layers):
-        tensors += encoder_layer(f"v.blk.{layer}.", shapes, Format.F16, ("ln1", "ln2"), width)
-    return metadata, tensors

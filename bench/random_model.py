@@ -2,8 +2,8 @@
 """Writes a GGUF model with random weights that llama.cpp can run. Needs the gguf and numpy packages.
 
 The models up to minilm have the shapes of real ones, for timing. The others are a few megabytes each and have the
-operations of their family, for comparing one backend's logits with another's. vision is an encoder for gemma3, to be
-given as --mmproj.
+operations of their family, for comparing one backend's logits with another's. siglip-400m, whisper-large and the small
+vision are encoders for gemma3, to be given as --mmproj.
 """
 
 import argparse
@@ -11,8 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from model_encoders import ENCODERS
 from model_shapes import MIXES, MODELS, Metadata
-from model_tensors import model_metadata, model_tensors, vision_encoder
+from model_tensors import model_metadata, model_tensors
 from random_weights import RandomWeights, Tensor
 
 import gguf
@@ -49,9 +50,9 @@ def write(writer: gguf.GGUFWriter, metadata: Metadata, tensors: list[Tensor], se
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", type=str.lower, choices=[*MODELS, "vision"])
+    parser.add_argument("model", type=str.lower, choices=[*MODELS, *ENCODERS])
     parser.add_argument("output", type=Path, help="the file to write; it must not exist")
-    parser.add_argument("--format", type=str.upper, choices=MIXES, default="Q4_K_M", help="vision is always F16")
+    parser.add_argument("--format", type=str.upper, choices=MIXES, default="Q4_K_M", help="an encoder is always F16")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--layers", type=int, help="instead of the model's own number")
     parser.add_argument("--vocabulary", type=int, help="likewise")
@@ -63,9 +64,9 @@ def main() -> None:
     if arguments.seed < 0:
         parser.error("--seed must not be negative")
 
-    if arguments.model == "vision":
+    if arguments.model in ENCODERS:
         writer = gguf.GGUFWriter(arguments.output, "clip")
-        metadata, tensors = vision_encoder(MODELS["gemma3"].width)
+        metadata, tensors = ENCODERS[arguments.model]()
     else:
         model, mix = MODELS[arguments.model], MIXES[arguments.format]
         model = replace(model, layers=arguments.layers or model.layers)
