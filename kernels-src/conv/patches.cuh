@@ -70,7 +70,8 @@ __global__ void __launch_bounds__(kRowThreads) patches(const PatchesArguments a)
 template <int = 0>
 __global__ void __launch_bounds__(kRowThreads) overlap_add(const OverlapArguments a) {
   make_elements(a.result, [&](RowIndex at) {
-    return [&a, first = at.i1 * a.taps](int time) {
+    const int first = at.i1 * a.taps;  // declared in the capture, its use in `term` crashes NVRTC 11.8
+    return [&a, first](int time) {
       // The latest position that reaches here does so with its earliest tap.
       const int latest = a.stride.outer(time + a.padding), earliest_tap = a.stride.inner(time + a.padding);
       const auto term = [&](int back) {

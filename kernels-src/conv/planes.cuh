@@ -77,7 +77,7 @@ __global__ void __launch_bounds__(kMaxTeam) pool(const PoolArguments a) {
 
 // A thread's elements go through the taps together, so that their loads overlap.
 template <int = 0>
-__global__ void __launch_bounds__(kRowThreads) depthwise(const DepthwiseArguments a) {
+__global__ void __launch_bounds__(kRowThreads, kRowBlocks / 2) depthwise(const DepthwiseArguments a) {
   constexpr int kEach = Spread::kEach;
   allow_next_kernel();
   const PlaneSliding& s = a.sliding;

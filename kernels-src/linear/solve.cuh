@@ -21,7 +21,7 @@ constexpr GeneralKernel kSolve{"triangular solve", "solve<>"};
 namespace kiln::gpu::view {
 
 template <int = 0>
-__global__ void __launch_bounds__(SolveArguments::kWarps* kWarpSize) solve(const SolveArguments s) {
+__global__ void __launch_bounds__(SolveArguments::kWarps* kWarpSize, 1) solve(const SolveArguments s) {
   constexpr int kSide = SolveArguments::kSide, kEach = kSide / SolveArguments::kWarps;
   __shared__ alignas(16) float factors[kSide][kSide];
   __shared__ float values[kSide][kSide];

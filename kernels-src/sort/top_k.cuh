@@ -174,7 +174,7 @@ class Selection {
 };
 
 template <int = 0>
-__global__ void __launch_bounds__(kMaxTeam) top_k(const TopKArguments a) {
+__global__ void __launch_bounds__(kMaxTeam, 1) top_k(const TopKArguments a) {
   allow_next_kernel();
   Selection selection(a, a.parts.outer(blockIdx.x), a.parts.inner(blockIdx.x));
   wait_for_previous_kernel();
