@@ -13,7 +13,11 @@ bool is_same(const WeightsShape& a, const WeightsShape& b) {
 
 // Floats get no padding, or every mask and input would.
 std::size_t RepackedTensors::room_for(const WeightsShape& shape) {
-  return block_length(shape.format) > 1 ? quant::repacked_bytes(shape) : quant::file_bytes(shape);
+  // A float tensor may as well be a cache or a mask, so it gets room only where that costs little.
+  constexpr std::size_t least_bytes_for_each_of_padding = 64;
+  const std::size_t plain = quant::file_bytes(shape), repacked = quant::repacked_bytes(shape);
+  return block_length(shape.format) > 1 || repacked <= plain + plain / least_bytes_for_each_of_padding ? repacked
+                                                                                                       : plain;
 }
 
 bool RepackedTensors::may_repack(std::byte* data, const WeightsShape& shape) const {
