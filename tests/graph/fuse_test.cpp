@@ -8,6 +8,7 @@
 #include "graph/placement.hpp"
 #include "ops/experts/routing.hpp"
 #include "ops/matmul/product.hpp"
+#include "ops/recurrent/recurrence.hpp"
 #include "ops/rows/copy.hpp"
 #include "ops/rows/table.hpp"
 
@@ -165,6 +166,50 @@ TEST_F(Fusion, ChoosesExpertsByBiasedScoresAndWeighsThemByPlainOnes) {
   EXPECT_EQ(routing.scoring, Scoring::sigmoid);
   EXPECT_EQ(routing.logits.data, logits.data);
   EXPECT_EQ(routing.bias.data, bias.data);
+}
+
+class StateFusion : public Fusion {
+ protected:
+  static constexpr std::int64_t head = 16, state = head * head;
+
+  /// As llama.cpp has it: a look-up, a result that holds y and then the state, and a copy of that into the cache.
+  void delta_net(Kind looked_up_kind, Kind result_kind) {
+    const Tensor table = value(looked_up_kind, {state, 1, 1, 1}), both = value(result_kind, {head + state, 1, 1, 1});
+    Tensor row = value(Kind::input, {1, 1, 1, 1});
+    row.type = Integer::i32;
+    const auto input = [&](std::int64_t channels) { return value(Kind::input, {channels, 1, 1, 1}); };
+    const Tensor y = ops::sliced(both, 0, 0, head), last = ops::sliced(both, 0, head, state);
+    program_.steps.emplace_back(ops::GetRows{table, {cache_}, row});
+    program_.steps.emplace_back(ops::Recurrence{.y = y,
+                                                .v = input(head),
+                                                .q = input(head),
+                                                .k = input(head),
+                                                .gate = input(1),
+                                                .rate = input(1),
+                                                .states = {.table = table, .last = last}});
+    program_.steps.emplace_back(ops::Copy{ops::sliced(cache_, 1, 2, 1), last});
+    chain(y, {{Function::relu}}, value(Kind::result, y.sizes));
+  }
+
+  Tensor cache_ = value(Kind::persistent, {state, 4, 1, 1});
+};
+
+TEST_F(StateFusion, ReadsAndWritesAStateInItsCache) {
+  delta_net(Kind::local, Kind::local);
+  ASSERT_THAT(fused_names(), ElementsAre("gather+delta_net", "elementwise*1"));
+  const ops::States states = fuse(program_).steps[0].as<ops::Recurrence>()->states;
+  EXPECT_EQ(states.table.data, cache_.data);
+  EXPECT_EQ(states.last.data, ops::sliced(cache_, 1, 2, 1).data);
+}
+
+TEST_F(StateFusion, KeepsALookUpThatIsReadAfterTheGraph) {
+  delta_net(Kind::result, Kind::local);
+  EXPECT_THAT(fused_names(), ElementsAre("get_rows", "delta_net", "elementwise*1"));
+}
+
+TEST_F(StateFusion, KeepsTheCopyOfAStateThatIsReadAfterTheGraph) {
+  delta_net(Kind::local, Kind::result);
+  EXPECT_THAT(fused_names(), ElementsAre("get_rows", "delta_net", "copy", "elementwise*1"));
 }
 
 TEST_F(Fusion, MovesAResultThatWouldOverwriteWhatTheSameStepReads) {
