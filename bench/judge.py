@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Checks kiln with the tests of a llama.cpp, and against the floor that it has reached before.
 
-The status is 1 if a result is wrong, a test aborts, or kiln does less than the floor records. It is 2 if the tests could
+The status is 1 if a result is wrong, a test aborts, or kiln does less than the floor or the manual says. It is 2 if the tests could
 not be run. Needs the gguf package.
 """
 
@@ -10,6 +10,7 @@ import json
 import os
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -30,10 +31,13 @@ class Judge:
         self.problems: list[str] = []
 
     def support(self) -> None:
-        ours = self.checks.accepted(self.kiln)
-        theirs = self.checks.accepted(self.peer) if self.peer else None
+        our_cases = self.checks.accepted(self.kiln)
+        their_cases = self.checks.accepted(self.peer) if self.peer else []
+        ours, theirs = (Counter(case.operation for case in cases) for cases in (our_cases, their_cases))
+        declined = sorted(set(their_cases) - set(our_cases))
+        self.problems += [f"ggml-cuda alone accepts {case}" for case in declined if case.is_promised]
         print(f"{'cases accepted':32}{'kiln':>8}{'ggml-cuda' if theirs else '':>12}")
-        for name in sorted({*ours, *(theirs or ())}):
+        for name in sorted({*ours, *theirs}):
             print(f"{name:32}{ours[name]:8}{theirs[name] if theirs else '':12}")
         print(f"{'all':32}{ours.total():8}{theirs.total() if theirs else '':12}")
         for name, count in self.floor.get("accepted", {}).items():

@@ -3,7 +3,6 @@
 import csv
 import math
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,6 +13,25 @@ from llama_cpp_host import SOURCE, Backend, Host, HostError, Run, random_model
 Result = TypeVar("Result")
 COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 SEED = "1"
+TRAINING = re.compile(r".*_BACK|CROSS_ENTROPY_LOSS|OPT_STEP_.*")
+MISSING_FORMATS = re.compile(r"\b(iq1_[sm]|iq2_x?s|iq3_(s|xxs)|tq2_0|q[12]_0|q8_K|f8_e4m3)\b")
+MISSING_CACHES = re.compile(r"type_[KV]=(f32|q4_1|q5_[01]|iq4_nl)\b")
+
+
+@dataclass(frozen=True, order=True)
+class OpCase:
+    operation: str
+    parameters: str
+
+    def __str__(self) -> str:
+        return f"{self.operation}({self.parameters})"
+
+    @property
+    def is_promised(self) -> bool:
+        """Whether the manual says that kiln takes it where ggml-cuda does."""
+        if TRAINING.fullmatch(self.operation) or MISSING_FORMATS.search(self.parameters):
+            return False
+        return self.operation != "FLASH_ATTN_EXT" or not MISSING_CACHES.search(self.parameters)
 
 
 @dataclass(frozen=True)
@@ -66,13 +84,13 @@ class Checks:
         with ThreadPoolExecutor(self.jobs) as pool:
             return dict(zip(names, pool.map(check, names), strict=True))
 
-    def accepted(self, backend: Backend) -> Counter[str]:
-        """The op test's cases that the GPU computes, by operation."""
+    def accepted(self, backend: Backend) -> list[OpCase]:
+        """The op test's cases that the GPU computes."""
         arguments = ("support", "-b", backend.device, "--output", "csv")
         run = self.host.run(backend, self.host.program("test-backend-ops"), *arguments, KILN_GGML_DEBUG="no-cpu")
         if run.status != 0:
             raise HostError(f"test-backend-ops could not list what {backend.name} accepts ({run.ending})")
-        return Counter(case["op_name"] for case in operation_cases(run) if case["supported"] == "1")
+        return [OpCase(case["op_name"], case["op_params"]) for case in operation_cases(run) if case["supported"] == "1"]
 
     def operations(self, backend: Backend) -> tuple[int, list[str]]:
         """How many cases ran, and those that failed."""
