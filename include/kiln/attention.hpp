@@ -13,8 +13,8 @@ struct AttentionShape {
   std::int64_t keys = 0;     ///< of each sequence
   int heads = 1;
   int kv_heads = 0;    ///< a divisor of heads; default: heads
-  int head_size = 0;   ///< a multiple of 8, up to 256
-  int value_size = 0;  ///< likewise; default: head_size
+  int head_size = 0;   ///< a multiple of 8, up to 576
+  int value_size = 0;  ///< likewise, up to 512; default: head_size
   int sequences = 1;
   Format key_format = Format::f16;       ///< f16, bf16, q8_0 or q4_0
   std::optional<Format> value_format{};  ///< default: key_format
