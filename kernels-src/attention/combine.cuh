@@ -140,8 +140,8 @@ class Mailbox {
   int splits_;
 };
 
-// Every warp has left its sums at the start of its own memory, and its Stats at `stats`.
-template <int Size, int Rows, int Warps, int WarpBytes>
+// Every warp, or team of warps, has left its sums at the start of its own memory, and its Stats at `stats`.
+template <int Size, int Rows, int Teams, int TeamBytes, int Warps = Teams>
 KILN_INLINE void combine(const SplitArguments& a, const u8* sums, const Stats* stats, const float* units) {
   constexpr int kColumns = lesser(Size, kMergeColumns), kRowTasks = Size / kColumns;
   const Operands& o = a.operands;
@@ -154,10 +154,10 @@ KILN_INLINE void combine(const SplitArguments& a, const u8* sums, const Stats* s
   for (int task = warp_uniform(threadIdx.x / kWarpSize); task < tasks; task += Warps) {
     const int row = task / kRowTasks, column = task % kRowTasks * kColumns + lane_index() * 4 % kColumns;
     const Scaling scaling(o, units[row]);
-    Merger all = Merger::of<Warps>(stats[lane_index() % Warps * Rows + row], scaling);
+    Merger all = Merger::of<Teams>(stats[lane_index() % Teams * Rows + row], scaling);
     KILN_UNROLL
-    for (int warp = 0; warp < Warps; warp++) {
-      all.add(warp, *reinterpret_cast<const float4*>(sums + warp * WarpBytes + 4 * sum_index<Size>(row, column)));
+    for (int team = 0; team < Teams; team++) {
+      all.add(team, *reinterpret_cast<const float4*>(sums + team * TeamBytes + 4 * sum_index<Size>(row, column)));
     }
 
     const Mailbox<kColumns> mailbox(a, first_task + task);

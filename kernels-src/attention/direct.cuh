@@ -4,8 +4,12 @@
 //
 // A step has 16 keys. Lane 4g + t has the scores of row g for keys 4t to 4t + 3, and the values of those keys. The
 // second product is transposed, so that eight rows fill it: the lane has 1/8 of the sums of rows 2t and 2t + 1.
+//
+// A head of 256 is too wide for one warp's registers. Two warps then take the same keys, each with half of the columns,
+// and add up their scores.
 #pragma once
 
+#include "arch/signal.cuh"
 #include "attention/combine.cuh"
 #include "attention/queries.cuh"
 #include "attention/warp_products.cuh"
@@ -52,18 +56,44 @@ struct Fragments {
   }
 };
 
+// Swaps four numbers a lane between the two warps that share their keys.
+class Partner {
+ public:
+  KILN_INLINE Partner(u8* memory, int warp)
+      : slots_(reinterpret_cast<float4*>(memory)), barrier_(1 + warp / 2), own_(2 * threadIdx.x) {}
+
+  // Two slots take turns, so one barrier is enough.
+  KILN_INLINE float4 swap(float4 values) {
+    own_ ^= 1;
+    slots_[slot(own_)] = values;
+    sync_at(barrier_, 2 * kWarpSize);
+    return slots_[slot(own_ ^ 2 * kWarpSize)];
+  }
+
+ private:
+  static KILN_INLINE int slot(int number) { return number % 2 * blockDim.x + number / 2; }
+
+  float4* slots_;
+  int barrier_;
+  u32 own_;
+};
+
 template <class C>
 class DirectWarp {
   using K = typename C::K;
   using V = typename C::V;
-  static constexpr int kKeyUnits = C::kKeySize / 32, kValueUnits = C::kValueSize / 64;
+  static constexpr int kSlices = C::kLayout.slices();
+  static constexpr int kKeySize = C::kKeySize / kSlices, kValueSize = C::kValueSize / kSlices;
+  static constexpr int kKeyUnits = kKeySize / 32, kValueUnits = kValueSize / 64;
 
  public:
-  KILN_INLINE DirectWarp(const Operands& o, const KvHead& kv)
+  KILN_INLINE DirectWarp(const Operands& o, const KvHead& kv, int warp)
       : o_(o),
-        keys_(kv.start(o.k), o.key_size, t()),
-        values_(kv.start(o.v), o.value_size, g()),
-        query_(reinterpret_cast<const float4*>(Row(o, kv, g()).in(o.q, kv)) + 2 * t()),
+        slice_(warp % kSlices),
+        partner_(dynamic_shared() + C::kLayout.exchange_at(), warp),
+        keys_(kv.start(o.k) + 2 * slice_ * kKeySize, o.key_size - slice_ * kKeySize, t()),
+        values_(kv.start(o.v) + 2 * slice_ * kValueSize, o.value_size - slice_ * kValueSize, g()),
+        query_(reinterpret_cast<const float4*>(Row(o, kv, g()).in(o.q, kv) + slice_ * kKeySize) + 2 * t()),
         mask_(o, kv, Row(o, kv, g()), Scaling(o, 1)) {}
 
   KILN_INLINE void load_keys() { keys_.load(); }
@@ -87,7 +117,12 @@ class DirectWarp {
 
   // `unused` is how many of the cache's keys this sequence leaves out. Gives the logit of this row's product of 1.
   KILN_INLINE float begin(int unused) {
-    const float unit = convert_query<K, 4>(o_, raw_query_, query_units_);
+    float unit = convert_query<K, 4>(o_, raw_query_, query_units_);
+    if constexpr (kSlices > 1) {  // the halves' units differ by a power of two
+      const u32 own = as_bits(unit), common = greater(own, as_bits(partner_.swap({unit}).x));
+      to_common_unit_ = as_float(as_bits(1.F) + own - common);
+      unit = as_float(common);
+    }
     scaling_ = Scaling(o_, unit);
     mask_.slope = scaling_.score_of(mask_.slope);
     mask_.limit -= unused;
@@ -112,6 +147,11 @@ class DirectWarp {
 
   // Turns products into weights, and shrinks the sums so far to match.
   KILN_INLINE void weigh(float (&scores)[4], int first_key, const MaskRun<4>& run) {
+    if constexpr (kSlices > 1) {
+      KILN_UNROLL
+      for (float& score : scores) score = __fmul_rn(score, to_common_unit_);
+      add_partners(scores);
+    }
     const int seen = mask_.limit - first_key - 4 * t();
     if (o_.softcap != 0) {
       KILN_UNROLL
@@ -133,7 +173,7 @@ class DirectWarp {
     stats_ = {maximum, fmaf(stats_.total, decay, (scores[0] + scores[1]) + (scores[2] + scores[3]))};
     const float decays[2] = {__shfl_sync(kAllLanes, decay, 8 * t()), __shfl_sync(kAllLanes, decay, 8 * t() + 4)};
     KILN_UNROLL
-    for (int i = 0; i < C::kValueSize / 4; i++) sums_[i / 4][i % 4] *= decays[i % 2];
+    for (int i = 0; i < kValueSize / 4; i++) sums_[i / 4][i % 4] *= decays[i % 2];
   }
 
   KILN_INLINE void multiply_values(const float (&weights)[4]) {
@@ -152,15 +192,17 @@ class DirectWarp {
     }
   }
 
-  KILN_INLINE void leave_sums(float* sums, Stats* stats) const {
-    const float total = lane_sum<4>(stats_.total);
-    if (t() == 0) stats[g()] = {stats_.maximum, total};
+  KILN_INLINE void leave_sums(float* sums, Stats* stats) {
+    float total = lane_sum<4>(stats_.total);
+    if constexpr (kSlices > 1) total += 0 * partner_.swap({total}).x;  // they differ only if one has met a bad value
+    if (t() == 0 && slice_ == 0) stats[g()] = {stats_.maximum, total};
     KILN_UNROLL
     for (int r = 0; r < 2; r++) {
       if (2 * t() + r >= o_.rows) break;
       KILN_UNROLL
       for (int i = 0; i < 4 * kValueUnits; i += 2) {
-        float* to = sums + sum_index<C::kValueSize>(2 * t() + r, 8 * g()) + i / 4 * 64 + i % 4 * 2;
+        float* to =
+            sums + sum_index<C::kValueSize>(2 * t() + r, 8 * g()) + slice_ * kValueSize + i / 4 * 64 + i % 4 * 2;
         *reinterpret_cast<float4*>(to) = {sums_[i][r], sums_[i][2 + r], sums_[i + 1][r], sums_[i + 1][2 + r]};
       }
     }
@@ -169,6 +211,11 @@ class DirectWarp {
  private:
   static KILN_INLINE int g() { return lane_index() / 4; }
   static KILN_INLINE int t() { return lane_index() % 4; }
+
+  KILN_INLINE void add_partners(float (&scores)[4]) {
+    const float4 other = partner_.swap({scores[0], scores[1], scores[2], scores[3]});
+    scores[0] += other.x, scores[1] += other.y, scores[2] += other.z, scores[3] += other.w;
+  }
 
   // A weight of zero does not stop a NaN on the tensor cores. So a value that is not finite becomes zero, and spoils
   // just the rows that give it weight.
@@ -187,8 +234,11 @@ class DirectWarp {
   }
 
   const Operands& o_;
-  Fragments<C::kKeySize, 2, 4> keys_;
-  Fragments<C::kValueSize, 4, 8> values_;
+  int slice_;
+  Partner partner_;
+  float to_common_unit_ = 1;
+  Fragments<kKeySize, 2, 4> keys_;
+  Fragments<kValueSize, 4, 8> values_;
   const float4* query_;
   RowMask mask_;
   Scaling scaling_;
@@ -198,63 +248,70 @@ class DirectWarp {
   float sums_[4 * kValueUnits][4] = {};
 };
 
+// A lane's part of what must be known of a step before its keys are fetched.
+struct DirectStep {
+  MaskRun<4> mask;
+  int cell;
+};
+
 template <class C>
 KILN_INLINE void run_direct(const SplitArguments& a) {
   constexpr DirectLayout kLayout = C::kLayout;
   constexpr int kRows = DirectLayout::kRows, kKeys = DirectLayout::kStepKeys;
   static_assert(kLayout.bytes() == KILN_SHARED_BYTES && (kLayout.warps & (kLayout.warps - 1)) == 0);
   const Operands& o = a.operands;
-  const int warp = warp_uniform(threadIdx.x / kWarpSize);
+  const int warp = warp_uniform(threadIdx.x / kWarpSize), team = warp / kLayout.slices();
   u8* const shared = dynamic_shared();
   Stats* const stats = reinterpret_cast<Stats*>(shared + kLayout.stats_at());
   float* const units = reinterpret_cast<float*>(shared + kLayout.units_at());
 
   SplitPlace<kRows> place(a);
-  const int step_keys = a.splits * kLayout.warps * kKeys;
-  int key = place.first_step(a, warp) * kKeys;
-  DirectWarp<C> own(o, place.kv);
-  const auto listed = [&](int first_key) { return place.kv.listed_cell(o, first_key + lane_index() % kKeys); };
+  const int step_keys = a.splits * kLayout.teams() * kKeys;
+  int key = place.first_step(a, team) * kKeys;
+  DirectWarp<C> own(o, place.kv, warp);
+  const auto look_up = [&](int first_key) {
+    return DirectStep{own.load_mask(first_key), place.kv.listed_cell(o, first_key + lane_index() % kKeys)};
+  };
   const int guess = prefetch_steps<typename C::K, typename C::V>(o, place.kv, key, step_keys);
   own.aim_keys(guess);
   own.aim_values(guess);
   wait_for_previous_kernel();
   allow_next_kernel();
 
-  // The first step is fetched before the mask is known.
+  // The first step is fetched before the mask is known. Later ones are looked up two steps ahead, so that their keys
+  // never wait for the mask.
   if (key < o.keys) {
     own.load_query();
     own.load_keys();
-    MaskRun<4> run = own.load_mask(key);
+    DirectStep step = look_up(key);
     place.kv.count_keys(o);
     own.load_values();
-    MaskRun<4> next_run = own.load_mask(key + step_keys);
-    const int first_cell = listed(key);
-    int next_cell = listed(key + step_keys);
+    DirectStep next = look_up(key + step_keys), later = look_up(key + 2 * step_keys);
     const float unit = own.begin(o.keys - place.kv.keys);
-    if (__any_sync(kAllLanes, first_cell != guess))
-      own.aim_keys(first_cell), own.aim_values(first_cell), own.load_keys(), own.load_values();
+    if (__any_sync(kAllLanes, step.cell != guess))
+      own.aim_keys(step.cell), own.aim_values(step.cell), own.load_keys(), own.load_values();
     if (warp == 0 && lane_index() % 4 == 0) units[lane_index() / 4] = unit;
 
     while (key < place.kv.keys) {
       float scores[4];
       own.multiply_keys(scores);
-      int next = key + step_keys;
-      while (next < place.kv.keys && own.hides_all(next_run))
-        next_run = own.load_mask(next += step_keys), next_cell = listed(next);
-      if (next < place.kv.keys) own.aim_keys(next_cell), own.load_keys();
-      own.weigh(scores, key, run);
+      int next_key = key + step_keys;
+      for (; next_key < place.kv.keys && own.hides_all(next.mask); next_key += step_keys)
+        next = later, later = look_up(next_key + 2 * step_keys);
+      if (next_key < place.kv.keys) own.aim_keys(next.cell), own.load_keys();
+      own.weigh(scores, key, step.mask);
       own.multiply_values(scores);
-      key = next, run = next_run;
-      if (key >= place.kv.keys) break;
-      own.aim_values(next_cell), own.load_values();
-      next_run = own.load_mask(key + step_keys), next_cell = listed(key + step_keys);
+      if ((key = next_key) >= place.kv.keys) break;
+      step = next, next = later;
+      own.aim_values(step.cell), own.load_values();
+      later = look_up(key + 2 * step_keys);
     }
   } else if (threadIdx.x < kRows) {
     units[threadIdx.x] = 1;  // there are no keys at all
   }
 
-  own.leave_sums(reinterpret_cast<float*>(shared + warp * kLayout.warp_bytes()), stats + warp * kRows);
-  combine<C::kValueSize, kRows, kLayout.warps, kLayout.warp_bytes()>(a, shared, stats, units);
+  own.leave_sums(reinterpret_cast<float*>(shared + team * kLayout.team_bytes()), stats + team * kRows);
+  combine<C::kValueSize, kRows, kLayout.teams(), kLayout.team_bytes(), kLayout.warps>(a, shared, stats, units);
 }
 
 template <class C>

@@ -57,19 +57,24 @@ struct SplitLayout {
   [[nodiscard]] constexpr int bytes() const { return units_at() + kRows * 4; }
 };
 
-// Shared memory only takes each warp's sums, at the end.
+// A team of one or two warps has its own keys. Shared memory only takes each team's sums at the end, and the scores
+// that two warps exchange.
 struct DirectLayout {
   int key_size, value_size;
   int warps;
 
   static constexpr int kRows = 8;
   static constexpr int kStepKeys = 16;
-  static constexpr int kLargestSize = 128;  // whose fragments fit in the registers
+  static constexpr int kWarpColumns = 128;  // whose fragments fit in the registers
 
   [[nodiscard]] constexpr int threads() const { return warps * kWarpSize; }
-  [[nodiscard]] constexpr int warp_bytes() const { return kRows * value_size * 4; }
-  [[nodiscard]] constexpr int stats_at() const { return warps * warp_bytes(); }
-  [[nodiscard]] constexpr int units_at() const { return stats_at() + warps * kRows * 8; }
+  [[nodiscard]] constexpr int slices() const { return ceil_div(key_size, kWarpColumns); }
+  [[nodiscard]] constexpr int teams() const { return warps / slices(); }
+  [[nodiscard]] constexpr bool is_possible() const { return slices() <= 2 && value_size >= 64 * slices(); }
+  [[nodiscard]] constexpr int team_bytes() const { return kRows * value_size * 4; }
+  [[nodiscard]] constexpr int exchange_at() const { return teams() * team_bytes(); }
+  [[nodiscard]] constexpr int stats_at() const { return exchange_at() + (slices() - 1) * 2 * threads() * kUnit; }
+  [[nodiscard]] constexpr int units_at() const { return stats_at() + teams() * kRows * 8; }
   [[nodiscard]] constexpr int bytes() const { return units_at() + kRows * 4; }
 };
 

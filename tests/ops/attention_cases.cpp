@@ -83,6 +83,8 @@ std::vector<Case> cases() {
           attending("heads_of_512", {512, 512, 4, 2, 3, 300}),
           attending("heads_of_320_in_bf16", {320, 256, 4, 1, 2, 40, bf16}),
           attending("cells_of_one_token", {128, 128, 8, 2, 1, 1500, f16, false, true}),
+          attending("cells_of_one_token_with_wide_heads", {256, 256, 16, 2, 1, 1500, f16, false, true}),
+          attending("one_token_with_shorter_values", {192, 128, 4, 1, 1, 200, bf16}),
           attending("cells_of_few_tokens", {256, 256, 4, 2, 3, 700, f16, false, true}),
           attending("cells_of_blocks", {96, 96, 4, 2, 2, 700, q4_0, false, true}),
           attending("cells_of_a_prompt", {64, 64, 4, 1, 40, 300, f16, false, true})};

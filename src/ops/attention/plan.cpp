@@ -34,9 +34,7 @@ int value_size(const AttentionKind& kind) {
 
 bool is_float(Format format) { return format == Format::f16 || format == Format::bf16; }
 
-bool has_direct_kernel(const AttentionKind& kind) {
-  return is_float(kind.key_format) && is_float(kind.value_format) && kind.size <= DirectLayout::kLargestSize;
-}
+bool has_direct_kernel(const AttentionKind& kind) { return is_float(kind.key_format) && is_float(kind.value_format); }
 
 /// A tile kernel reads packed tiles, so all formats that become f16 share it.
 Format packed(Format format) { return format == Format::bf16 ? format : Format::f16; }
@@ -82,6 +80,7 @@ class LadderBuilder {
 
   void add_direct(int warps) {
     const DirectLayout layout{kind_.size, value_size(kind_), warps};
+    if (!layout.is_possible()) return;
     add({.name = "direct",
          .kernels = {kernel("direct", "DirectConfig", kind_, cat(", ", warps), mma_needs_, layout.threads(),
                             layout.bytes())}},
