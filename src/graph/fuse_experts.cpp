@@ -4,6 +4,7 @@
 #include "graph/fuse.hpp"
 #include "ops/experts/combine.hpp"
 #include "ops/experts/routing.hpp"
+#include "ops/matmul/view_product.hpp"
 #include "ops/reduce/softmax.hpp"
 #include "ops/reduce/sum.hpp"
 #include "ops/rows/copy.hpp"
@@ -199,6 +200,19 @@ bool add_to_sum(Rewriter& rewriter, int place, const Tensor& y, const Tensor& x,
   return rewriter.merge({sum.place, place}, merged).has_value();
 }
 
+/// The product for a shared expert's gate has one row, which the choice of the other experts can do on the side.
+void fuse_shared_gates(Rewriter& rewriter) {
+  rewriter.for_each<CombineExperts>([&](const auto& sum) {
+    if (!given(sum->shared_gate)) return;
+    const auto product = rewriter.writer<ViewProduct>(sum->shared_gate);
+    const auto route = rewriter.writer<ops::Routing>(sum->weights);
+    if (!product || !route || given(route->gate.y)) return;
+    ops::Routing merged = *route;
+    merged.gate = {product->y, product->x, product->a};
+    rewriter.merge({route.place, product.place}, merged);
+  });
+}
+
 }  // namespace
 
 void fuse_routing(Rewriter& rewriter) {
@@ -218,6 +232,7 @@ void fuse_sums_of_experts(Rewriter& rewriter) {
   for_each_binary(rewriter, Function::add, [&](int place, const Tensor& y, const Tensor& x, const Tensor& other) {
     return add_to_sum(rewriter, place, y, x, other);
   });
+  fuse_shared_gates(rewriter);
 }
 
 }  // namespace kiln::graph

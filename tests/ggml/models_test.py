@@ -24,7 +24,7 @@ FAMILIES = {
     "qwen3-moe": "product route experts+gate experts combine+residual",
     "gpt-oss": "product+bias route experts+bias+gate experts+bias combine+residual",
     "qwen35": "delta_layer product+residual norm+product+gate product+residual",
-    "qwen35-moe": "experts+gate experts product+gate product view_product combine+shared+gate+residual",
+    "qwen35-moe": "route+gate experts+gate experts product+gate product combine+shared+gate+residual",
     "gemma4": "norm+rope|norm+rope+store|norm+store attention",
     "deepseek2": "route+bias experts+gate experts product+gate product combine+shared+residual",
     "nemotron": "gather+bias+selective_scan+skip",

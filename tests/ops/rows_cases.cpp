@@ -70,6 +70,22 @@ ops::Operation biased_choice(Trial& t) {
   return ops::Routing{{experts, weights, logits, bias, Scoring::sigmoid}};
 }
 
+/// The best experts lie in different warps, and two of them tie.
+ops::Operation choice_with_a_shared_gate(Trial& t) {
+  constexpr std::array<int, 6> best{200, 7, 131, 33, 255, 34};
+  const Mirror& logits = t.blank(f32, {256, 3, 1, 1}).fill([=](const Index& i) {
+    const auto rank = std::ranges::find(best, i[0]) - best.begin();
+    return rank == 2 ? -1 : -rank;
+  });
+  const Mirror &x = t.random(f32, {2052, 3, 1, 1}, Layout::dense),
+               &a = t.random(f32, {2052, 1, 1, 1}, Layout::dense, 0.02);
+  const Mirror &experts = t.blank(Integer::i32, {6, 3, 1, 1}), &gate = t.blank(f32, {1, 3, 1, 1});
+  t.expect(
+      experts, [=](const Index& i) { return best.at(i[0]); }, 0);
+  t.expect(gate, [&](const Index& i) { return sum_of(2052, [&](std::int64_t k) { return a({k}) * x({k, i[1]}); }); });
+  return ops::Routing{{.experts = experts, .logits = logits, .scoring = Scoring::none}, {gate, x, a}};
+}
+
 ops::Operation weighted_sum(Trial& t) {
   const Mirror &x = t.random(f32, {68, 4, 3, 1}), &weights = t.random(f32, {4, 3, 1, 1}),
                &y = t.blank(f32, {68, 3, 1, 1});
@@ -100,6 +116,7 @@ std::vector<Case> cases() {
           {"added_rows", added_rows},
           {"rotation", rotation},
           {"biased_choice", biased_choice},
+          {"choice_with_a_shared_gate", choice_with_a_shared_gate},
           {"weighted_sum", weighted_sum},
           {"sum_with_gains_and_a_shared_expert", sum_with_gains_and_a_shared_expert}};
 }
