@@ -14,20 +14,36 @@ Rewriter::Found<ops::Norm> norm_of(const Rewriter& rewriter, const Tensor& x) {
 }
 
 /// A lone addition needs no generated kernel. If others read what the chain gives, the norm stores that too.
+/// The same map, with the first two dimensions of its tensors cut up as those of `shape` are, if all can be.
+Map regrouped(const Map& map, const Tensor& shape) {
+  Map result = map;
+  const auto regroup = [&](Tensor& t) {
+    if (!given(t)) return true;
+    if (t.sizes != map.y.sizes || t.strides[1] != t.sizes[0] * t.strides[0]) return false;
+    t.sizes = shape.sizes, t.strides[1] = shape.sizes[0] * t.strides[0];
+    return true;
+  };
+  const bool fits = same_elements(map.y, shape) && map.y.sizes[2] == shape.sizes[2] &&
+                    map.y.sizes[3] == shape.sizes[3] && regroup(result.y) && regroup(result.x) &&
+                    std::ranges::all_of(result.chain, regroup, &ChainStep::operand);
+  return fits ? result : map;
+}
+
 void take_chain_before(Rewriter& rewriter, const Rewriter::Found<ops::Norm>& norm) {
-  const auto map = rewriter.writer<Map>(norm->x);
-  if (!map || !alike(map->y, norm->x) || !is(map->y, Format::f32) || given(norm->residual) || !norm->before.empty())
-    return;
+  const auto found = rewriter.writer<Map>(norm->x);
+  if (!found) return;
+  const Map map = regrouped(*found, norm->x);
+  if (!alike(map.y, norm->x) || !is(map.y, Format::f32) || given(norm->residual) || !norm->before.empty()) return;
   ops::Norm merged = *norm;
-  merged.x = map->x;
-  if (is_only(map->chain, Function::add)) {
-    merged.residual = map->chain[0].operand;
+  merged.x = map.x;
+  if (is_only(map.chain, Function::add)) {
+    merged.residual = map.chain[0].operand;
   } else {
-    merged.before = map->chain;
+    merged.before = map.chain;
   }
-  if (rewriter.merge({map.place, norm.place}, merged)) return;
-  merged.sum = map->y;
-  rewriter.merge({map.place, norm.place}, merged);
+  if (rewriter.merge({found.place, norm.place}, merged)) return;
+  merged.sum = map.y;
+  rewriter.merge({found.place, norm.place}, merged);
 }
 
 }  // namespace

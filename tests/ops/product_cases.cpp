@@ -42,6 +42,31 @@ ops::Operation product_with_an_epilogue(Trial& t) {
                       .persistent = false};
 }
 
+Case experts_with_an_epilogue(const char* name, int64_t tokens) {
+  return {name, [=](Trial& t) -> ops::Operation {
+            const Mirror &a = t.random(q4_0, {256, 40, 4, 1}, Layout::dense, 0.05),
+                         &x = t.random(f32, {256, 1, tokens, 1}, Layout::dense);
+            const Mirror &experts = t.blank(Integer::i32, {2, tokens, 1, 1}, Layout::dense).fill([](const Index&i) {
+              return (i[0] + i[1]) % 4;
+            }),
+                         &y = t.blank(f32, {40, 2, tokens, 1}, Layout::dense);
+            const CheckedChain epilogue = CheckedChain().then(ops::Function::relu).then(ops::Function::square);
+            t.expect(
+                y,
+                [&, epilogue](const Index& i) {
+                  const auto term = [&](int64_t k) { return a({k, i[0], (i[1] + i[2]) % 4}) * x({k, 0, i[2]}); };
+                  return epilogue.of(sum_of(256, term), i);
+                },
+                f16_error);
+            return ops::Product{.parts = {{y, {a}}},
+                                .x = x,
+                                .epilogue = epilogue.steps,
+                                .experts = experts,
+                                .rounding = ops::Rounding::f16,
+                                .persistent = false};
+          }};
+}
+
 /// As a router is: several groups of tokens, the last one ragged, with a bound that f16 would miss.
 ops::Operation product_wholly_in_f32(Trial& t) {
   const Mirror &a = t.random(f32, {256, 40, 1, 1}, Layout::dense, 0.05),
@@ -79,6 +104,8 @@ Case attending(const char* name, int64_t key_size, int64_t value_size, int64_t q
 std::vector<Case> cases() {
   return {{"product_of_views", product_of_views},
           {"product_with_an_epilogue", product_with_an_epilogue},
+          experts_with_an_epilogue("experts_of_one_token_with_an_epilogue", 1),
+          experts_with_an_epilogue("experts_of_many_tokens_with_an_epilogue", 70),
           {"product_wholly_in_f32", product_wholly_in_f32},
           attending("attention_of_one_token", 64, 64, 1),
           attending("attention_with_shorter_values", 192, 128, 70)};

@@ -56,7 +56,7 @@ const MatmulKernels& best_kernels(Planner& planner, const Weights& weights, cons
 void finish(Planner& planner, const MatmulKernels& kernels, const Weights& weights, const Matmul& product,
             const MatmulTerms& terms) {
   if (terms.epilogue.empty() || kernels.has_epilogue) return;
-  Tensor y = dense(product.y, Format::f32, {weights.shape().rows, product.tokens});
+  Tensor y = dense(product.y, Format::f32, {weights.shape().rows, product.tokens * std::max(product.experts_used, 1)});
   if (product.y_stride != 0) y.strides[1] = product.y_stride * y.strides[0];
   launch_chain(planner, y, y, terms.epilogue);
 }

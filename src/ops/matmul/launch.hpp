@@ -11,8 +11,7 @@ namespace kiln::ops {
 struct MatmulTerms {
   Rounding rounding = Rounding::any;
   bool skips = false;  ///< a slot whose expert is -1 gets zeros, with no bias or residual, instead of NaN
-  std::span<const ChainStep>
-      epilogue{};  ///< after the gate. It has no operands, and the product no residual or experts
+  std::span<const ChainStep> epilogue{};  ///< after the gate. It has no operands, and the product no residual
 };
 
 /// x is divided by the root of its mean square plus epsilon, and multiplied by the weight. No weight means no norm.

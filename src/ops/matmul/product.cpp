@@ -75,6 +75,10 @@ void plan_repacked(const Product& product, Planner& planner) {
   for (const auto& [weights, matmul] : parts) plan_matmul(planner, *weights, matmul, terms_of(product));
 }
 
+bool keeps_zero(Function function) {
+  return std::ranges::count(std::array{Function::relu, Function::square, Function::silu, Function::gelu}, function) > 0;
+}
+
 void check_part(const Check& check, const Product& product, const Product::Part& part) {
   const Tensor& weights = part.weights.tensor;
   check.tensor("the weights", weights, Types::formats);
@@ -129,9 +133,11 @@ void Product::check() const {
   if (parts.size() > 1 && (given(gate.tensor) || !epilogue.empty() || given(residual) || given(experts)))
     check.fail("only a single product may have a gate, an epilogue, a residual or experts");
   if (epilogue.size() > gpu::Product::kMostEpilogueSteps || Expression::of(epilogue).operands() > 0 ||
-      (!epilogue.empty() && (given(residual) || given(experts)))) {
-    check.fail("an epilogue has up to four steps, and no operand, residual or experts");
+      (!epilogue.empty() && given(residual))) {
+    check.fail("an epilogue has up to four steps, and no operand or residual");
   }
+  if (given(experts) && !std::ranges::all_of(epilogue, keeps_zero, &ChainStep::function))
+    check.fail("with experts, an epilogue must leave the zeros of a skipped slot");
 }
 
 void Product::plan(Planner& planner) const {

@@ -22,7 +22,7 @@ struct Product {
   Matrix gate{};
   Tensor gate_bias{};
   Activation activation = Activation::silu;
-  Chain epilogue{};  ///< a few steps without operands, and not beside a residual or experts
+  Chain epilogue{};  ///< a few steps without operands, and not beside a residual
   Tensor residual{};
   Norm norm{};       ///< optional: a weighted RMS norm of one token. x stands for its y, and need not be written
   Tensor experts{};  ///< dense i32 [slot, token]; -1 gives zeros
