@@ -51,6 +51,10 @@ class Node {
   [[nodiscard]] Tensor result() { return translation_.values.overwrite(tensor_); }
   [[nodiscard]] Tensor partly_written_result() { return translation_.values.write(tensor_); }
 
+  [[nodiscard]] Tensor temporary(Type type, const ops::Sizes& sizes) {
+    return translation_.values.temporary(type, sizes);
+  }
+
   [[nodiscard]] int integer(int index);
   [[nodiscard]] float real(int index) { return std::bit_cast<float>(integer(index)); }
 

@@ -6,6 +6,7 @@
 #include "ops/sort/order.hpp"
 #include "ops/sort/picked_mask.hpp"
 #include "ops/sort/running_sum.hpp"
+#include "ops/sort/visible_keys.hpp"
 
 namespace kiln::test {
 namespace {
@@ -116,6 +117,25 @@ ops::Operation mask_of_picked_blocks(Trial& t) {
       numbers({2, 3, 2, 1}, [](const Index& i) { return cells - 1 + i[0]; })};
 }
 
+/// Row r shows every 37 + 200r-th key, so the first has more than there is room for.
+ops::Operation visible_keys(Trial& t) {
+  constexpr int64_t keys = 20011, room = 96;
+  const auto key_at = [](const Index& i) { return i[0] * (37 + 200 * i[1]); };
+  const auto bias = [](int64_t key) { return static_cast<double>(key % 64); };
+  const Mirror& mask = t.blank(f16, {keys, 3, 1, 1}, Layout::dense).fill([=](const Index& i) {
+    return i[0] % key_at({1, i[1]}) == 0 ? bias(i[0]) : -INFINITY;
+  });
+  const Mirror &cells = t.blank(Integer::i32, {room, 3, 1, 1}, Layout::dense),
+               &biases = t.blank(f16, {room, 3, 1, 1}, Layout::dense);
+  t.expect(
+      cells, [=](const Index& i) { return key_at(i) < keys ? keys - key_at(i) : -1; }, 0);
+  t.expect(
+      biases, [=](const Index& i) { return key_at(i) < keys ? bias(key_at(i)) : -INFINITY; }, 0);
+  return ops::VisibleKeys{
+      cells, biases, mask,
+      t.blank(Integer::i32, {keys, 1, 1, 1}, Layout::dense).fill([](const Index& i) { return keys - i[0]; })};
+}
+
 std::vector<Case> cases() {
   return {sorting("short_rows_upwards", {37, 3, 2, 1}, 11, true),
           sorting("one_run", {2047, 2, 1, 1}, 100003, false),
@@ -132,7 +152,8 @@ std::vector<Case> cases() {
           total("short_total", 77),
           total("total_in_parts", 40003),
           {"count_of_equals", count_of_equals},
-          {"mask_of_picked_blocks", mask_of_picked_blocks}};
+          {"mask_of_picked_blocks", mask_of_picked_blocks},
+          {"visible_keys", visible_keys}};
 }
 
 INSTANTIATE_TEST_SUITE_P(Sort, Operations, testing::ValuesIn(cases()), name_of);
