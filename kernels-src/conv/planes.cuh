@@ -25,14 +25,14 @@ struct PoolArguments {
 };
 
 struct DepthwiseArguments {
-  Spread result;  // [x, y, channel, image], or with `channels_first`, [channel, x, y, image]
+  Spread result;  // [x, y, channel, image], or by channel, [channel, x, y, image]
   Strided x, weights;
   PlaneSliding sliding;
-  bool channels_first;
 };
 
 constexpr GeneralKernel kPool{"pooling", "pool<>"};
-constexpr GeneralKernel kDepthwise{"depthwise convolution", "depthwise<>"};
+constexpr GeneralKernel kDepthwise{"depthwise convolution", "depthwise<false>"};
+constexpr GeneralKernel kDepthwiseByChannel{"depthwise convolution by channel", "depthwise<true>"};
 
 }  // namespace kiln::gpu::view
 
@@ -75,40 +75,58 @@ __global__ void __launch_bounds__(kMaxTeam) pool(const PoolArguments a) {
   if (threadIdx.x == 0 && team_row() < a.count) store_one(row_at(a.y, at), column, result);
 }
 
-// A thread's elements go through the taps together, so that their loads overlap.
-template <int = 0>
+// A thread's elements go through a batch of taps together, so that their loads overlap. They lie along a line of the
+// image, or with ByChannel at one point of it.
+template <bool ByChannel>
 __global__ void __launch_bounds__(kRowThreads, kRowBlocks / 2) depthwise(const DepthwiseArguments a) {
-  constexpr int kEach = Spread::kEach;
+  constexpr int kEach = Spread::kEach, kBatch = 5, kWeights = ByChannel ? kEach : 1;
   allow_next_kernel();
   const PlaneSliding& s = a.sliding;
   const Place<kEach, 1> place(a.result.chunks);
   const RowIndex at = a.result.rows.of(place.row);
-  const bool by_channel = a.channels_first;
-  const int channel = by_channel ? place.first : at.i2;
-  const int left = (by_channel ? at.i1 : place.first) * s.stride[0] - s.padding[0];
-  const int top = (by_channel ? at.i2 : at.i1) * s.stride[1] - s.padding[1];
-  // From one of the thread's elements to the next.
-  const int column_step = by_channel ? 0 : blockDim.x * s.stride[0];
-  const i64 x_step = by_channel ? blockDim.x * a.x.strides[2] : column_step * a.x.strides[0];
+  const int top = (ByChannel ? at.i2 : at.i1) * s.stride[1] - s.padding[1];
+  int lefts[kEach];
+  const u8 *corners[kEach], *filters[kWeights];
+  KILN_UNROLL
+  for (int i = 0; i < kEach; i++) {
+    const int own = lesser(place.column(i), place.length - 1), channel = ByChannel ? own : at.i2;
+    lefts[i] = (ByChannel ? at.i1 : own) * s.stride[0] - s.padding[0];
+    corners[i] = &a.x.at<u8>(lefts[i], top, channel, at.i3);
+    filters[i % kWeights] = &a.weights.at<u8>(0, 0, 0, channel);
+  }
   wait_for_previous_kernel();
   if (place.first >= place.length) return;
 
+  const bool is_f32 = a.weights.element == Element::f32;
   float sums[kEach] = {};
-  for (int down = 0; down < s.taps[1]; down++) {
-    const u32 line = top + down * s.dilation[1];
-    if (line >= a.x.sizes[1]) continue;
-    const u8* x = &a.x.at<u8>(left, line, channel, at.i3);
-    Row weights = a.weights.row(down, 0, channel);
-#pragma unroll 3
-    for (int across = 0; across < s.taps[0]; across++, x += s.dilation[0] * a.x.strides[0]) {
-      float weight = load_one(weights, across);
+#pragma unroll 1
+  for (int across = 0, down = 0; down < s.taps[1];) {
+    float x[kBatch][kEach];
+    u32 bits[kBatch][kWeights];
+    KILN_UNROLL
+    for (int tap = 0; tap < kBatch; tap++) {
+      const int right = across * s.dilation[0], below = down * s.dilation[1];
+      const bool has_line = down < s.taps[1] && static_cast<u32>(top + below) < a.x.sizes[1];
+      const i64 offset = right * a.x.strides[0] + below * a.x.strides[1];
+      const i64 weight_offset = across * a.weights.strides[0] + down * a.weights.strides[1];
       KILN_UNROLL
       for (int i = 0; i < kEach; i++) {
-        const u32 column = left + across * s.dilation[0] + i * column_step;
-        const bool exists = place.column(i) < place.length;
-        if (by_channel && i > 0 && exists) weight = load_one(a.weights.row(down, 0, place.column(i)), across);
-        sums[i] += weight * (exists && column < a.x.sizes[0] ? *reinterpret_cast<const float*>(x + i * x_step) : 0);
+        const bool exists = has_line && static_cast<u32>(lefts[i] + right) < a.x.sizes[0];
+        x[tap][i] = exists ? *reinterpret_cast<const float*>(corners[i] + offset) : 0;
       }
+      KILN_UNROLL
+      for (int i = 0; i < kWeights; i++) {
+        bits[tap][i] = has_line && is_f32 ? *reinterpret_cast<const u32*>(filters[i] + weight_offset) : 0;
+        if (has_line && !is_f32) bits[tap][i] = *reinterpret_cast<const u16*>(filters[i] + weight_offset);
+      }
+      if (++across == s.taps[0]) across = 0, down++;
+    }
+    KILN_UNROLL
+    for (int i = 0; i < kBatch * kEach; i++) {
+      const u32 weight = bits[i / kEach][i % kWeights];
+      sums[i % kEach] +=
+          x[i / kEach][i % kEach] *
+          (a.weights.element == Element::f16 ? half_to_float(weight) : as_float(weight << (is_f32 ? 0 : 16)));
     }
   }
   KILN_UNROLL

@@ -13,6 +13,7 @@ struct IndexerArguments {
   static constexpr int kColumns = 64;  // queries that are staged at a time
   static constexpr int kLeastHeadBits = 2, kMostTokens = kColumns >> kLeastHeadBits;
   static constexpr int kPitch = kSize + 8;
+  static constexpr int kDirectKeys = 16, kDirectHeads = 8;  // of a warp of direct_indexer
 
   Strided y, q, k, weights, mask;
   int block_tokens;
@@ -245,6 +246,60 @@ __global__ void __launch_bounds__(IndexerArguments::kThreads, 2) mma_indexer(con
   allow_next_kernel();
   wait_for_previous_kernel();
   IndexerBlock<F>(a).run();
+}
+
+// For so few tokens and keys that only the latency counts. A block takes 16 keys for one token, and each warp eight
+// heads. A lane's eight neighbouring columns are its operands of two steps, since q and k may be in any common order.
+template <class F>
+__global__ void __launch_bounds__(IndexerArguments::kColumns / IndexerArguments::kDirectHeads * kWarpSize, 2)
+    direct_indexer(const IndexerArguments a) {
+  using A = IndexerArguments;
+  constexpr int kRuns = A::kSize / (4 * kRunLength);
+  __shared__ float of_warps[A::kColumns / A::kDirectHeads][A::kDirectKeys];
+  allow_next_kernel();
+  const int warp = threadIdx.x / kWarpSize, g = threadIdx.x % kWarpSize / 4, t = threadIdx.x % 4, token = blockIdx.y;
+  const int first_key = blockIdx.x * A::kDirectKeys, first_head = warp * A::kDirectHeads;
+  const int key = lesser<int>(first_key + threadIdx.x % A::kDirectKeys, a.y.sizes[0] - 1);
+  const float4* const query = &a.q.at<float4>(0, first_head + g, token, blockIdx.z);
+  const u16* const mask = mask_at(a, key, token);
+  wait_for_previous_kernel();
+
+  Run<F> keys[kRuns][2];
+  float4 q[kRuns][2];
+  KILN_UNROLL
+  for (int i = 0; i < 2 * kRuns; i++) {
+    const int column = (i / 2 * 4 + t) * kRunLength;
+    keys[i / 2][i % 2] = fetch_key<F>(a, first_key + i % 2 * 8 + g, column);
+    q[i / 2][i % 2] = first_head + g < a.q.sizes[1] && column < a.q.sizes[0] ? query[column / 4 + i % 2] : float4{};
+  }
+  const auto weight_of = [&](int head) { return head < a.q.sizes[1] ? a.weights.at(head, token, 0, blockIdx.z) : 0; };
+  const float weights[2] = {weight_of(first_head + 2 * t), weight_of(first_head + 2 * t + 1)};
+  const u16 bias = *mask;
+
+  float dots[4] = {};
+  KILN_UNROLL
+  for (int run = 0; run < kRuns; run++) {
+    float top[kRunLength], bottom[kRunLength];
+    keys[run][0].decode((run * 4 + t) * kRunLength, top);
+    keys[run][1].decode((run * 4 + t) * kRunLength, bottom);
+    KILN_UNROLL
+    for (int i = 0; i < kRunLength; i += 4) {
+      const u32 operand[4] = {pack_halves(top[i], top[i + 1]), pack_halves(bottom[i], bottom[i + 1]),
+                              pack_halves(top[i + 2], top[i + 3]), pack_halves(bottom[i + 2], bottom[i + 3])};
+      const float4 four = q[run][i / 4];
+      mma_f16(dots, operand, pack_halves(four.x, four.y), pack_halves(four.z, four.w));
+    }
+  }
+  KILN_UNROLL
+  for (int i = 0; i < 2; i++) {
+    const float sum = lane_sum<4>(fmaxf(dots[2 * i], 0) * weights[0] + fmaxf(dots[2 * i + 1], 0) * weights[1]);
+    if (t == 0) of_warps[warp][8 * i + g] = sum;
+  }
+  __syncthreads();
+  if (threadIdx.x >= A::kDirectKeys || first_key + threadIdx.x != key) return;
+  float score = half_to_float(bias);
+  for (int i = 0; i < blockDim.x / kWarpSize; i++) score += of_warps[i][threadIdx.x];
+  a.y.at(key, token, 0, blockIdx.z) = score;
 }
 #endif
 

@@ -33,6 +33,7 @@ struct RopeArguments {
 };
 
 constexpr GeneralKernel kRopeAny{"rope of any view", "rope<Access::any>"};
+constexpr GeneralKernel kRopeWide{"rope of any type", "rope<Access::wide>"};
 constexpr GeneralKernel kRope{"rope", "rope<Access::f32>"};
 
 }  // namespace kiln::gpu::view

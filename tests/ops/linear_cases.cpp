@@ -108,9 +108,12 @@ std::vector<Case> cases() {
           spreading("spread_with_mixing", 6, true),
           spreading("spread_without_mixing", 4, false),
           {"balanced_mixing", balancing},
-          indexing("indexer_of_64_heads", f16, 128, 64, 3),
-          indexing("indexer_of_3_heads", f32, 72, 3, 21),
-          indexing("indexer_on_blocks", q8_0, 128, 12, 5)};
+          indexing("indexer_of_64_heads", f16, 128, 64, 29),
+          indexing("indexer_of_3_heads", f32, 72, 3, 221),
+          indexing("indexer_on_blocks", q8_0, 128, 12, 111),
+          indexing("indexer_of_64_heads_for_few_tokens", f16, 128, 64, 3),
+          indexing("indexer_of_3_heads_for_few_tokens", f32, 72, 3, 2),
+          indexing("indexer_on_blocks_for_few_tokens", q8_0, 128, 12, 1)};
 }
 
 INSTANTIATE_TEST_SUITE_P(Linear, Operations, testing::ValuesIn(cases()), name_of);

@@ -32,6 +32,13 @@ Case plain_norm(const char* name, ops::Statistic statistic, float epsilon) {
           }};
 }
 
+ops::Operation norm_of_long_rows(Trial& t) {
+  constexpr int64_t length = 41000;  // whole periods of the values, whose mean is 3 and whose variance is 2
+  const Mirror& x = t.blank(f32, {length, 2, 1, 1}).fill([](const Index& i) { return 1 + (i[0] + i[1]) % 5; });
+  t.expect(x, [&x](const Index& i) { return (x(i) - 3) / std::sqrt(2.25); });
+  return ops::Norm{x, x, ops::Statistic::variance, 0.25F};
+}
+
 /// In place, with the sum stored over an operand.
 ops::Operation norm_between_chains(Trial& t) {
   const Index sizes{136, 3, 2, 1};
@@ -87,6 +94,7 @@ std::vector<Case> cases() {
   return {plain_norm("rms_norm", ops::Statistic::rms, 0.1F),
           plain_norm("layer_norm", ops::Statistic::variance, 0.1F),
           plain_norm("l2_norm_near_its_floor", ops::Statistic::length, 11.5F),
+          {"norm_of_long_rows", norm_of_long_rows},
           {"norm_between_chains", norm_between_chains},
           {"norm_into_f16_by_a_factor_of_each_row", norm_into_f16_by_a_factor_of_each_row},
           {"norm_times_one_number", norm_times_one_number},

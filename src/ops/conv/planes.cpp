@@ -35,10 +35,11 @@ void Pool::check() const {
 
 void Pool::plan(Planner& planner) const {
   if (is_empty(y)) return;
-  constexpr std::int64_t most_lanes = 512;
+  constexpr std::int64_t most_lanes = 512, enough_threads = 32768;
   const auto count = static_cast<int>(elements_of(y));
   const std::int64_t width = std::min(taps[0], x.sizes[0]);
-  const std::int64_t lanes = std::max({width / 16, std::min<std::int64_t>(width / 4, 8), std::int64_t{1}});
+  const std::int64_t lanes =
+      std::max({width / 16, std::min<std::int64_t>({width / 4, 8, enough_threads / count}), std::int64_t{1}});
   planner.launch(view::kPool, team_launch(count, static_cast<int>(std::min(lanes, most_lanes))),
                  view::PoolArguments{strided(y), strided(x), view::Radix::of(y.sizes[0]), numbering_of(y), count,
                                      plane_sliding(window, taps), pooling});
@@ -57,12 +58,10 @@ void DepthwiseConvolution::plan(Planner& planner) const {
   const bool channels_first = sizes[2] > 1 && strides[2] < strides[0];
   const Tensor by_channel{
       data, type, {sizes[2], sizes[0], sizes[1], sizes[3]}, {strides[2], strides[0], strides[1], strides[3]}};
-  launch_elements(planner, view::kDepthwise, channels_first ? by_channel : y,
-                  view::DepthwiseArguments{{},
-                                           strided(x),
-                                           strided(weights),
-                                           plane_sliding(window, {weights.sizes[0], weights.sizes[1], 1}),
-                                           channels_first});
+  launch_elements(
+      planner, channels_first ? view::kDepthwiseByChannel : view::kDepthwise, channels_first ? by_channel : y,
+      view::DepthwiseArguments{
+          {}, strided(x), strided(weights), plane_sliding(window, {weights.sizes[0], weights.sizes[1], 1})});
 }
 
 }  // namespace kiln::ops

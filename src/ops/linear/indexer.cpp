@@ -61,21 +61,33 @@ void Indexer::plan(Planner& planner) const {
   const int64_t shares =
       ceil_div(blocks_of_a_multiprocessor * std::max(planner.profile().multiprocessors, 1), key_tiles * q.sizes[3]);
   const auto block_tokens = gpu::round_up<int64_t>(ceil_div(tokens, shares), IndexerArguments::kColumns >> head_bits);
+  const IndexerArguments arguments{
+      strided(y), strided(q), strided(k), strided(weights), strided(mask), static_cast<int>(block_tokens), head_bits};
+  const jit::Choice& choice = planner.choose(IndexerKey{std::get<Format>(k.type)});
+
+  constexpr int64_t most_direct_warps = 32;  // of a multiprocessor
+  const int64_t warps = std::max<int64_t>(ceil_div<int64_t>(q.sizes[1], IndexerArguments::kDirectHeads), 1);
+  const int64_t direct_tiles = ceil_div<int64_t>(y.sizes[0], IndexerArguments::kDirectKeys);
+  if (choice.plan.name == "mma" &&
+      direct_tiles * tokens <= most_direct_warps * planner.profile().multiprocessors / (warps * q.sizes[3])) {
+    return planner.launch(
+        choice, 1, {.grid = Dim3(direct_tiles, tokens, q.sizes[3]), .block = Dim3(warps * gpu::kWarpSize)}, arguments);
+  }
   planner.launch(
-      planner.choose(IndexerKey{std::get<Format>(k.type)}), 0,
+      choice, 0,
       {.grid = Dim3(key_tiles, ceil_div(tokens, block_tokens), q.sizes[3]), .block = IndexerArguments::kThreads},
-      IndexerArguments{strided(y), strided(q), strided(k), strided(weights), strided(mask),
-                       static_cast<int>(block_tokens), head_bits});
+      arguments);
 }
 
 jit::Problem indexer_problem(Format keys) { return {"indexer", {{"format", static_cast<int>(keys)}}}; }
 
 jit::Ladder indexer_ladder(const Profile& profile, Format keys) {
   Candidate fast = format_kernel("linear/indexer.cuh", "mma_indexer", keys);
-  fast.needs = mma_needs(profile);
+  Candidate direct = format_kernel("linear/indexer.cuh", "direct_indexer", keys);
+  direct.needs = fast.needs = mma_needs(profile);
   fast.shared_bytes = sizeof(view::IndexerShared);
   return {.subject = text::cat("an indexer on ", name(keys)),
-          .rungs = {{.name = "mma", .kernels = {fast}},
+          .rungs = {{.name = "mma", .kernels = {fast, direct}},
                     {.name = "portable", .kernels = {format_kernel("linear/indexer.cuh", "portable_indexer", keys)}}},
           .problem = indexer_problem(keys)};
 }

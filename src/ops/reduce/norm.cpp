@@ -4,6 +4,7 @@
 #include "ops/general.hpp"
 #include "ops/map/launch.hpp"
 #include "ops/recorded.hpp"
+#include "reduce/long_norm.cuh"
 
 namespace kiln {
 namespace ops {
@@ -102,6 +103,8 @@ void Norm::plan(Planner& planner) const {
   const bool extras = given(residual) || given(sum) || given(bias);
   const Launch launch = space.in_teams(view::kMaxHeavyTeam);
   const Chain steps = both_chains(*this);
+  if (!fast && !extras && !given(weight) && steps.empty() && space.fast({&a.y, &a.x}))
+    return planner.launch(view::kLongNorm, {.grid = Dim3(space.rows()), .block = view::kMaxTeam}, a);
   if (steps.empty())
     return planner.launch(!fast ? view::kNormAny : extras ? view::kNormWithExtras : view::kNorm, launch, a);
 

@@ -186,7 +186,7 @@ void Rope::plan(Planner& planner) const {
 
   int heads = 0;
   int longest = 0;
-  bool fast = is_fast(arguments.factors);
+  bool fast = is_fast(arguments.factors), all_f32 = true;
   view::RopeArguments::Part* next = arguments.parts;
   for (const Rope::Part& given_part : parts) {
     if (is_empty(given_part.x)) continue;
@@ -194,8 +194,8 @@ void Rope::plan(Planner& planner) const {
     heads = check.count("heads", {heads + given_part.x.sizes[1]});
     longest = std::max(longest, part.x.first.length);
     arguments.any_norm = arguments.any_norm || part.normed;
-    fast = fast && part.x.first.element == Element::f32 && is_fast(part.x.first) && is_fast(part.y.first) &&
-           is_fast(part.norm_weight);
+    all_f32 = all_f32 && part.x.first.element == Element::f32;
+    fast = fast && is_fast(part.x.first) && is_fast(part.y.first) && is_fast(part.norm_weight);
   }
   if (heads == 0) return;
 
@@ -204,7 +204,10 @@ void Rope::plan(Planner& planner) const {
   arguments.heads = view::Radix::of(heads);
   arguments.tokens = view::Radix::of(sizes[2]);
   const int lanes = std::min(gpu::ceil_div(longest, 8), gpu::kWarpSize);
-  planner.launch(fast ? view::kRope : view::kRopeAny, team_launch(arguments.rows, lanes), arguments);
+  planner.launch(!fast     ? view::kRopeAny
+                 : all_f32 ? view::kRope
+                           : view::kRopeWide,
+                 team_launch(arguments.rows, lanes), arguments);
 }
 
 bool Rope::has_norm() const { return norms_last_part || std::ranges::any_of(parts, given, &Part::norm_weight); }
