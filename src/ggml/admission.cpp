@@ -26,6 +26,9 @@ class Expectation : public Residence {
 
 /// Nothing if the GPU can compute the node. Its kernels are then on their way.
 std::optional<Objection> objection_to(Gpu& gpu, const abi::Tensor& node) {
+  if (is_only_view(gpu.host, node)) return std::nullopt;
+  std::string kind = Admitted::kind_of(gpu, node);
+  if (gpu.admitted.contains(kind)) return std::nullopt;
   const Verdict verdict = judge(gpu.host, Expectation(gpu), node);
   if (verdict.objection) return verdict.objection;
   const std::string_view operation = gpu.host.operation_of(node);
@@ -37,6 +40,7 @@ std::optional<Objection> objection_to(Gpu& gpu, const abi::Tensor& node) {
         return Objection{std::string(operation), std::move(obstacle)};
     }
   }
+  gpu.admitted.add(std::move(kind));
   return std::nullopt;
 }
 

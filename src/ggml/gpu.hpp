@@ -3,6 +3,7 @@
 #include <mutex>
 #include <optional>
 
+#include "ggml/admitted.hpp"
 #include "ggml/switches.hpp"
 #include "ggml/values.hpp"
 #include "ggml_abi/host.hpp"
@@ -70,6 +71,7 @@ class Gpu : public Residence {
   const std::string name;
   std::string bus_id;
   graph::Warmer warmer;
+  Admitted admitted;
 
   abi::Device table;
   abi::BufferType buffer_type;
