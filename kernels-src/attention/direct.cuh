@@ -94,12 +94,28 @@ class DirectWarp {
         keys_(kv.start(o.k) + 2 * slice_ * kKeySize, o.key_size - slice_ * kKeySize, t()),
         values_(kv.start(o.v) + 2 * slice_ * kValueSize, o.value_size - slice_ * kValueSize, g()),
         query_(reinterpret_cast<const float4*>(Row(o, kv, g()).in(o.q, kv) + slice_ * kKeySize) + 2 * t()),
-        mask_(o, kv, Row(o, kv, g()), Scaling(o, 1)) {}
+        mask_(o, kv, Row(o, kv, g()), Scaling(o, 1)) {
+    if (lane_index() < 16) {
+      ahead_ = {keys_.start - t() * kUnit, o.k.token, 2 * (o.key_size - slice_ * kKeySize)};
+    } else {
+      ahead_ = {values_.start - g() * kUnit, o.v.token, 2 * lesser(o.value_size - slice_ * kValueSize, kValueSize)};
+    }
+  }
 
   KILN_INLINE void load_keys() { keys_.load(); }
   KILN_INLINE void load_values() { values_.load(); }
   KILN_INLINE void aim_keys(int listed) { keys_.aim(cell_in(o_, listed), o_.k.token, g() / 2 * 4 + g() % 2, 2); }
   KILN_INLINE void aim_values(int listed) { values_.aim(cell_in(o_, listed), o_.v.token, 4 * t(), 1); }
+
+  // The registers hold one step, which is too little in flight for the fastest memories. So L2 gets a further one. Half
+  // of the lanes ask for keys, and half for values.
+  KILN_INLINE void prefetch(int listed) const {
+    const u8* row = ahead_.start + cell_in(o_, listed) * ahead_.stride;
+    KILN_UNROLL
+    for (int at = 0; at < 2 * kKeySize; at += kCacheLine) {
+      if (at < ahead_.bytes) prefetch_line(row + at);
+    }
+  }
 
   [[nodiscard]] KILN_INLINE MaskRun<4> load_mask(int first_key) const {
     const int key = first_key + 4 * t();
@@ -241,6 +257,11 @@ class DirectWarp {
   Fragments<kValueSize, 4, 8> values_;
   const float4* query_;
   RowMask mask_;
+  struct {
+    const u8* start;
+    i64 stride;
+    int bytes;
+  } ahead_;
   Scaling scaling_;
   float4 raw_query_[kKeyUnits][2] = {};
   Unit query_units_[kKeyUnits];
@@ -278,8 +299,7 @@ KILN_INLINE void run_direct(const SplitArguments& a) {
   wait_for_previous_kernel();
   allow_next_kernel();
 
-  // The first step is fetched before the mask is known. Later ones are looked up two steps ahead, so that their keys
-  // never wait for the mask.
+  // The first step is fetched before the mask is known. Later ones are looked up two steps ahead.
   if (key < o.keys) {
     own.load_query();
     own.load_keys();
@@ -299,6 +319,7 @@ KILN_INLINE void run_direct(const SplitArguments& a) {
       for (; next_key < place.kv.keys && own.hides_all(next.mask); next_key += step_keys)
         next = later, later = look_up(next_key + 2 * step_keys);
       if (next_key < place.kv.keys) own.aim_keys(next.cell), own.load_keys();
+      if (next_key + step_keys < place.kv.keys && !own.hides_all(later.mask)) own.prefetch(later.cell);
       own.weigh(scores, key, step.mask);
       own.multiply_values(scores);
       if ((key = next_key) >= place.kv.keys) break;
