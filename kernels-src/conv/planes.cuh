@@ -58,15 +58,10 @@ __global__ void __launch_bounds__(kMaxTeam) pool(const PoolArguments a) {
   float sum = 0, greatest = kLeast;
   for (int line = from[1]; line < to[1]; line++) {
     Row x = a.x.row(line, at.i2, at.i3);
-    x.length = greater(to[0], 0);
-    for (int first = from[0] + threadIdx.x; first < to[0]; first += 4 * blockDim.x) {
-      const Vec4 values = make_vec4([&](int i) { return load_one(x, first + i * blockDim.x); });
-      KILN_UNROLL
-      for (int i = 0; i < 4; i++) {
-        sum += values.at[i];
-        if (first + i * blockDim.x < to[0]) greatest = fmaxf(greatest, values.at[i]);
-      }
-    }
+    x.data += from[0] * x.step, x.length = greater(to[0] - from[0], 0), x.wide = x.wide && from[0] % 4 == 0;
+    each_value<Access::any>(
+        x.length, [&](Vec4Place four) { return load<Access::any>(x, four.column); },
+        [&](float value) { sum += value, greatest = fmaxf(greatest, value); });
   }
   const int inside = greater(to[0] - from[0], 1) * greater(to[1] - from[1], 1);
   const float result = a.pooling == Pooling::maximum

@@ -249,7 +249,8 @@ __global__ void __launch_bounds__(IndexerArguments::kThreads, 2) mma_indexer(con
 }
 
 // For so few tokens and keys that only the latency counts. A block takes 16 keys for one token, and each warp eight
-// heads. A lane's eight neighbouring columns are its operands of two steps, since q and k may be in any common order.
+// heads at a time. A lane's eight neighbouring columns are its operands of two steps, since q and k may be in any
+// common order.
 template <class F>
 __global__ void __launch_bounds__(IndexerArguments::kColumns / IndexerArguments::kDirectHeads * kWarpSize, 2)
     direct_indexer(const IndexerArguments a) {
@@ -258,41 +259,52 @@ __global__ void __launch_bounds__(IndexerArguments::kColumns / IndexerArguments:
   __shared__ float of_warps[A::kColumns / A::kDirectHeads][A::kDirectKeys];
   allow_next_kernel();
   const int warp = threadIdx.x / kWarpSize, g = threadIdx.x % kWarpSize / 4, t = threadIdx.x % 4, token = blockIdx.y;
-  const int first_key = blockIdx.x * A::kDirectKeys, first_head = warp * A::kDirectHeads;
-  const int key = lesser<int>(first_key + threadIdx.x % A::kDirectKeys, a.y.sizes[0] - 1);
-  const float4* const query = &a.q.at<float4>(0, first_head + g, token, blockIdx.z);
+  const int first_key = blockIdx.x * A::kDirectKeys, head_step = blockDim.x / kWarpSize * A::kDirectHeads;
+  const int key = lesser<int>(first_key + threadIdx.x % A::kDirectKeys, a.y.sizes[0] - 1), heads = a.q.sizes[1];
   const u16* const mask = mask_at(a, key, token);
+  const auto column_of = [&](int run) { return (run * 4 + t) * kRunLength; };
+  float4 q[2 * kRuns];
+  float weights[2];
+  const auto fetch_heads = [&](int first) {
+    const float4* const query = &a.q.at<float4>(0, first + g, token, blockIdx.z);
+    KILN_UNROLL
+    for (int i = 0; i < 2 * kRuns; i++)
+      q[i] = first + g < heads && column_of(i / 2) < a.q.sizes[0] ? query[column_of(i / 2) / 4 + i % 2] : float4{};
+    KILN_UNROLL
+    for (int i = 0; i < 2; i++)
+      weights[i] = first + 2 * t + i < heads ? a.weights.at(first + 2 * t + i, token, 0, blockIdx.z) : 0;
+  };
   wait_for_previous_kernel();
 
-  Run<F> keys[kRuns][2];
-  float4 q[kRuns][2];
+  Run<F> runs[2 * kRuns];
+  KILN_UNROLL
+  for (int i = 0; i < 2 * kRuns; i++) runs[i] = fetch_key<F>(a, first_key + i % 2 * 8 + g, column_of(i / 2));
+  fetch_heads(warp * A::kDirectHeads);
+  const u16 bias = *mask;
+  u32 keys[2 * kRuns][4];
   KILN_UNROLL
   for (int i = 0; i < 2 * kRuns; i++) {
-    const int column = (i / 2 * 4 + t) * kRunLength;
-    keys[i / 2][i % 2] = fetch_key<F>(a, first_key + i % 2 * 8 + g, column);
-    q[i / 2][i % 2] = first_head + g < a.q.sizes[1] && column < a.q.sizes[0] ? query[column / 4 + i % 2] : float4{};
-  }
-  const auto weight_of = [&](int head) { return head < a.q.sizes[1] ? a.weights.at(head, token, 0, blockIdx.z) : 0; };
-  const float weights[2] = {weight_of(first_head + 2 * t), weight_of(first_head + 2 * t + 1)};
-  const u16 bias = *mask;
-
-  float dots[4] = {};
-  KILN_UNROLL
-  for (int run = 0; run < kRuns; run++) {
-    float top[kRunLength], bottom[kRunLength];
-    keys[run][0].decode((run * 4 + t) * kRunLength, top);
-    keys[run][1].decode((run * 4 + t) * kRunLength, bottom);
+    float v[kRunLength];
+    runs[i].decode(column_of(i / 2), v);
     KILN_UNROLL
-    for (int i = 0; i < kRunLength; i += 4) {
-      const u32 operand[4] = {pack_halves(top[i], top[i + 1]), pack_halves(bottom[i], bottom[i + 1]),
-                              pack_halves(top[i + 2], top[i + 3]), pack_halves(bottom[i + 2], bottom[i + 3])};
-      const float4 four = q[run][i / 4];
-      mma_f16(dots, operand, pack_halves(four.x, four.y), pack_halves(four.z, four.w));
-    }
+    for (int pair = 0; pair < 4; pair++)
+      keys[i / 2 * 2 + pair / 2][pair % 2 * 2 + i % 2] = pack_halves(v[2 * pair], v[2 * pair + 1]);
+  }
+
+  float sums[2] = {};
+#pragma unroll 1
+  for (int first = warp * A::kDirectHeads; first < heads;) {
+    float dots[4] = {};
+    KILN_UNROLL
+    for (int i = 0; i < 2 * kRuns; i++)
+      mma_f16(dots, keys[i], pack_halves(q[i].x, q[i].y), pack_halves(q[i].z, q[i].w));
+    KILN_UNROLL
+    for (int i = 0; i < 4; i++) sums[i / 2] += fmaxf(dots[i], 0) * weights[i % 2];
+    if ((first += head_step) < heads) fetch_heads(first);
   }
   KILN_UNROLL
   for (int i = 0; i < 2; i++) {
-    const float sum = lane_sum<4>(fmaxf(dots[2 * i], 0) * weights[0] + fmaxf(dots[2 * i + 1], 0) * weights[1]);
+    const float sum = lane_sum<4>(sums[i]);
     if (t == 0) of_warps[warp][8 * i + g] = sum;
   }
   __syncthreads();

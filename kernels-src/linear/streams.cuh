@@ -35,6 +35,7 @@ constexpr GeneralKernel kBalanceMixing{"balanced mixing of streams", "balance_mi
 }  // namespace kiln::gpu::view
 
 #ifdef __CUDACC__
+#include "arch/memory.cuh"
 #include "tile/math.cuh"
 #include "tile/team.cuh"
 
@@ -69,11 +70,44 @@ __global__ void __launch_bounds__(kStreamThreads) merge_streams(const MergeArgum
   a.y.at(column, token) = sum * a.scale;
 }
 
+// Every model has up to four streams. Then all addresses are known before the wait, and all loads start together.
+KILN_INLINE void spread_to_four(const SpreadArguments& a, int column, int token) {
+  const int streams = column < a.y.sizes[0] ? a.y.sizes[1] : 0;
+  const bool mixes = a.mixing.data != nullptr;
+  const float *own[4], *gain[4], *shares[4];
+  float* y[4];
+  KILN_UNROLL
+  for (int i = 0; i < 4; i++) {
+    own[i] = opaque(&a.streams.at(column, i, token)), gain[i] = opaque(&a.gains.at(i, token));
+    shares[i] = opaque(&a.mixing.at(0, i, token)), y[i] = opaque(&a.y.at(column, i, token));
+  }
+  const float* const input = opaque(&a.x.at(column, token));
+  wait_for_previous_kernel();
+
+  const float x = streams > 0 ? *input : 0;
+  const Vec4 old = make_vec4([&](int i) { return i < streams ? *own[i] : 0; });
+  const Vec4 gains = make_vec4([&](int i) { return i < streams ? *gain[i] : 0; });
+  Vec4 sums = old;
+  if (mixes) {
+    sums = {};
+    KILN_UNROLL
+    for (int i = 0; i < 16; i++) {
+      const int from = i / 4, to = i % 4;
+      sums.at[to] += old.at[from] * (from < streams && to < streams ? shares[from][to * (a.mixing.strides[0] / 4)] : 0);
+    }
+  }
+  KILN_UNROLL
+  for (int i = 0; i < 4; i++) {
+    if (i < streams) *y[i] = fmaf(x, gains.at[i], sums.at[i]);
+  }
+}
+
 template <int = 0>
-__global__ void __launch_bounds__(kStreamThreads) spread_to_streams(const SpreadArguments a) {
+__global__ void __launch_bounds__(kStreamThreads, 2) spread_to_streams(const SpreadArguments a) {
   allow_next_kernel();
   const int token = a.blocks_of_a_token.outer(blockIdx.x), streams = a.y.sizes[1];
   const int column = a.blocks_of_a_token.inner(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (streams <= 4) return spread_to_four(a, column, token);
   wait_for_previous_kernel();
   if (column >= a.y.sizes[0]) return;
   const float x = a.x.at(column, token);

@@ -106,12 +106,13 @@ std::vector<Case> cases() {
           merging("merge_of_streams", 4, false),
           merging("gated_merge_of_six_streams", 6, true),
           spreading("spread_with_mixing", 6, true),
+          spreading("spread_with_mixing_to_three", 3, true),
           spreading("spread_without_mixing", 4, false),
           {"balanced_mixing", balancing},
-          indexing("indexer_of_64_heads", f16, 128, 64, 29),
+          indexing("indexer_of_64_heads", f16, 128, 64, 107),
           indexing("indexer_of_3_heads", f32, 72, 3, 221),
           indexing("indexer_on_blocks", q8_0, 128, 12, 111),
-          indexing("indexer_of_64_heads_for_few_tokens", f16, 128, 64, 3),
+          indexing("indexer_of_64_heads_for_few_tokens", f16, 128, 64, 33),
           indexing("indexer_of_3_heads_for_few_tokens", f32, 72, 3, 2),
           indexing("indexer_on_blocks_for_few_tokens", q8_0, 128, 12, 1)};
 }

@@ -35,11 +35,11 @@ void Pool::check() const {
 
 void Pool::plan(Planner& planner) const {
   if (is_empty(y)) return;
-  constexpr std::int64_t most_lanes = 512, enough_threads = 32768;
+  constexpr std::int64_t most_lanes = 512, enough_threads = 131072;
   const auto count = static_cast<int>(elements_of(y));
   const std::int64_t width = std::min(taps[0], x.sizes[0]);
   const std::int64_t lanes =
-      std::max({width / 16, std::min<std::int64_t>({width / 4, 8, enough_threads / count}), std::int64_t{1}});
+      std::max({width / 16, std::min<std::int64_t>(width / 4, enough_threads / count), std::int64_t{1}});
   planner.launch(view::kPool, team_launch(count, static_cast<int>(std::min(lanes, most_lanes))),
                  view::PoolArguments{strided(y), strided(x), view::Radix::of(y.sizes[0]), numbering_of(y), count,
                                      plane_sliding(window, taps), pooling});

@@ -65,11 +65,12 @@ void Indexer::plan(Planner& planner) const {
       strided(y), strided(q), strided(k), strided(weights), strided(mask), static_cast<int>(block_tokens), head_bits};
   const jit::Choice& choice = planner.choose(IndexerKey{std::get<Format>(k.type)});
 
-  constexpr int64_t most_direct_warps = 32;  // of a multiprocessor
-  const int64_t warps = std::max<int64_t>(ceil_div<int64_t>(q.sizes[1], IndexerArguments::kDirectHeads), 1);
+  constexpr int64_t direct_warps_of_a_multiprocessor = 16;
   const int64_t direct_tiles = ceil_div<int64_t>(y.sizes[0], IndexerArguments::kDirectKeys);
-  if (choice.plan.name == "mma" &&
-      direct_tiles * tokens <= most_direct_warps * planner.profile().multiprocessors / (warps * q.sizes[3])) {
+  const int64_t warps = std::min(
+      direct_warps_of_a_multiprocessor * planner.profile().multiprocessors / direct_tiles / tokens / q.sizes[3],
+      ceil_div<int64_t>(q.sizes[1], IndexerArguments::kDirectHeads));
+  if (choice.plan.name == "mma" && warps > 0) {
     return planner.launch(
         choice, 1, {.grid = Dim3(direct_tiles, tokens, q.sizes[3]), .block = Dim3(warps * gpu::kWarpSize)}, arguments);
   }
