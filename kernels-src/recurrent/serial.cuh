@@ -25,6 +25,46 @@ constexpr GeneralKernel kSerialWkv7{"RWKV 7", "recur<Update::wkv7>"};
 
 namespace kiln::gpu::view {
 
+struct StateRow {
+  int head, channel;
+  bool exists;
+};
+
+template <Update U>
+KILN_INLINE StateRow locate_row(const RecurrenceArguments& a, int row_in_block) {
+  const int size = a.v.sizes[0], rows = (U == Update::mamba ? a.group : 1) * size;
+  const int wanted = blockIdx.x * blockDim.y + row_in_block, row = lesser(wanted, rows - 1);
+  if (U != Update::mamba) return {static_cast<int>(blockIdx.y), row, wanted < rows};
+  return {static_cast<int>(blockIdx.y) * a.group + row / size, row % size, wanted < rows};
+}
+
+// A state in a cache mostly stays in its place, and the L2 cache is coherent, so this may come before the wait.
+template <Update U>
+KILN_INLINE void prefetch_state(const RecurrenceArguments& a, StateRow own) {
+#if KILN_PDL
+  if (a.states.rows == nullptr || a.keys_outermost) return;
+  const int columns = a.k.sizes[0], column = threadIdx.x * (kCacheLine / 4);
+  if (column < columns)
+    prefetch_line(a.states.snapshot(blockIdx.z, 0) + (own.head * a.v.sizes[0] + own.channel) * columns + column);
+  if (U != Update::mamba || threadIdx.x > 0) return;
+  prefetch_line(a.gate.row(own.head).data);
+  if (a.rate_bias.data != nullptr) prefetch_line(a.rate_bias.row(own.head).data);
+  if (a.skip.data != nullptr) prefetch_line(a.skip.row(own.head).data);
+#endif
+}
+
+// Of two rows that a team holds.
+KILN_INLINE float row_dot(const float (&a)[SerialLayout::kLaneColumns], const float (&b)[SerialLayout::kLaneColumns]) {
+  float sum = 0;
+  KILN_UNROLL
+  for (int i = 0; i < SerialLayout::kLaneColumns; i++) sum += a[i] * b[i];
+  KILN_UNROLL
+  for (int distance = 1; distance < kWarpSize; distance *= 2) {
+    if (distance < blockDim.x) sum += __shfl_xor_sync(kAllLanes, sum, distance);
+  }
+  return sum;
+}
+
 template <Update U>
 class SerialBlock {
   using L = SerialLayout;
@@ -44,18 +84,8 @@ class SerialBlock {
       : a_(a),
         shared_(shared),
         columns_(kEach * blockDim.x),
-        own_(locate(threadIdx.y)),
-        moved_(locate(thread() % blockDim.y)) {}
-
-  // A state mostly stays in its place, and the L2 cache is coherent, so this may come before the wait.
-  KILN_INLINE void prefetch() const {
-    const Row row = state_row(a_.states.snapshot(blockIdx.z, 0));
-    if (row.wide && threadIdx.x * kCacheLine < 4 * row.length) prefetch_line(row.data + threadIdx.x * kCacheLine);
-    if (!kMamba || threadIdx.x > 0) return;
-    prefetch_line(a_.gate.row(own_.head).data);
-    if (a_.rate_bias.data != nullptr) prefetch_line(a_.rate_bias.row(own_.head).data);
-    if (a_.skip.data != nullptr) prefetch_line(a_.skip.row(own_.head).data);
-  }
+        own_(locate_row<U>(a, threadIdx.y)),
+        moved_(locate_row<U>(a, thread() % blockDim.y)) {}
 
   KILN_INLINE void run() {
     const int tokens = a_.v.sizes[2], batch = lesser(L::kMostTokens, L::kVectorFloats / columns_);
@@ -77,20 +107,8 @@ class SerialBlock {
   }
 
  private:
-  struct RowPlace {
-    int head, channel;
-    bool exists;
-  };
-
   static KILN_INLINE int thread() { return threadIdx.y * blockDim.x + threadIdx.x; }
   static KILN_INLINE int column(int half) { return 4 * (half * blockDim.x + threadIdx.x); }
-
-  [[nodiscard]] KILN_INLINE RowPlace locate(int row_in_block) const {
-    const int size = a_.v.sizes[0], rows = (kMamba ? a_.group : 1) * size;
-    const int wanted = blockIdx.x * blockDim.y + row_in_block, row = lesser(wanted, rows - 1);
-    if (!kMamba) return {static_cast<int>(blockIdx.y), row, wanted < rows};
-    return {static_cast<int>(blockIdx.y) * a_.group + row / size, row % size, wanted < rows};
-  }
 
   [[nodiscard]] KILN_INLINE Row state_row(const float* state) const {
     const int rows = a_.v.sizes[0], columns = a_.k.sizes[0];
@@ -159,17 +177,6 @@ class SerialBlock {
     }
   }
 
-  static KILN_INLINE float dot(const float (&a)[kEach], const float (&b)[kEach]) {
-    float sum = 0;
-    KILN_UNROLL
-    for (int i = 0; i < kEach; i++) sum += a[i] * b[i];
-    KILN_UNROLL
-    for (int distance = 1; distance < kWarpSize; distance *= 2) {
-      if (distance < blockDim.x) sum += __shfl_xor_sync(kAllLanes, sum, distance);
-    }
-    return sum;
-  }
-
   KILN_INLINE void step(int token) {
     float vector[5][kEach];
     KILN_UNROLL
@@ -184,21 +191,21 @@ class SerialBlock {
       KILN_UNROLL
       for (int i = 0; i < kEach; i++) vector[kDecay][i] = a_.gate.sizes[0] == 1 ? of_all : fast_exp(rate * gates_[i]);
     }
-    if constexpr (U == Update::wkv7) removed = dot(state_, vector[kFirst]);
+    if constexpr (U == Update::wkv7) removed = row_dot(state_, vector[kFirst]);
     if constexpr (U == Update::wkv6) {
       KILN_UNROLL
       for (int i = 0; i < kEach; i++) vector[kFirst][i] = fmaf(value * vector[kKey][i], vector[kFirst][i], state_[i]);
-      y = dot(vector[kFirst], vector[kQuery]);
+      y = row_dot(vector[kFirst], vector[kQuery]);
     }
     KILN_UNROLL
     for (int i = 0; i < kEach; i++) state_[i] *= vector[kDecay][i];
-    if constexpr (U == Update::delta) added = rate * (value - dot(state_, vector[kKey]));
+    if constexpr (U == Update::delta) added = rate * (value - row_dot(state_, vector[kKey]));
     KILN_UNROLL
     for (int i = 0; i < kEach; i++) {
       state_[i] += added * vector[kKey][i];
       if constexpr (U == Update::wkv7) state_[i] += removed * vector[kSecond][i];
     }
-    if constexpr (U != Update::wkv6) y = dot(state_, vector[kQuery]);
+    if constexpr (U != Update::wkv6) y = row_dot(state_, vector[kQuery]);
     __syncwarp();
     if (threadIdx.x == 0) shared_.values[own] = kMamba ? fmaf(skip_, value, y * a_.scale) : y * a_.scale;
   }
@@ -206,8 +213,8 @@ class SerialBlock {
   const RecurrenceArguments& a_;
   Shared& shared_;
   int columns_;  // padded
-  RowPlace own_;
-  RowPlace moved_;  // the row whose values this thread stages
+  StateRow own_;
+  StateRow moved_;  // the row whose values this thread stages
   float state_[kEach], gates_[kEach], skip_;
 };
 
@@ -216,9 +223,7 @@ __global__ void __launch_bounds__(SerialLayout::kThreads, 2) recur(const Recurre
   __shared__ typename SerialBlock<U>::Shared shared;
   allow_next_kernel();
   SerialBlock<U> block(a, shared);
-#if KILN_PDL
-  if (a.states.rows != nullptr) block.prefetch();
-#endif
+  prefetch_state<U>(a, locate_row<U>(a, threadIdx.y));
   wait_for_previous_kernel();
   block.run();
 }

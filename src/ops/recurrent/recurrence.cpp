@@ -5,7 +5,7 @@
 #include "ops/recurrent/chunked.hpp"
 #include "ops/strided.hpp"
 #include "platform/text.hpp"
-#include "recurrent/serial.cuh"
+#include "recurrent/one_token.cuh"
 
 namespace kiln::ops {
 namespace {
@@ -18,6 +18,14 @@ constexpr std::array names{"delta_net", "selective_scan", "linear_attention", "w
 constexpr std::array serial_kernels{view::kSerialDelta, view::kSerialMamba, view::kSerialLinear, view::kSerialWkv6,
                                     view::kSerialWkv7};
 
+view::GeneralKernel serial_kernel(const Recurrence& r, const view::RecurrenceArguments& a) {
+  const bool is_aligned = a.states.wide && !r.keys_outermost && a.k.sizes[0] % 4 == 0 && a.q.wide && a.k.wide &&
+                          (a.gate.sizes[0] == 1 || a.gate.wide);
+  if (a.v.sizes[2] == 1 && is_aligned && r.update <= Update::mamba)
+    return r.update == Update::delta ? view::kOneDelta : view::kOneMamba;
+  return serial_kernels.at(static_cast<int>(r.update));
+}
+
 void launch_serial(Planner& planner, const Recurrence& r, int64_t first_token, const view::StateArguments& states) {
   view::RecurrenceArguments arguments = arguments_of(r, first_token, r.v.sizes[2] - first_token);
   arguments.states = states;
@@ -26,7 +34,7 @@ void launch_serial(Planner& planner, const Recurrence& r, int64_t first_token, c
   const unsigned rows = SerialLayout::kThreads / lanes;
   const int64_t unit_heads = r.update == Update::mamba ? arguments.group : 1;
   const Dim3 grid(gpu::ceil_div<int64_t>(unit_heads * r.v.sizes[0], rows), r.v.sizes[1] / unit_heads, r.v.sizes[3]);
-  planner.launch(serial_kernels.at(static_cast<int>(r.update)), {.grid = grid, .block = {lanes, rows}}, arguments);
+  planner.launch(serial_kernel(r, arguments), {.grid = grid, .block = {lanes, rows}}, arguments);
 }
 
 }  // namespace
