@@ -7,7 +7,7 @@
 namespace kiln::gpu::view {
 
 struct SortArguments {
-  static constexpr int kLongestRun = 2 * kMaxTeam, kWays = 8, kMergeThreads = 256;
+  static constexpr int kLongestRun = 2 * kMaxTeam, kWays = 4, kMergeThreads = 256;
 
   Strided y, x;
   RowNumbering rows;
@@ -87,19 +87,21 @@ __global__ void __launch_bounds__(SortArguments::kMergeThreads) merge_runs(const
 
   const u64 entry = runs[place - start];
   const u32 length = a.length - start;
-  u32 ends[kWays];  // of the entries of each run that are known to be greater
+  const u32 own_start = (place - start) & -a.run;
+  u32 rank = place - own_start;
+  u32 ends[kWays - 1];  // of the entries of each other run that are known to be greater
   KILN_UNROLL
-  for (int way = 0; way < kWays; way++) ends[way] = way * a.run;
+  for (int way = 1; way < kWays; way++) rank -= ends[way - 1] = (own_start + way * a.run) & (kWays * a.run - 1);
   // The steps add up to a whole run.
   for (u32 half = a.run / 2, step = half; step > 0; step = half > 1 ? half / 2 : half, half /= 2) {
+    u64 others[kWays - 1];
     KILN_UNROLL
-    for (u32& end : ends) {
-      if (end + step <= length && runs[end + step - 1] > entry) end += step;
-    }
+    for (int i = 0; i < kWays - 1; i++) others[i] = ends[i] + step <= length ? runs[ends[i] + step - 1] : 0;
+    KILN_UNROLL
+    for (int i = 0; i < kWays - 1; i++) ends[i] += others[i] > entry ? step : 0;
   }
-  u32 rank = start;
   KILN_UNROLL
-  for (int way = 0; way < kWays; way++) rank += ends[way] - way * a.run;
+  for (const u32 end : ends) rank += end;
   put_entry(a, row, rank, entry);
 }
 

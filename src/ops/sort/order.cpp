@@ -16,7 +16,7 @@ using view::SortArguments;
 using view::TopKArguments;
 
 constexpr int longest_part = TopKArguments::kHeld * view::kMaxTeam;
-constexpr std::int64_t longest_row = 1 << 27;  // eight runs of it are still counted in 32 bits
+constexpr std::int64_t longest_row = 1 << 27;  // four runs of it are still counted in 32 bits
 
 void check_order(const Check& check, const Tensor& y, const Tensor& x) {
   check.tensor("y", y, Types::i32);
