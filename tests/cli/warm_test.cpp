@@ -62,6 +62,13 @@ TEST_F(Warm, AModelNeedsItsLayersAndEachOfItsHeadSizesHoweverTheFileGivesThem) {
               AllOf(HasSubstr("rope"), has_size("64"), has_size("128"), has_size("256")));
 }
 
+TEST_F(Warm, AModelOfAnUnknownArchitectureNeedsTheLayersOfAll) {
+  small_model().u32("test.block_count", 2).save(folder_ / "model.gguf");
+  EXPECT_THAT(kiln({"warm", "--model", "model.gguf", "--target", "86", "--check"}).out,
+              AllOf(HasSubstr("delta net"), HasSubstr("selective scan"), HasSubstr("convolution"), HasSubstr("top k"),
+                    HasSubstr("indexer"), HasSubstr("head size 576")));
+}
+
 TEST_F(Warm, ATargetThatNoCompilerServesIsSkippedUnlessStrict) {
   if (!use_nvrtc("13.0")) GTEST_SKIP() << "needs NVRTC 13.0, which ./test installs";
   record_one_kernel();
