@@ -30,11 +30,13 @@ void short_convolution(Node& node) {
   node.emit(ops::ShortConvolution{node.result(), ops::transposed(x), weights});
 }
 
+/// Older hosts leave the number of snapshots at 0. If they want several, which they order otherwise, the result's size
+/// is not that of one, and the node is declined.
 void delta_net(Node& node) {
   ops::Recurrence r{
       .v = node.source(2), .q = node.source(0), .k = node.source(1), .gate = node.source(3), .rate = node.source(4)};
   r.scale = 1 / std::sqrt(static_cast<float>(r.v.sizes[0]));
-  emit(node, r, node.source(5), node.integer(0));
+  emit(node, r, node.source(5), std::max(node.integer(0), 1));
 }
 
 /// Hosts from before the snapshots leave their number at 0.
