@@ -55,6 +55,12 @@ def devices_for(setting: str) -> tuple[str, str]:
     return (setting, "twice") if "-dev" in setting else (f"{setting} -dev Kiln0", "")
 
 
+def splits_of(family: str, on_two_gpus: bool) -> int:
+    """The embeddings on the CPU, and a part for each GPU. In Nemotron, llama.cpp fetches the state of the second GPU's
+    first layer before the layer before it has ended, which cuts both parts in two."""
+    return 2 if not on_two_gpus else 5 if family == "nemotron" else 3
+
+
 class WithModels(InFolder):
     def warm_all(self, *options: str) -> None:
         self.generate(*FAMILIES)
@@ -108,7 +114,7 @@ class Graphs(WithModels):
                     )
                     self.assertEqual(re.findall("kiln: (?:.* runs on the CPU|a graph runs unfused).*", log), [])
                     if "-ngl" not in setting:
-                        self.assertEqual(re.findall(r" splits = (\d+)", log)[-1], "3" if debug else "2")
+                        self.assertEqual(re.findall(r" splits = (\d+)", log)[-1], str(splits_of(family, bool(debug))))
                     if setting == "-fa on -b 1":
                         self.assertIn(layer, log)
 
