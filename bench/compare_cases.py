@@ -45,7 +45,7 @@ CASES = (
     Case("gemma4", Weights("Gemma 4 26B-A4B Q4_K_M", "gemma-4-26b-a4b")),
     Case("glm", Weights("GLM-4.7-Flash Q4_K_M", "glm-4.7-flash"), "after 16,384 tokens", "-p 512 -n 128 -d 16384 -r 3"),
     Case("nemotron", Weights("Nemotron 3 Nano Q4_K_M", "nemotron-3-nano")),
-    Case("iq3", Weights("Llama 3 8B IQ3_M", "llama-3-8b", "IQ3_M"), options="-p 128 -n 16 -r 2"),
+    Case("iq3", Weights("Llama 3 8B IQ3_M", "llama-3-8b", "IQ3_M")),
     Case("minilm", Weights("MiniLM Q8_0", "minilm", "Q8_0"), "embeddings", "-embd 1 -p 512 -n 0 -r 50"),
     Case("vision", Weights("SigLIP 400M F16", "siglip-400m", "F16"), "896 by 896", medium="image", positions=4096),
     Case("whisper", Weights("Whisper large F16", "whisper-large", "F16"), "30 s", medium="audio", positions=1500),

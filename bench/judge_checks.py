@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 SEED = "1"
 TRAINING = re.compile(r".*_BACK|CROSS_ENTROPY_LOSS|OUT_PROD|OPT_STEP_.*")
-MISSING_FORMATS = re.compile(r"\b(iq1_[sm]|iq2_x?s|iq3_(s|xxs)|tq2_0|q[12]_0|q8_K|f8_e4m3)\b")
+MISSING_FORMATS = re.compile(r"\bf8_e4m3\b")
 MISSING_CACHES = re.compile(r"type_[KV]=(f32|q4_1|q5_[01]|iq4_nl)\b")
 
 

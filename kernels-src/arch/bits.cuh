@@ -31,14 +31,6 @@ KILN_INLINE u32 select_bits(u32 mask, u32 ones, u32 zeros) {
 
 KILN_INLINE constexpr u32 in_each_byte(u32 value) { return value * 0x01010101U; }
 
-KILN_INLINE u32 count_ones(u32 word) {
-#ifdef __CUDACC__
-  return __popc(word);
-#else
-  return __builtin_popcount(word);
-#endif
-}
-
 // A signed byte of a word, as a float. Asked for in this form, it is one instruction on a unit that is otherwise idle.
 KILN_INLINE float signed_byte(u32 word, int index) {
 #ifdef __CUDACC__

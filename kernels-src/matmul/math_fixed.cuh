@@ -81,7 +81,7 @@ class FixedMath {
   static constexpr int kGroupPlanes = F::kGroup / 16, kSumsAt = 2 * F::kPiece;
 
   // A permute looks a table up for neighbouring nibbles, which are the same weight of two planes. x follows suit.
-  static constexpr bool kInterleaved = F::kCoding != Coding::linear && F::kGroup == 32;
+  static constexpr bool kInterleaved = F::kCoding != Coding::linear && !kHasCodebook<F> && F::kGroup == 32;
 
   // Such a plane is masked where it lies, and its sums are too large by its shift.
   static constexpr bool kMaskInPlace = F::kCoding == Coding::linear && F::kHighBits == 0;
@@ -125,7 +125,7 @@ class FixedMath {
           a[0][i] = row.biased_levels(4 * plane + 2 * step + i / 2);
         }
       }
-      mma_uint8(dots[kGroupPlanes == 2 && excess(plane) > 0], a[0], b0, b1);
+      mma_uint8(dots[excess(plane) != excess(plane - plane % kGroupPlanes)], a[0], b0, b1);
       if constexpr (kInterleaved) mma_uint8(dots[1], a[1], b0, b1);
     }
   }
@@ -135,8 +135,8 @@ class FixedMath {
     if constexpr (kInterleaved) {
       return static_cast<float>(F::table(7) > 0 ? first - second : second - first);
     } else {
-      const int shift = excess(group * kGroupPlanes + kGroupPlanes - 1);
-      const float biased = static_cast<float>(kGroupPlanes == 2 ? first + (second >> shift) : first >> shift);
+      const int plane = group * kGroupPlanes;
+      const float biased = static_cast<float>((first >> excess(plane)) + (second >> excess(plane + 1)));
       return P::kBias == 0 ? biased : fmaf(x_sum, -P::kBias, biased);
     }
   }

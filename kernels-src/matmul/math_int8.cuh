@@ -30,9 +30,7 @@ struct Int8Math : FragmentSums<F, Tiles, Tokens> {
       Scale scales[2 * Tiles][kGroups];
       KILN_UNROLL
       for (int row = 0; row < 2 * Tiles; row++) {
-        KILN_UNROLL
-        for (int plane = 0; plane < kPlanes; plane++) levels[row][plane] = pieces[row / 2][row % 2].levels(4 * plane);
-        pieces[row / 2][row % 2].advance_words();
+        pieces[row / 2][row % 2].next_transposed_levels(quarter, levels[row]);
         KILN_UNROLL
         for (int group = 0; group < kGroups; group++) {
           scales[row][group] = {from_quad_lane(own[row][group].scale, quarter),

@@ -1,4 +1,5 @@
-// A row of blocks, as a GGUF file has it. Nothing here assumes any alignment but that of a plain float type.
+// A row of blocks without a codebook, as a GGUF file has it. Nothing here assumes any alignment but that of a plain
+// float type.
 #pragma once
 
 #include "quant/format.cuh"
@@ -35,7 +36,7 @@ struct BlockRow {
   }
 
   [[nodiscard]] KILN_INLINE u32 code(int column) const {
-    if constexpr (!kHasBitFields<F>) {
+    if constexpr (kHasDigits<F>) {
       return block(column).code(column % F::kLength);
     } else if constexpr (F::kLowBits == 32) {
       return reinterpret_cast<const u32*>(bytes)[column];
@@ -50,7 +51,6 @@ struct BlockRow {
 
   // A block past the row's end has a header of zeros.
   [[nodiscard]] KILN_INLINE Header<F> header(int piece) const {
-    if constexpr (!kHasBitFields<F>) return block(piece * F::kPiece).header(piece % 4);
     Header<F> result{};
     KILN_UNROLL
     for (int i = 0; i < Header<F>::kSharedBytes; i++) {

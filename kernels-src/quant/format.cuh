@@ -7,9 +7,10 @@
 namespace kiln::gpu {
 
 enum class Coding {
-  linear,  // level = code - kZero
-  table,   // level = table(code): eight magnitudes of one sign, then eight of the other
-  e2m1,    // a table whose levels are twice the 4-bit float
+  linear,    // level = code - kZero
+  table,     // level = table(code): eight magnitudes of one sign, then eight of the other
+  e2m1,      // a table whose levels are twice the 4-bit float
+  codebook,  // level = code - 128, where the code is worked out from an entry and a sign (codebook.cuh)
   f16,
   bf16,
   f32,
@@ -44,7 +45,6 @@ KILN_INLINE constexpr int byte_of_weight(int i) { return i % 2 * 2 + i / 2 % 2; 
 struct Codes {
   static constexpr int kWeights = 16;
   u32 words[4];
-  u32 scale_bits;
 };
 
 // A lane decodes a piece: kPiece consecutive weights of a row. Four pieces make a k-tile.
@@ -55,10 +55,11 @@ struct Codes {
 //   scale(header, quarter, group)   for the group-th kGroup weights of the k-tile's quarter-th piece;
 // and, where its codes are bit fields,
 //   low_bit(i), high_bit(i)         at which bits of the block the two parts of weight i's code lie;
-// or else, as for a codebook or digits in base 3, in blocks of 256 weights,
+// or else, as for digits in base 3, in blocks of 256 weights,
 //   kBody                           the bytes that hold the codes, in units of 16;
 //   unit_of(index)                  which unit the index-th 16 weights come from;
-//   decode(unit, shared, index)     their Codes. The header's own bytes are then the Codes' scale_bits.
+//   decode(unit, shared, index)     their Codes.
+// A format with a codebook derives from Codebook instead.
 struct FormatDefaults {
   static constexpr Coding kCoding = Coding::linear;
   static constexpr int kPiece = 64;
@@ -76,20 +77,27 @@ struct FormatDefaults {
 };
 
 template <class F>
+constexpr bool kIsFloat = F::kLowBits > 8;
+
+template <class F>
+constexpr bool kHasCodebook = F::kCoding == Coding::codebook;
+
+template <class F>
+constexpr bool kHasDigits = F::kBody.bytes > 0;
+
+template <class F>
+constexpr bool kHasBitFields = !kHasCodebook<F> && !kHasDigits<F>;
+
+// With a codebook, `own` is the whole repacked piece, and `shared` has the factors of all blocks of its k-tile.
+template <class F>
 struct Header {
   static constexpr int kBlocks = F::kLength < F::kPiece ? F::kPiece / F::kLength : 1;
-  static constexpr int kSharedBytes = F::kShared.bytes;
+  static constexpr int kSharedBytes = F::kShared.bytes * (kHasCodebook<F> ? 4 * F::kPiece / F::kLength : 1);
   static constexpr int kOwnBytes = kBlocks * F::kOwn.bytes;
 
   Bytes<kSharedBytes> shared;
   Bytes<kOwnBytes> own;
 };
-
-template <class F>
-constexpr bool kIsFloat = F::kLowBits > 8;
-
-template <class F>
-constexpr bool kHasBitFields = F::kBody.bytes == 0;
 
 // Weights become f16 without a conversion: masked bits already are an f16, in which a level of 1 is worth this.
 template <class F>
@@ -106,7 +114,7 @@ KILN_INLINE float decode_weight(u32 code, Scale scale) {
     return as_float(code << 16U);
   } else if constexpr (F::kCoding == Coding::f16) {
     return half_to_float(code);
-  } else if constexpr (F::kCoding != Coding::linear) {
+  } else if constexpr (F::kCoding == Coding::table || F::kCoding == Coding::e2m1) {
     return scale.scale * static_cast<float>(F::table(code));
   } else if constexpr (F::kHasOffset) {
     return scale.scale * static_cast<float>(code) + scale.offset;
@@ -115,10 +123,10 @@ KILN_INLINE float decode_weight(u32 code, Scale scale) {
   }
 }
 
-// The eight weights from the i-th of a block on, of a format without bit fields.
+// The eight weights from the i-th of a block on, of a format with digits.
 template <class F>
 KILN_INLINE void decode_eight(const Codes& codes, const Bytes<F::kShared.bytes>& shared, int i, float* values) {
-  const Scale scale = F::scale(Header<F>{shared, {{codes.scale_bits}}}, 0, 0);
+  const Scale scale = F::scale(Header<F>{shared, {}}, 0, 0);
   KILN_UNROLL
   for (int j = 0; j < 8; j++) {
     const u32 word = i % Codes::kWeights < 8 ? codes.words[j / 4] : codes.words[2 + j / 4];
@@ -151,14 +159,7 @@ struct CodedBlock {
     return codes(i).words[i / 4 % 4] >> (8 * byte_of_weight(i)) & 0xffU;
   }
   KILN_INLINE void decode_eight(int i, float* values) const { gpu::decode_eight<F>(codes(i), shared, i, values); }
-
-  [[nodiscard]] KILN_INLINE Header<F> header(int quarter) const {
-    Header<F> result{shared, {}};
-    KILN_UNROLL
-    for (int i = 0; i < Header<F>::kOwnBytes; i++)
-      result.own.words[0] |= codes(quarter * F::kPiece + i * Codes::kWeights).scale_bits << (8 * i);
-    return result;
-  }
+  [[nodiscard]] KILN_INLINE Header<F> header() const { return {shared, {}}; }
 };
 
 }  // namespace kiln::gpu

@@ -1,80 +1,18 @@
 #pragma once
 
-#include "quant/format.cuh"
+#include "quant/codebooks/iq2_xxs.cuh"
+#include "quant/iq2.cuh"
 
 namespace kiln::gpu {
 
-// The format's codebook: which of its three magnitudes each of eight weights has. The first four are the low nibbles,
-// in the order of byte_of_weight(), and the last four the high ones.
-constexpr u32 kIq2XxsCodebook[256] = {
-    0x00000000, 0x00000002, 0x00010001, 0x00020000, 0x00020002, 0x00000101, 0x00010100, 0x00000200, 0x00000202,
-    0x00020200, 0x00020202, 0x01000001, 0x01010000, 0x01000100, 0x01020100, 0x01000201, 0x01010200, 0x02000000,
-    0x02000002, 0x02020002, 0x02000202, 0x00000011, 0x00010010, 0x00000110, 0x00010111, 0x01000010, 0x02010010,
-    0x02020110, 0x00000020, 0x00000022, 0x00000222, 0x02000022, 0x00100001, 0x00110000, 0x00100100, 0x00100201,
-    0x00110200, 0x01100000, 0x01100002, 0x01120000, 0x01100200, 0x02100001, 0x02110000, 0x02100100, 0x02110200,
-    0x00100010, 0x00100012, 0x00120010, 0x00100210, 0x01110012, 0x01120211, 0x02100010, 0x02100111, 0x00120021,
-    0x00100120, 0x01100020, 0x02110020, 0x02110220, 0x00200000, 0x00210001, 0x00220000, 0x00210100, 0x00220200,
-    0x01200001, 0x01210000, 0x01200100, 0x01200102, 0x02220000, 0x00210010, 0x01200010, 0x00200022, 0x00210120,
-    0x00001001, 0x00011000, 0x00001100, 0x00001201, 0x01001000, 0x01001200, 0x02011000, 0x02001100, 0x02011101,
-    0x00001010, 0x00021010, 0x00001210, 0x01001110, 0x01021112, 0x02001010, 0x00011220, 0x01011021, 0x00101000,
-    0x00121000, 0x00101200, 0x00111201, 0x01121001, 0x02101000, 0x00121110, 0x01101212, 0x00101020, 0x00111122,
-    0x00201001, 0x00211000, 0x00201100, 0x01201000, 0x02201001, 0x00201010, 0x00211011, 0x02201210, 0x01201121,
-    0x00002000, 0x00002002, 0x00022002, 0x01012000, 0x01002201, 0x02002000, 0x02002002, 0x00022211, 0x01022010,
-    0x00002020, 0x00002022, 0x00102001, 0x00112000, 0x00102100, 0x01102000, 0x01112102, 0x00102010, 0x01102011,
-    0x01112210, 0x02102120, 0x00222000, 0x00202200, 0x02212100, 0x01212020, 0x10000001, 0x10010000, 0x10000100,
-    0x10020100, 0x10000201, 0x10010200, 0x11000000, 0x11020000, 0x11010102, 0x11000200, 0x12000001, 0x12010000,
-    0x12000100, 0x10000010, 0x10000210, 0x11000211, 0x12000010, 0x12010011, 0x10000021, 0x10000120, 0x11020020,
-    0x11010122, 0x11020220, 0x10100000, 0x10120000, 0x10100200, 0x12100000, 0x12120101, 0x10100112, 0x10110210,
-    0x10100020, 0x10200001, 0x10210000, 0x10200100, 0x11200000, 0x11210001, 0x10200010, 0x11220110, 0x11200211,
-    0x12200012, 0x11210021, 0x12200120, 0x10001000, 0x10021000, 0x10001101, 0x10021101, 0x10001200, 0x12001000,
-    0x12021000, 0x10011010, 0x11001012, 0x12011210, 0x12001121, 0x12101100, 0x12101102, 0x10121012, 0x10101021,
-    0x11111120, 0x10201000, 0x10201101, 0x10221101, 0x11211200, 0x11201010, 0x10221020, 0x10012000, 0x10002100,
-    0x11002000, 0x11022200, 0x10002010, 0x11012111, 0x10022120, 0x11002220, 0x10102000, 0x10112001, 0x10102110,
-    0x10102112, 0x12112010, 0x11202002, 0x20000000, 0x20000002, 0x20020002, 0x21000001, 0x22000002, 0x20010010,
-    0x20020110, 0x21000010, 0x20000121, 0x20100001, 0x20110000, 0x20100100, 0x20110101, 0x21100000, 0x21100200,
-    0x20100010, 0x21110012, 0x22110110, 0x20120021, 0x21100020, 0x21100220, 0x20200002, 0x20210010, 0x20200121,
-    0x20011000, 0x20001100, 0x20011200, 0x21001000, 0x22001201, 0x20011112, 0x22001010, 0x21011021, 0x20101000,
-    0x20101202, 0x21111000, 0x21101111, 0x22201001, 0x20201210, 0x20002002, 0x21002100, 0x22012001, 0x20022011,
-    0x20002020, 0x20122100, 0x21202100, 0x20212010,
-};
+// An f16 factor, then 8 bytes for each 32 weights: four indices, four times 7 signs, a scale.
+struct IQ2_XXS : Iq2<8, kSignsWithParity, 32> {
+  static constexpr int kBytes = 66;
 
-// An f16 factor, then 8 bytes for each 32 weights: four indices into the codebook, four times 7 signs, a 4-bit scale.
-struct IQ2_XXS : FormatDefaults {
-  static constexpr Coding kCoding = Coding::table;
-  static constexpr int kLength = 256, kBytes = 66, kLowBits = 4;
-  static constexpr Field kShared{0, 2}, kOwn{0, 4}, kBody{2, 64};
-
-  static KILN_INLINE constexpr int table(u32 code) {
-    const int magnitude = code % 8 == 0 ? 8 : code % 8 == 1 ? 25 : 43;
-    return code < 8 ? magnitude : -magnitude;
-  }
-
-  static KILN_INLINE int unit_of(u32 index) { return static_cast<int>(index / 4); }
-
-  static KILN_INLINE Codes decode(const Bytes<16>& unit, const Bytes<2>& /*shared*/, u32 index) {
-    // Multiplying by this puts each of four signs at the top bit of its weight's code.
-    constexpr u32 kSpread = 1U << 3U | 1U << 18U | 1U << 9U | 1U << 24U;
-    const bool second = index % 4 >= 2;
-    const u32 indices = second ? unit.words[2] : unit.words[0], rest = second ? unit.words[3] : unit.words[1];
-    Codes codes{{}, rest >> 28U};
-    KILN_UNROLL
-    for (u32 i = 0; i < 2; i++) {
-      const u32 which = index % 2 * 2 + i, magnitudes = table_entry(kIq2XxsCodebook + (indices >> (8 * which) & 0xffU));
-      const u32 seven = rest >> (7 * which) & 0x7fU;
-      const u32 signs = seven | (count_ones(seven) & 1U) << 7U;  // an even number of the eight are negative
-      KILN_UNROLL
-      for (u32 half = 0; half < 2; half++) {
-        codes.words[2 * i + half] =
-            (magnitudes >> (4 * half) & in_each_byte(7)) | ((signs >> (4 * half) & 15U) * kSpread & in_each_byte(8));
-      }
-    }
-    return codes;
-  }
-
-  template <class H>
-  static KILN_INLINE Scale scale(const H& header, int /*quarter*/, int group) {
-    return {header.shared.half(0) * (0.5F + signed_byte(header.own.words[0], 2 * group)) * 0.25F, 0};
-  }
+  static KILN_INLINE u32 entry(u32 index) { return table_entry(kCodebookOfIq2Xxs + index); }
+  static KILN_INLINE u32 index_bit(u32 n) { return 8 * (2 + n / 4 * 8 + n % 4); }
+  static KILN_INLINE u32 sign_bit(u32 octet) { return 8 * (6 + octet / 4 * 8) + octet % 4 * 7; }
+  static KILN_INLINE u32 scale_bit(u32 group) { return 8 * (6 + group * 8) + 28; }
 };
 
 }  // namespace kiln::gpu

@@ -3,17 +3,20 @@
 
 #include "arch/bits.cuh"
 #include "arch/half.cuh"
+#include "arch/warp.cuh"
 #include "quant/strips.cuh"
 
 namespace kiln::gpu {
 
-// The offsets of a piece's parts, in a strip that lies at `strip`.
+// The offsets of a piece's parts, in a strip that lies at `strip`. With a codebook, `low` is the strip's own offset and
+// `own` is the piece's number in it.
 template <class F>
 struct PiecePlace {
   int low, high, own, shared;
 
   static KILN_INLINE PiecePlace of(int strip, int position, int quarter) {
     using S = Strip<F>;
+    if constexpr (kHasCodebook<F>) return {strip, 0, 4 * position + quarter, strip + S::shared_at(position)};
     return {strip + S::low_at(position, quarter), strip + S::high_at(position, quarter),
             strip + S::own_at(position, quarter), strip + S::shared_at(position)};
   }
@@ -36,7 +39,8 @@ struct Piece {
   Header<F> header;
 
   KILN_INLINE void load(const u8* base, const PiecePlace<F>& place) {
-    if constexpr (!kHasBitFields<F>) return decode_codes(base, place);
+    if constexpr (kHasDigits<F>) return decode_codes(base, place);
+    if constexpr (kHasCodebook<F>) return load_chunks(base, place);
     KILN_UNROLL
     for (int unit = 0; unit < S::kUnits; unit++) load_words<16>(low[unit], base + place.low + unit * S::kUnitStride);
     load_words<S::kHighBytes>(high, base + (F::kHighBits == 2 ? place.low + S::kHighAt : place.high));
@@ -47,7 +51,8 @@ struct Piece {
   // For products whose scales are applied afterwards, so that a quad of lanes must share one group at a time: word q of
   // this piece becomes word `lane` of the k-tile's piece q. The header stays that of piece `lane`.
   KILN_INLINE void load_transposed(const u8* strip, int position, int lane, int quarters) {
-    if constexpr (!kHasBitFields<F>) {
+    if constexpr (kHasCodebook<F>) return load_chunks(strip, PiecePlace<F>::of(0, position, lane));
+    if constexpr (kHasDigits<F>) {
       decode_codes(strip, PiecePlace<F>::of(0, position, lane));
       KILN_UNROLL
       for (int unit = 0; unit < S::kUnits; unit++) transpose_in_quad(low[unit]);
@@ -65,8 +70,21 @@ struct Piece {
     load_header(strip, PiecePlace<F>::of(0, position, lesser(lane, quarters - 1)));
   }
 
-  // Moves each word into the place of the one before, for a loop that is not unrolled.
-  KILN_INLINE void advance_words() {
+  // After load_transposed(), for each quarter in turn: the levels of this lane's vec4 of each plane of that piece.
+  KILN_INLINE void next_transposed_levels(int quarter, u32 (&of_plane)[kPlanes]) {
+    if constexpr (kHasCodebook<F>) {
+      Header<F> theirs;
+      KILN_UNROLL
+      for (int i = 0; 4 * i < Header<F>::kOwnBytes; i++)
+        theirs.own.words[i] = from_quad_lane(header.own.words[i], quarter);
+      KILN_UNROLL
+      for (int plane = 0; plane < kPlanes; plane++)
+        of_plane[plane] = CodebookLevels<F>::of_piece(theirs, plane, threadIdx.x % 4) ^ in_each_byte(128);
+      return;
+    }
+    KILN_UNROLL
+    for (int plane = 0; plane < kPlanes; plane++) of_plane[plane] = levels(4 * plane);
+    // Each word takes the place of the one before, so the caller's loop need not be unrolled.
     KILN_UNROLL
     for (int q = 0; q < 3; q++) {
       KILN_UNROLL
@@ -78,7 +96,9 @@ struct Piece {
   // Level + kBias of a vec4, as unsigned bytes.
   KILN_INLINE u32 biased_levels(int vec4) const {
     const int plane = vec4 / 4;
-    if constexpr (F::kCoding != Coding::linear) {
+    if constexpr (kHasCodebook<F>) {
+      return CodebookLevels<F>::of_piece(header, plane, vec4 % 4);
+    } else if constexpr (F::kCoding != Coding::linear) {
       const u32 codes = word(vec4);
       return permute_bytes(look_up(codes, 0), look_up(codes, 1), plane % 2 == 0 ? 0x6420 : 0x7531);
     } else if constexpr (F::kHighBits == 0) {
@@ -128,11 +148,29 @@ struct Piece {
   static KILN_INLINE constexpr int shift(int plane) { return plane * F::kLowBits % 8; }
 
  private:
-  // Gives a format without bit fields the same words as one with them, so all that follows is shared. Its blocks are
+  template <int Size = 16>
+  KILN_INLINE void load_chunks(const u8* base, const PiecePlace<F>& place) {
+    constexpr int kAt = S::chunk_in_piece(Size);
+    const u8* from = base + place.low + S::chunk_at(place.own, Size);
+    u32* to = header.own.words + kAt / 4;
+    if constexpr ((Header<F>::kOwnBytes & Size) != 0) {
+      if constexpr (Size == 1) {
+        *to = kAt % 4 == 0 ? *from : *to | u32{*from} << 16;
+      } else {
+        load_words<Size>(to, from);
+      }
+    }
+    if constexpr (Size > 1) {
+      load_chunks<Size / 2>(base, place);
+    } else {
+      load_words<Header<F>::kSharedBytes>(header.shared.words, base + place.shared);
+    }
+  }
+
+  // Gives a format with digits the same words as one with them, so all that follows is shared. Its blocks are
   // whole k-tiles, so lane 4g + t has piece t.
   KILN_INLINE void decode_codes(const u8* base, const PiecePlace<F>& place) {
     load_words<Header<F>::kSharedBytes>(header.shared.words, base + place.shared);
-    header.own.words[0] = 0;
     KILN_UNROLL
     for (int plane = 0; plane < kPlanes; plane++) {
       const int index = threadIdx.x % 4 * kPlanes + plane;
@@ -144,7 +182,6 @@ struct Piece {
         u32& to = low[plane * F::kLowBits / 8][w];
         to = (shift(plane) > 0 ? to : 0) + (codes.words[w] << shift(plane));
       }
-      header.own.words[0] |= codes.scale_bits << (8 * plane);
     }
   }
 
@@ -175,7 +212,7 @@ struct Piece {
       to[0] = v.x, to[1] = v.y;
     } else if constexpr (Count == 4) {
       to[0] = *reinterpret_cast<const u32*>(from);
-    } else if constexpr (Count == 2 && F::kLowBits == 8) {
+    } else if constexpr (Count == 2 && F::kLowBits == 8 && kHasBitFields<F>) {
       // As part of a word, since the assembler would spill the 16-bit register.
       const u32 odd = reinterpret_cast<u64>(from) & 2;
       to[0] = *reinterpret_cast<const u32*>(from - odd) >> 8 * odd;

@@ -61,7 +61,16 @@ KILN_INLINE u32 repack_piece(const BlockRow<F>& from, int piece, int position, u
   return peak;
 }
 
-// The same for a format without bit fields, whose bytes only move. Each of a row's four lanes moves a quarter of them.
+template <class F>
+KILN_INLINE u32 largest_magnitude(const Header<F>& header, int quarter) {
+  u32 peak = 0;
+  KILN_UNROLL
+  for (int group = 0; group < F::kPiece / F::kGroup; group++)
+    peak = greater(peak, magnitude<F>(F::scale(header, quarter, group)));
+  return peak;
+}
+
+// The same for a format with digits, whose bytes only move. Each of a row's four lanes moves a quarter of them.
 template <class F>
 KILN_INLINE u32 move_piece(const BlockRow<F>& from, int piece, int position, u8* strip) {
   using S = Strip<F>;
@@ -72,13 +81,45 @@ KILN_INLINE u32 move_piece(const BlockRow<F>& from, int piece, int position, u8*
   KILN_UNROLL
   for (int i = 0; i < Header<F>::kSharedBytes && quarter == 0; i++)
     strip[S::shared_at(position) + i] = inside ? block.shared.byte(i) : 0;
+  return inside ? largest_magnitude(block.header(), quarter) : 0;
+}
 
-  const Header<F> header = block.header(quarter);
-  u32 peak = 0;
+// With a codebook: which block of a row, and which byte of it, has byte `index` of a k-tile's shared header.
+template <class F>
+struct SharedByte {
+  int block, at;
+
+  KILN_INLINE SharedByte(int k_tile, int index) {
+    constexpr int kAt = F::kShared.at, kBytes = F::kShared.bytes;
+    block = k_tile * (Strip<F>::kKTile / F::kLength) + index / kBytes, at = kAt + index % kBytes;
+  }
+};
+
+// The same for a format with a codebook.
+template <class F>
+KILN_INLINE u32 reorder_piece(const BlockRow<F>& from, u32 piece, int position, u8* strip) {
+  using S = Strip<F>;
+  constexpr u32 kPieces = F::kLength / F::kPiece;
+  const int blocks = from.columns / F::kLength, quarter = piece % 4;
+  Header<F> header{};
   KILN_UNROLL
-  for (int group = 0; group < F::kPiece / F::kGroup; group++)
-    peak = greater(peak, magnitude<F>(F::scale(header, quarter, group)));
-  return inside ? peak : 0;
+  for (int i = 0; i < Header<F>::kSharedBytes; i++) {
+    const SharedByte<F> place(piece / 4, i);
+    const u32 byte = place.block < blocks ? from.bytes[i64{place.block} * F::kBytes + place.at] : 0;
+    header.shared.words[i / 4] |= byte << (8 * (i % 4));
+    if (quarter == 0) strip[S::shared_at(position) + i] = byte;
+  }
+  if (piece < blocks * kPieces) {
+    const u8* block = from.bytes + i64{piece / kPieces} * F::kBytes;
+    for_each_field<F>(piece % kPieces, [&](u32 in_block, u32 in_piece, u32 width) {
+      const u32 bits = bits_at(block, in_block, width);
+      header.own.words[in_piece / 32] |= bits << (in_piece % 32);
+      if (in_piece % 32 + width > 32) header.own.words[in_piece / 32 + 1] |= bits >> (32 - in_piece % 32);
+    });
+  }
+  KILN_UNROLL
+  for (int i = 0; i < Header<F>::kOwnBytes; i++) strip[S::byte_at(4 * position + quarter, i)] = header.own.byte(i);
+  return largest_magnitude(header, quarter);
 }
 
 // Lane `lane` of 32 does its share of one strip of one matrix.
@@ -87,12 +128,14 @@ KILN_INLINE u32 repack_share(const RepackArguments& job, int matrix, int k_tile,
   using S = Strip<F>;
   const int position = lane / 4, row = strip * kStripRows + row_at_position(position);
   const int quarters = S::quarters(job.columns, k_tile);
-  if (lane % 4 >= quarters) return 0;
+  if (kHasBitFields<F> && lane % 4 >= quarters) return 0;
   const BlockRow<F> from{job.blocks + (i64{matrix} * job.rows + lesser(row, job.rows - 1)) * job.row_bytes,
                          row < job.rows ? job.columns : 0};
   u8* to = job.strips + matrix * job.matrix_bytes + S::offset(ceil_div(job.rows, kStripRows), k_tile, strip, quarters);
   if constexpr (kHasBitFields<F>) {
     return repack_piece(from, 4 * k_tile + lane % 4, position, to);
+  } else if constexpr (kHasCodebook<F>) {
+    return reorder_piece(from, 4 * k_tile + lane % 4, position, to);
   } else {
     return move_piece(from, 4 * k_tile + lane % 4, position, to);
   }
@@ -108,11 +151,29 @@ void restore_blocks(const StripRow<F>& from, u8* to) {
   }
 }
 
+KILN_INLINE void put_bits(u8* to, i64 bit, u32 value) {
+  for (u64 rest = u64{value} << (bit % 8); rest != 0; rest >>= 8U, bit += 8) to[bit / 8] |= static_cast<u8>(rest);
+}
+
+template <class F>
+void restore_order(const StripRow<F>& from, u8* to) {
+  constexpr int kPieces = F::kLength / F::kPiece;
+  for (int piece = 0; piece * F::kPiece < from.columns; piece++) {
+    const Header<F> header = from.header(piece);
+    for_each_field<F>(piece % kPieces, [&](u32 in_block, u32 in_piece, u32 width) {
+      put_bits(to + i64{piece / kPieces} * F::kBytes, in_block,
+               bits_at(reinterpret_cast<const u8*>(header.own.words), in_piece, width));
+    });
+    for (int i = 0; i < Header<F>::kSharedBytes; i++) {
+      const SharedByte<F> place(piece / 4, i);
+      if (place.block == piece / kPieces) to[i64{place.block} * F::kBytes + place.at] = header.shared.byte(i);
+    }
+  }
+}
+
 template <class F>
 void restore_fields(const StripRow<F>& from, u8* to) {
-  const auto put = [&](i64 bit, u32 value) {
-    for (u64 rest = u64{value} << (bit % 8); rest != 0; rest >>= 8U, bit += 8) to[bit / 8] |= static_cast<u8>(rest);
-  };
+  const auto put = [&](i64 bit, u32 value) { put_bits(to, bit, value); };
   for (int column = 0; column < from.columns; column++) {
     const u32 code = from.code(column) ^ F::kFlip;
     put(BlockRow<F>::low_bit(column), code & ~0U >> (32 - F::kLowBits));

@@ -5,7 +5,7 @@
 #include "arch/bits.cuh"
 #include "arch/opaque.cuh"
 #include "matmul/strided_arguments.cuh"
-#include "quant/format.cuh"
+#include "quant/codebook.cuh"
 
 namespace kiln::gpu::view {
 
@@ -23,7 +23,7 @@ KILN_INLINE void gather(u32* words, const u8* from) {
 }
 
 // A run that is value-initialised decodes to zeros.
-template <class F, bool Plain = kIsFloat<F>, bool HasBitFields = kHasBitFields<F>>
+template <class F, bool Plain = kIsFloat<F>, bool HasDigits = kHasDigits<F>, bool HasCodebook = kHasCodebook<F>>
 struct Run {
   u32 low[2], high[2];
   Header<F> header;
@@ -32,7 +32,11 @@ struct Run {
     constexpr int kSharedAt = F::kShared.at, kOwnAt = F::kOwn.at, kOwnBytes = F::kOwn.bytes;
     const u8* block = row + column / F::kLength * step;
     const u32 i = column % F::kLength;
-    gather<F, kRunLength>(low, block + (F::low_bit(i) >> 3));
+    if (low_bits_adjoin()) {
+      gather<F, 2>(low, block + (F::low_bit(i) >> 3));
+    } else {
+      gather<F, kRunLength>(low, block + (F::low_bit(i) >> 3));
+    }
     if constexpr (F::kHighBits > 0) {
       if (high_bits_adjoin()) {
         high[0] = block[F::high_bit(i) >> 3];
@@ -49,7 +53,8 @@ struct Run {
     const Scale scale = F::scale(header, i / F::kPiece, i % F::kPiece / F::kGroup);
     KILN_UNROLL
     for (int word = 0; word < 2; word++) {
-      u32 codes = low[word] >> (F::low_bit(i) & 7) & in_each_byte((1U << F::kLowBits) - 1);
+      u32 codes = low_bits_adjoin() ? spread_pairs(low[0] >> (8 * word) & 0xffU) : low[word] >> (F::low_bit(i) & 7);
+      codes &= in_each_byte((1U << F::kLowBits) - 1);
       if constexpr (F::kHighBits > 0) {
         // The multiplication moves each of four neighbouring bits to a byte of its own.
         const u32 spread =
@@ -63,11 +68,13 @@ struct Run {
   }
 
  private:
+  static KILN_INLINE u32 spread_pairs(u32 byte) { return byte | byte << 6U | byte << 12U | byte << 18U; }
+  static KILN_INLINE bool low_bits_adjoin() { return F::low_bit(1) - F::low_bit(0) == 2; }
   static KILN_INLINE bool high_bits_adjoin() { return F::high_bit(1) - F::high_bit(0) == 1; }
 };
 
 template <class F>
-struct Run<F, false, false> {
+struct Run<F, false, true, false> {
   Bytes<16> unit;
   Bytes<F::kShared.bytes> shared;
 
@@ -85,7 +92,17 @@ struct Run<F, false, false> {
 };
 
 template <class F>
-struct Run<F, true, true> {
+struct Run<F, false, false, true> {
+  Octet<F> octet;
+
+  KILN_INLINE void fetch(const u8* row, i64 step, u32 column) {
+    octet = Octet<F>::of(row + column / F::kLength * step, column % F::kLength);
+  }
+  KILN_INLINE void decode(u32 /*column*/, float (&values)[kRunLength]) const { octet.decode(values); }
+};
+
+template <class F>
+struct Run<F, true, false, false> {
   static constexpr int kWords = kRunLength * F::kBytes / 4;
   u32 words[kWords];
 

@@ -6,10 +6,13 @@
 // headers. The last k-tile of a row keeps only the quarters that it needs, so the size is the file's but for padding
 // the rows to a multiple of 8 and the columns to a whole piece.
 //
-// A format without bit fields has no quarters. Its strip holds each row's body as it is, then the shared headers.
+// The other formats have no quarters, and their last k-tile is whole. With digits, a strip holds each row's body as it
+// is, then the shared headers. With a codebook, each piece is cut into chunks of 16, 8, 4, 2 and 1 bytes, as its size
+// has those bits. A strip holds the first chunk of its 32 pieces, then their second, and so on, then the shared
+// headers.
 #pragma once
 
-#include "quant/format.cuh"
+#include "quant/codebook.cuh"
 
 namespace kiln::gpu {
 
@@ -46,7 +49,7 @@ struct Strip {
   static constexpr int kHighAt = kUnits * kUnitStride;
   static constexpr int kOwnAt = kHighAt + kStripRows * kHighBytes;
   static constexpr int kQuarterBytes = kHasBitFields<F> ? kOwnAt + kStripRows * Header<F>::kOwnBytes : 0;
-  static constexpr int kBodyBytes = F::kBody.bytes;
+  static constexpr int kBodyBytes = kHasCodebook<F> ? 4 * Header<F>::kOwnBytes : F::kBody.bytes;
   static constexpr int kSharedAt = 4 * kQuarterBytes + kStripRows * kBodyBytes;
   static constexpr int kBytes = kSharedAt + kStripRows * Header<F>::kSharedBytes;
   static_assert(kBytes == kStripRows * kKTile / F::kLength * F::kBytes, "repacking keeps the size");
@@ -77,6 +80,17 @@ struct Strip {
   }
   static KILN_INLINE int shared_at(int position) { return kSharedAt + Header<F>::kSharedBytes * position; }
 
+  // With a codebook: where a piece's chunk of `size` bytes begins, in the piece and in the strip.
+  static KILN_INLINE constexpr int chunk_in_piece(int size) { return Header<F>::kOwnBytes & -(2 * size); }
+  static KILN_INLINE constexpr int chunk_at(int piece, int size) {
+    return 4 * kStripRows * chunk_in_piece(size) + piece * size;
+  }
+  static KILN_INLINE constexpr int byte_at(int piece, int byte) {
+    int size = 16;
+    while (byte >= chunk_in_piece(size) + (Header<F>::kOwnBytes & size)) size /= 2;
+    return chunk_at(piece, size) + byte - chunk_in_piece(size);
+  }
+
   // Where weight i of a piece has its `bits` bits, counted through the units. A word holds four neighbouring weights of
   // each 16, one in a byte, so a shift and a mask give an int8 fragment, or two f16 fragments.
   static KILN_INLINE constexpr int bit_of_weight(int i, int bits) {
@@ -99,7 +113,12 @@ struct StripRow {
   }
 
   [[nodiscard]] KILN_INLINE u32 code(int column) const {
-    if constexpr (!kHasBitFields<F>) return block(column).code(column % F::kLength);
+    if constexpr (kHasDigits<F>) return block(column).code(column % F::kLength);
+    if constexpr (kHasCodebook<F>) {
+      const u32 levels =
+          CodebookLevels<F>::of_piece(header(column / F::kPiece), column % F::kPiece / 16, column / 4 % 4);
+      return levels >> (8 * byte_of_weight(column)) & 0xffU;
+    }
     const int piece = column / F::kPiece, i = column % F::kPiece, low = S::bit_of_weight(i, F::kLowBits);
     const u8* from = strip(piece);
     u32 bits = field(from + S::low_at(position(), piece % 4) + low / 128 * S::kUnitStride, low % 128, F::kLowBits);
@@ -111,9 +130,14 @@ struct StripRow {
   }
 
   [[nodiscard]] KILN_INLINE Header<F> header(int piece) const {
-    if constexpr (!kHasBitFields<F>) return block(piece * F::kPiece).header(piece % 4);
-    return {gather_bytes<Header<F>::kSharedBytes>(strip(piece) + S::shared_at(position())),
-            gather_bytes<Header<F>::kOwnBytes>(strip(piece) + S::own_at(position(), piece % 4))};
+    const u8* from = strip(piece);
+    Header<F> result{gather_bytes<Header<F>::kSharedBytes>(from + S::shared_at(position())), {}};
+    KILN_UNROLL
+    for (int i = 0; i < Header<F>::kOwnBytes; i++) {
+      const int at = kHasCodebook<F> ? S::byte_at(4 * position() + piece % 4, i) : S::own_at(position(), piece % 4) + i;
+      result.own.words[i / 4] |= u32{from[at]} << (8 * (i % 4));
+    }
+    return result;
   }
 
  private:

@@ -40,7 +40,7 @@ __global__ void __launch_bounds__(kRowThreads) decode_blocks(const BlockArgument
 
 template <class F>
 KILN_INLINE void decode_run(const StripRow<F>& row, u32 column, float (&values)[kRunLength]) {
-  if constexpr (!kHasBitFields<F>) return row.block(column).decode_eight(column % F::kLength, values);
+  if constexpr (kHasDigits<F>) return row.block(column).decode_eight(column % F::kLength, values);
   const u32 piece = column / F::kPiece;
   const Header<F> header = row.header(piece);
   // A group that is known only at run time would put the header in local memory.
@@ -51,9 +51,19 @@ KILN_INLINE void decode_run(const StripRow<F>& row, u32 column, float (&values)[
     const bool ours = group == column % F::kPiece / F::kGroup;
     scale = {ours ? own.scale : scale.scale, ours ? own.offset : scale.offset};
   }
-  // Rows are padded to whole pieces, so a whole run can be read.
-  KILN_UNROLL
-  for (int i = 0; i < kRunLength; i++) values[i] = decode_weight<F>(row.code(column + i), scale);
+  if constexpr (kHasCodebook<F>) {
+    Octet<F> octet{{}, scale};
+    KILN_UNROLL
+    for (int i = 0; i < 2 * F::kPiece / 16; i++) {
+      if (i / 2 == column % F::kPiece / 16)
+        octet.levels[i % 2] = CodebookLevels<F>::of_piece(header, i / 2, column % 16 / 4 + i % 2);
+    }
+    octet.decode(values);
+  } else {
+    // Rows are padded to whole pieces, so a whole run can be read.
+    KILN_UNROLL
+    for (int i = 0; i < kRunLength; i++) values[i] = decode_weight<F>(row.code(column + i), scale);
+  }
 }
 
 // Rows of repacked weights. `blocks` gives the matrix.

@@ -20,7 +20,12 @@ void decode_row(const std::byte* blocks, int columns, float* values) {
       std::memcpy(&code, blocks, F::kBytes);
       values[column] = gpu::decode_weight<F>(code, {});
     }
-  } else if constexpr (!gpu::kHasBitFields<F>) {
+  } else if constexpr (gpu::kHasCodebook<F>) {
+    for (int first = 0; first < columns; first += 8) {
+      const std::byte* block = blocks + std::ptrdiff_t{first / F::kLength} * F::kBytes;
+      gpu::Octet<F>::of(reinterpret_cast<const gpu::u8*>(block), first % F::kLength).decode(values + first);
+    }
+  } else if constexpr (gpu::kHasDigits<F>) {
     const gpu::BlockRow<F> row{reinterpret_cast<const gpu::u8*>(blocks), columns};
     for (int first = 0; first < columns; first += 8) row.block(first).decode_eight(first % F::kLength, values + first);
   } else {
@@ -40,6 +45,8 @@ void restore_row(const std::byte* matrix, int rows, int columns, int row, std::b
   const gpu::StripRow<F> from{reinterpret_cast<const gpu::u8*>(matrix), rows, columns, row};
   if constexpr (gpu::kHasBitFields<F>) {
     gpu::restore_fields(from, reinterpret_cast<gpu::u8*>(blocks));
+  } else if constexpr (gpu::kHasCodebook<F>) {
+    gpu::restore_order(from, reinterpret_cast<gpu::u8*>(blocks));
   } else {
     gpu::restore_blocks(from, reinterpret_cast<gpu::u8*>(blocks));
   }
@@ -62,7 +69,7 @@ constexpr auto table = [] {
               F::kLength,
               F::kBytes,
               F::kCoding,
-              gpu::kHasBitFields<F>,
+              gpu::kHasDigits<F>,
               F::kHasOffset,
               F::kFactorAt,
               gpu::kHalfUnit<F>,

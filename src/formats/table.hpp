@@ -19,7 +19,7 @@ struct FormatInfo {
   int block_length;
   int block_bytes;
   gpu::Coding coding;
-  bool has_bit_fields;
+  bool has_digits;
   bool has_offset;
   int factor_at;
   float half_unit;

@@ -27,7 +27,8 @@ Range range_of(const abi::Tensor* tensor) { return {tensor->data, host().ggml.nb
 std::optional<WeightsShape> padded_shape_of(const abi::Tensor& tensor) {
   if (tensor.operation != abi::Tensor::leaf || tensor.viewed != nullptr) return std::nullopt;
   const auto shape = weights_shape_of(tensor);
-  return shape && RepackedTensors::room_for(*shape) > quant::file_bytes(*shape) ? shape : std::nullopt;
+  if (!shape || !host().agrees_on_type_of(tensor)) return std::nullopt;
+  return RepackedTensors::room_for(*shape) > quant::file_bytes(*shape) ? shape : std::nullopt;
 }
 
 struct OnDevice {

@@ -8,7 +8,7 @@ namespace {
 
 void check(const Host& host, const abi::Tensor& tensor, bool only_moves) {
   const auto is_known = [&](const abi::Tensor& t) {
-    return type_of(t) || (only_moves && (t.type == ggml_i8 || t.type == ggml_i16));
+    return (type_of(t) && host.agrees_on_type_of(t)) || (only_moves && (t.type == ggml_i8 || t.type == ggml_i16));
   };
   if (!is_known(tensor)) throw Objection{text::cat("on ", host.ggml.type_name(tensor.type))};
   require(is_known(owner_of(tensor)), "on a view of another type");

@@ -19,15 +19,19 @@ void require(const abi::Functions& ggml, bool as_expected, std::string_view what
 }
 
 /// kiln's types have ggml's numbers.
+/// ggml cannot be asked about a type that it lacks, and only those up to this one are in every version that kiln takes.
+constexpr Format newest_sure_type = Format::nvfp4;
+
+bool agrees_on(const abi::Functions& ggml, Format format) {
+  const auto type = static_cast<int>(format);
+  const int length = block_length(format);
+  return text::lower(ggml.type_name(type)) == name(format) && ggml.blck_size(type) == length &&
+         ggml.type_size(type) == row_bytes(format, length);
+}
+
 void check_types(const abi::Functions& ggml) {
-  for (const Format format : formats()) {
-    const auto type = static_cast<int>(format);
-    const int length = block_length(format);
-    require(ggml,
-            text::lower(ggml.type_name(type)) == name(format) && ggml.blck_size(type) == length &&
-                ggml.type_size(type) == row_bytes(format, length),
-            cat("its type ", name(format)));
-  }
+  for (const Format format : formats())
+    require(ggml, format > newest_sure_type || agrees_on(ggml, format), cat("its type ", name(format)));
   const auto name_of = [&](Integer type) { return std::string_view(ggml.type_name(static_cast<int>(type))); };
   require(ggml, name_of(Integer::i32) == "i32" && name_of(Integer::i64) == "i64", "its types of integers");
 }
@@ -103,6 +107,11 @@ bool has_known_properties(const Host& host) {
 Host::Host(const Lookup& lookup)
     : ggml(checked_functions(lookup)), layout(probe_layout(ggml)), has_identity_(check_graphs(ggml)) {
   require(ggml, has_known_properties(*this), "the properties of its devices");
+}
+
+bool Host::agrees_on_type_of(const abi::Tensor& tensor) const {
+  const auto format = static_cast<Format>(tensor.type);
+  return format <= newest_sure_type || agrees_on(ggml, format);
 }
 
 int Host::interface_version() const {

@@ -23,6 +23,10 @@ class Host {
   /// Such as "MUL_MAT"; for an activation, its own name, such as "SWIGLU". Their numbers change between versions.
   [[nodiscard]] std::string_view operation_of(const abi::Tensor& node) const { return ggml.op_desc(&node); }
 
+  /// For a tensor whose type has the number of one of kiln's. A fork of ggml may have given a new number to another
+  /// format.
+  [[nodiscard]] bool agrees_on_type_of(const abi::Tensor& tensor) const;
+
   /// 0 where this ggml's graphs may not have one.
   [[nodiscard]] std::uint64_t identity_of(const abi::Graph& graph) const { return has_identity_ ? graph.identity : 0; }
 

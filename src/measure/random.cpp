@@ -53,6 +53,12 @@ void store(std::byte* to, T value) {
   std::memcpy(to, &value, sizeof value);
 }
 
+/// Of four 16-bit words.
+void store_in_top_nibbles(std::byte* to, std::uint16_t value) {
+  for (int i = 0; i < 4; ++i)
+    to[2 * i + 1] = (to[2 * i + 1] & std::byte{15}) | static_cast<std::byte>(value >> (4 * i) << 4);
+}
+
 /// Makes blocks of random bytes realistic ones, with a mean of 0 and an RMS near weight_rms.
 class BlockFinisher {
  public:
@@ -88,6 +94,8 @@ class BlockFinisher {
   }
 
   void store_factors(std::byte* block, float of_scales, float of_offsets) const {
+    if (info_.format == Format::q8_k) return store(block, of_scales);
+    if (info_.format == Format::iq1_m) return store_in_top_nibbles(block + info_.factor_at, to_f16(of_scales));
     store(block + info_.factor_at, to_f16(of_scales));
     if (info_.has_offset) store(block + info_.factor_at + 2, to_f16(of_offsets));
   }

@@ -42,7 +42,7 @@ TEST_F(BenchOnGpu, ChecksEachDistinctWeightOfAWarmedModelWithNoCompiler) {
   ASSERT_THAT(column(cases, "tensor"), ElementsAre("blk.0.attn_q.weight", "output.weight", "blk.0.ffn_up_exps.weight"));
   EXPECT_EQ(cases[2].at("used"), 2);
   for (const auto& result : cases) EXPECT_EQ(result.at("correct"), true);
-  EXPECT_THAT(document.at("skipped_types"), ElementsAre("iq1_s"));
+  EXPECT_THAT(document.at("skipped_types"), ElementsAre("q8_1"));
 }
 
 TEST_F(BenchOnGpu, DoctorsProfileGivesTheKeysOfTheRealGpu) {

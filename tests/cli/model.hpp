@@ -20,7 +20,7 @@ inline GgufWriter small_model() {
   add("output.weight", 3001, 352, 1);
   add("blk.0.ffn_up_exps.weight", 512, 512, 4);
   writer.tensor("output_norm.weight", 0, {8}, std::string(32, '\0'));
-  writer.tensor("blk.0.ffn_down.weight", 19, {256, 2}, std::string(100, '\0'));
+  writer.tensor("blk.0.ffn_down.weight", 9, {32, 2}, std::string(72, '\0'));
   return writer;
 }
 

@@ -30,7 +30,7 @@ TEST_F(Usage, WrongUsageExitsWithTwoAndSaysWhat) {
   expect_failure({"warm", "--target", "sm_12"}, 2, "sm_120");
   expect_failure({"warm", "--target", ""}, 2, "--target is empty");
   expect_failure({"warm", "--target", "86", "--device", "0"}, 2, "either --device");
-  expect_failure({"warm", "--target", "86", "--type", "iq1_s"}, 2, "iq1_s");
+  expect_failure({"warm", "--target", "86", "--type", "q8_1"}, 2, "q8_1");
   expect_failure({"warm", "--target", "86", "--jobs", "many"}, 2, "--jobs takes a whole number");
   expect_failure({"warm", "--target", "86", "--smpbo", "lots"}, 2, "--smpbo takes a size");
   expect_failure({"warm", "--target", "86", "--precision", "f64"}, 2, "int8");

@@ -33,12 +33,12 @@ TEST_F(Warm, AModelIsCompiledOnceAndThenPassesTheCheck) {
   EXPECT_GT(cold.at("compiled"), 0);
   EXPECT_EQ(cold.at("cached"), 0);
   EXPECT_TRUE(cold.at("skipped_targets").empty());
-  EXPECT_THAT(cold.at("skipped_types"), ElementsAre("iq1_s"));
+  EXPECT_THAT(cold.at("skipped_types"), ElementsAre("q8_1"));
 
   const auto again = report(warm);
   EXPECT_EQ(again.at("compiled"), 0);
   EXPECT_EQ(again.at("cached"), cold.at("compiled"));
-  expect_failure(check, 0, "no kernels for iq1_s");
+  expect_failure(check, 0, "no kernels for q8_1");
 }
 
 TEST_F(Warm, AModelNeedsItsLayersAndEachOfItsHeadSizesHoweverTheFileGivesThem) {
@@ -90,8 +90,8 @@ TEST_F(Warm, FailsIfTheCacheCannotBeWritten) {
 TEST_F(Warm, ABadModelIsNamedWithItsFault) {
   write("cut.gguf", small_model().bytes().substr(0, 5000));
   expect_failure({"warm", "--model", "cut.gguf", "--target", "86"}, 1, "cut short");
-  GgufWriter().tensor("w", 19, {256, 2}, std::string(100, '\0')).save(folder_ / "iq1.gguf");
-  expect_failure({"warm", "--model", "iq1.gguf", "--target", "86"}, 1, "iq1_s");
+  GgufWriter().tensor("w", 9, {32, 2}, std::string(72, '\0')).save(folder_ / "q8_1.gguf");
+  expect_failure({"warm", "--model", "q8_1.gguf", "--target", "86"}, 1, "q8_1");
 }
 
 TEST_F(Warm, TheProgressBarShowsOnlyOnATerminal) {

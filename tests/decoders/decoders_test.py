@@ -1,8 +1,9 @@
-"""Compares kiln's decoders and its table of tensor types with the gguf package.
+"""Compares kiln's decoders and its table of tensor types with the gguf package, or with ggml where that has no decoder.
 
-Usage: decoders_test.py PATH_OF_DECODE_FILTER
+Usage: decoders_test.py PATH_OF_DECODE_FILTER PATH_OF_LIBGGML_BASE [CLASS]
 """
 
+import ctypes
 import subprocess
 import sys
 import unittest
@@ -15,6 +16,9 @@ from numpy.typing import NDArray
 
 # Zeros, the ends of the subnormal and normal ranges, infinities and a NaN.
 EXTREME_F16 = [0x0000, 0x8000, 0x0001, 0x8001, 0x03FF, 0x0400, 0x3C00, 0x7BFF, 0xFBFF, 0x7C00, 0xFC00, 0x7E00]
+
+# By kiln's name, ggml's functions for the formats that the package cannot decode.
+IN_GGML = {"q1_0": "dequantize_row_q1_0", "q2_0": "dequantize_row_q2_0", "q8_k": "dequantize_row_q8_K"}
 
 
 class TensorType(NamedTuple):
@@ -59,16 +63,31 @@ def bits(values: NDArray[np.float32]) -> NDArray[np.uint32]:
     return np.where(np.isnan(values), np.float32("nan"), values).view(np.uint32)
 
 
-class Decoders(unittest.TestCase):
+def assert_decodes_to(name: str, blocks: NDArray[np.uint8], expected: NDArray[np.float32]) -> None:
+    found = np.frombuffer(run_filter(name, data=blocks.tobytes()), dtype=np.float32)
+    np.testing.assert_array_equal(bits(found), bits(expected))
+
+
+class Ggml(unittest.TestCase):
+    def test_the_other_formats_decode_to_the_same_bits(self) -> None:
+        ggml = ctypes.CDLL(sys.argv[2])
+        kinds = {kind.name: kind for kind in tensor_types()}
+        for name, function in IN_GGML.items():
+            with self.subTest(name):
+                blocks = sample_blocks(kinds[name].block_bytes)
+                expected = np.empty(len(blocks) * kinds[name].block_length, dtype=np.float32)
+                ggml[function](blocks.ctypes, expected.ctypes, ctypes.c_int64(expected.size))
+                assert_decodes_to(name, blocks, expected)
+
+
+class Package(unittest.TestCase):
     def test_every_format_decodes_to_the_same_bits(self) -> None:
-        formats = [kind for kind in tensor_types() if kind.decodes]
-        self.assertGreaterEqual(len(formats), 17)
+        formats = [kind for kind in tensor_types() if kind.decodes and kind.name not in IN_GGML]
+        self.assertGreaterEqual(len(formats), 26)
         for kind in formats:
             with self.subTest(kind.name), np.errstate(all="ignore"):
                 blocks = sample_blocks(kind.block_bytes)
-                expected = dequantize(blocks, GGMLQuantizationType(kind.number)).reshape(-1)
-                found = np.frombuffer(run_filter(kind.name, data=blocks.tobytes()), dtype=np.float32)
-                np.testing.assert_array_equal(bits(found), bits(expected))
+                assert_decodes_to(kind.name, blocks, dequantize(blocks, GGMLQuantizationType(kind.number)).reshape(-1))
 
     def test_every_type_of_the_package_has_its_name_and_size(self) -> None:
         table = {kind.number: kind for kind in tensor_types()}
@@ -79,4 +98,4 @@ class Decoders(unittest.TestCase):
 
 
 if __name__ == "__main__":
-    unittest.main(argv=sys.argv[:1])
+    unittest.main(argv=[sys.argv[0], *sys.argv[3:]])

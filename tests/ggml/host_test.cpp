@@ -8,6 +8,7 @@
 
 #include "ggml/switches.hpp"
 #include "kiln/error.hpp"
+#include "kiln/format.hpp"
 #include "platform/library.hpp"
 
 namespace kiln::ggml {
@@ -118,6 +119,15 @@ TEST_P(RealGgml, IsDeclinedIfACallGetsOtherArguments) {
   expect_declined_for("its backends");
   replace("ggml_backend_event_free", [](abi::Event* event) { call(event->context, 13, event->context, event); });
   expect_declined_for("its events");
+}
+
+TEST_P(RealGgml, MayGiveANewTypeNumberToAnotherFormat) {
+  abi::Tensor tensor{};
+  tensor.type = static_cast<int>(Format::q1_0);
+  EXPECT_TRUE(open().agrees_on_type_of(tensor));
+  replace("ggml_type_name",
+          [](int type) { return type == static_cast<int>(Format::q1_0) ? "other" : real.type_name(type); });
+  EXPECT_FALSE(open().agrees_on_type_of(tensor));
 }
 
 TEST_P(RealGgml, IsDeclinedIfAStructureHasChanged) {

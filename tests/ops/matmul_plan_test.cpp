@@ -315,7 +315,7 @@ TEST(MatmulPlan, RefusesShapesAndFormatsByName) {
   refusal({{Format::f16, 16, 32, 512}, 1, false, 257}, "experts, not 257");
   refusal({{Format::f16, 16, 32}, (1 << 24) + 1}, "tokens, not 16777217");
   refusal({{static_cast<Format>(4), 16, 256}}, "no format with the GGUF type number 4");
-  EXPECT_THAT([] { parse_format("IQ2_XS"); }, ThrowsMessage<Error>(AllOf(HasSubstr("IQ2_XS"), HasSubstr("q4_k"))));
+  EXPECT_THAT([] { parse_format("Q8_1"); }, ThrowsMessage<Error>(AllOf(HasSubstr("Q8_1"), HasSubstr("q4_k"))));
 }
 
 }  // namespace

@@ -85,8 +85,8 @@ class FewTokens final : public Streaming<Kind> {
     const MathInfo& math = math_of(method);
     const std::string type = method.in_halves() ? cat("StreamHalfMath<", format.type, ">")
                                                 : cat(math.type, "<", format.type, ", 1, ", method.shape.tokens, ">");
-    // Codes that are no bit fields are decoded as they are loaded, so reading them ahead would only wait earlier.
-    const char* direct = method.math == Math::f32 || !format.has_bit_fields ? "Prefetch<" : "ReadAhead<";
+    // Digits are decoded as they are loaded, so reading them ahead would only wait earlier.
+    const char* direct = method.math == Math::f32 || format.has_digits ? "Prefetch<" : "ReadAhead<";
     Candidate kernel = jit::builtin_kernel(
         {},
         {format.header, math.header, has_ring ? "matmul/warp_ring.cuh" : "matmul/read_ahead.cuh", "matmul/stream.cuh"},

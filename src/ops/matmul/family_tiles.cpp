@@ -55,7 +55,9 @@ class Warpgroup final : public Tiling {
   [[nodiscard]] std::vector<Method> methods(Math math, const Bucket& bucket, const Profile& profile) const override {
     using Size = Bucket::Size;
     const quant::FormatInfo& format = quant::info_of(bucket.format);
-    const auto& tuned = bucket.size == Size::large && (format.strip.high_bits > 0 || !format.has_bit_fields)
+    const bool decodes_slowly =
+        format.strip.high_bits > 0 || format.has_digits || format.coding == gpu::Coding::codebook;
+    const auto& tuned = bucket.size == Size::large && decodes_slowly
                             ? tuning::wide_tile
                             : tuning::warpgroup_tiles.at(static_cast<std::size_t>(bucket.size) -
                                                          static_cast<std::size_t>(Size::tile16));
