@@ -15,7 +15,7 @@ COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 SEED = "1"
 TRAINING = re.compile(r".*_BACK|CROSS_ENTROPY_LOSS|OUT_PROD|OPT_STEP_.*")
 MISSING_FORMATS = re.compile(r"\bf8_e4m3\b")
-MISSING_CACHES = re.compile(r"type_[KV]=(f32|q4_1|q5_[01]|iq4_nl)\b")
+MISSING_CACHES = re.compile(r"type_[KV]=f32\b")
 
 
 @dataclass(frozen=True, order=True)

@@ -4,10 +4,9 @@
 #include "arch/bfloat.cuh"
 #include "arch/bits.cuh"
 #include "arch/half.cuh"
+#include "attention/kv_block.cuh"
 #include "attention/layout.cuh"
 #include "quant/floats.cuh"
-#include "quant/q4_0.cuh"
-#include "quant/q8_0.cuh"
 
 namespace kiln::gpu::attention {
 
@@ -45,26 +44,14 @@ KILN_INLINE bool is_finite(const Unit& unit) {
   return (carries & 0x80008000U) == 0;
 }
 
-// Where a block of q8_0 or q4_0 keeps the codes of its `eighth`-th eight columns: in the bytes of four 16-bit words.
-template <class F>
-struct CodePlace {
-  static constexpr u32 kMask = (1U << F::kLowBits) - 1;
-  int word;
-  int shift;
-
-  explicit KILN_INLINE CodePlace(int eighth) : word(F::low_bit(8 * eighth) / 16), shift(F::low_bit(8 * eighth) % 8) {}
-  [[nodiscard]] KILN_INLINE u32 codes(u32 bytes) const {
-    return (bytes >> shift & in_each_byte(kMask)) ^ in_each_byte(F::kFlip);
-  }
-};
-
 #if KILN_HAS_F16_MATH
-// Two of four codes as f16, times the low half of `scale`. A byte below 0x64 reads as 1024 plus the byte.
+// Two of four biased levels as f16, scaled by the block's line. A byte below 0x64 reads as 1024 plus the byte.
 template <class F>
-KILN_INLINE u32 decode_pair(u32 codes, int which, u32 scale) {
-  constexpr u32 kOneAndMinusZero = 0x3c00U | (0xe400U + F::kZero) << 16;
-  const u32 raised = permute_bytes(codes, in_each_byte(0x64), which == 0 ? 0x4140 : 0x4342);
-  return scale_halves(scale_and_shift_halves(raised, kOneAndMinusZero), scale);
+KILN_INLINE u32 decode_pair(u32 levels, int which, u32 line) {
+  constexpr u32 kOneAndMinusBias = 0x3c00U | (0xe400U + kLevelBias<F>) << 16;
+  const u32 raised = permute_bytes(levels, in_each_byte(0x64), which == 0 ? 0x4140 : 0x4342);
+  const u32 pair = scale_and_shift_halves(raised, kOneAndMinusBias);
+  return F::kHasOffset ? scale_and_shift_halves(pair, line) : scale_halves(pair, line);
 }
 #endif
 
@@ -81,13 +68,7 @@ KILN_INLINE void load_floats(float (&values)[8], const u8* row, int unit) {
     KILN_UNROLL
     for (int i = 0; i < 8; i++) values[i] = decode_weight<F>(loaded.pairs[i / 2] >> (16 * (i % 2)), {});
   } else {
-    const u16* block = block_of<F>(row, unit);
-    const CodePlace<F> place(unit % 4);
-    const Scale scale{half_to_float(block[0]), 0};
-    KILN_UNROLL
-    for (int i = 0; i < 8; i++) {
-      values[i] = decode_weight<F>(place.codes(block[place.word + i / 2]) >> (8 * (i % 2)) & 0xffU, scale);
-    }
+    decode_to_floats<F>(values, block_of<F>(row, unit), unit % 4);
   }
 }
 
@@ -98,10 +79,15 @@ KILN_INLINE Unit load_operands(const u8* row, int unit) {
     return reinterpret_cast<const Unit*>(row)[unit];
   } else {
     const u16* block = block_of<F>(row, unit);
+    const auto word = [&](int i) { return u32{block[i]}; };
     const CodePlace<F> place(unit % 4);
     Unit result;
     KILN_UNROLL
-    for (int i = 0; i < 4; i++) result.pairs[i] = decode_pair<F>(place.codes(block[place.word + i]), 0, block[0]);
+    for (int i = 0; i < 4; i++) {
+      result.pairs[i] = kDecodesByWord<F>
+                            ? decode_pair<F>(place.codes(block[place.word + i]), 0, line_of<F>(word))
+                            : decode_pair<F>(four_levels<F>(word, unit % 4, i / 2), i % 2, line_of<F>(word));
+    }
     return result;
   }
 }

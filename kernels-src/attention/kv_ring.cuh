@@ -77,12 +77,14 @@ struct KvRows {
         const int block = unit / 4 * kWords;  // in 16-bit words
         const CodePlace<F> place(unit % 4);
         const bool in_row = (2 * panel + unit / 4) * F::kBytes < row_bytes;
-        const u32 scale = in_row ? words[block / 2] >> (16 * (block % 2)) : 0;
+        const auto word = [&](int i) { return words[(block + i) / 2] >> (16 * ((block + i) % 2)); };
+        const u32 line = in_row ? line_of<F>(word) : 0;
         Unit decoded;
         KILN_UNROLL
         for (int i = 0; i < 4; i++) {
           const int at = block + place.word + i;
-          decoded.pairs[i] = decode_pair<F>(place.codes(words[at / 2]), at % 2, scale);
+          decoded.pairs[i] = kDecodesByWord<F> ? decode_pair<F>(place.codes(words[at / 2]), at % 2, line)
+                                               : decode_pair<F>(four_levels<F>(word, unit % 4, i / 2), i % 2, line);
         }
         *reinterpret_cast<Unit*>(tile + panel * kKeys * kPanelRow + tile_offset(kKeys, row, unit)) = decoded;
       }

@@ -18,7 +18,10 @@ KILN_INLINE constexpr int tile_offset(int tile_rows, int row, int unit) {
 }
 
 // The bytes that hold a row of quantised blocks, wherever in a unit its natural alignment lets it start.
-KILN_INLINE constexpr int raw_pitch(int row_bytes) { return row_bytes / kUnit * kUnit + kUnit; }
+KILN_INLINE constexpr int raw_pitch(int row_bytes) {
+  const int over = row_bytes % kUnit, latest_start = over == 0 ? 0 : kUnit - (over & -over);
+  return row_bytes - over + (latest_start + over > kUnit ? 2 : 1) * kUnit;
+}
 
 // A block of the split or the portable kernel hands a row to the last one in parts of up to this many columns.
 constexpr int kMergeColumns = 128;

@@ -118,7 +118,8 @@ class FixedMath {
         const P& row = rows[i % 2];
         if constexpr (kInterleaved) {
           const u32 nibbles = row.low[plane / 2][plane % 2 * 2 + step];
-          a[0][i] = P::template table_half<0>(nibbles, i / 2), a[1][i] = P::template table_half<1>(nibbles, i / 2);
+          a[0][i] = TableLevels<F>::template of_half<0>(nibbles, i / 2),
+          a[1][i] = TableLevels<F>::template of_half<1>(nibbles, i / 2);
         } else if constexpr (kMaskInPlace) {
           a[0][i] = row.word(4 * plane + 2 * step + i / 2) & in_each_byte((1U << F::kLowBits) - 1) << P::shift(plane);
         } else {

@@ -5,6 +5,7 @@
 #include "arch/half.cuh"
 #include "arch/warp.cuh"
 #include "quant/strips.cuh"
+#include "quant/table_levels.cuh"
 
 namespace kiln::gpu {
 
@@ -100,7 +101,8 @@ struct Piece {
       return CodebookLevels<F>::of_piece(header, plane, vec4 % 4);
     } else if constexpr (F::kCoding != Coding::linear) {
       const u32 codes = word(vec4);
-      return permute_bytes(look_up(codes, 0), look_up(codes, 1), plane % 2 == 0 ? 0x6420 : 0x7531);
+      return permute_bytes(TableLevels<F>::biased(codes, 0), TableLevels<F>::biased(codes, 1),
+                           plane % 2 == 0 ? 0x6420 : 0x7531);
     } else if constexpr (F::kHighBits == 0) {
       return word(vec4) >> shift(plane) & in_each_byte((1U << F::kLowBits) - 1);
     } else {
@@ -133,15 +135,6 @@ struct Piece {
       };
       return make_float4(weight(0), weight(1), weight(2), weight(3));
     }
-  }
-
-  // The magnitudes of those of four neighbouring nibbles that are in one half of the table, and zeros for the others: a
-  // permute whose selector has its top bit set gives a byte's sign.
-  template <int Half>
-  static KILN_INLINE u32 table_half(u32 codes, int half_word) {
-    constexpr u32 kLow = magnitudes(8 * Half), kHigh = magnitudes(8 * Half + 4);
-    const u32 selectors = Half == 0 ? codes : codes ^ 0x88888888;
-    return permute_bytes(kLow, kHigh, half_word == 0 ? selectors : selectors >> 16);
   }
 
   KILN_INLINE u32 word(int vec4) const { return low[vec4 / 4 * F::kLowBits / 8][vec4 % 4]; }
@@ -221,18 +214,6 @@ struct Piece {
       KILN_UNROLL
       for (int i = 0; i < Count / 2; i += 2) to[i / 2] = halves[i] | (2 * i + 2 < Count ? u32{halves[i + 1]} << 16 : 0);
     }
-  }
-
-  static constexpr u32 magnitudes(int first) {
-    u32 bytes = 0;
-    for (int i = 0; i < 4; i++) bytes |= u32(greater(F::table(first + i), -F::table(first + i))) << 8 * i;
-    return bytes;
-  }
-
-  // 128 + the levels of four nibbles.
-  static KILN_INLINE u32 look_up(u32 codes, int half_word) {
-    const u32 first = table_half<0>(codes, half_word), second = table_half<1>(codes, half_word);
-    return F::table(7) > 0 ? in_each_byte(128) + first - second : in_each_byte(128) - first + second;
   }
 };
 

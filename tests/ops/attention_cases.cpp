@@ -86,6 +86,7 @@ std::vector<Case> cases() {
           attending("cells_of_one_token_with_wide_heads", {256, 256, 16, 2, 1, 1500, f16, false, true}),
           attending("one_token_with_shorter_values", {192, 128, 4, 1, 1, 200, bf16}),
           attending("cells_of_few_tokens", {256, 256, 4, 2, 3, 700, f16, false, true}),
+          attending("heads_of_576_in_blocks_with_fifth_bits", {576, 512, 4, 1, 2, 40, q5_1}),
           attending("cells_of_blocks", {96, 96, 4, 2, 2, 700, q4_0, false, true}),
           attending("cells_of_a_prompt", {64, 64, 4, 1, 40, 300, f16, false, true})};
 }

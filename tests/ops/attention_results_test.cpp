@@ -74,6 +74,10 @@ KILN_SIZES_TEST(TakesLargeHeads, Format::f16, 136, 256)
 KILN_SIZES_TEST(TakesBf16, Format::bf16, 112, 128)
 KILN_SIZES_TEST(TakesQ8RowsOfAnyAlignment, Format::q8_0, 96, 128)
 KILN_SIZES_TEST(TakesSmallQ4Heads, Format::q4_0, 32, 64)
+KILN_SIZES_TEST(TakesBlocksWithAnOffset, Format::q4_1, 96, 128)
+KILN_SIZES_TEST(TakesBlocksWithFifthBits, Format::q5_0, 32, 64, 128)
+KILN_SIZES_TEST(TakesBlocksWithAnOffsetAndFifthBits, Format::q5_1, 64, 256)
+KILN_SIZES_TEST(TakesBlocksWithATable, Format::iq4_nl, 96, 128)
 
 TEST_P(AttentionOnGpu, KeysAndValuesMayDifferInFormatAndSize) {
   for (const int queries : few_and_many) {

@@ -8,7 +8,8 @@
 
 namespace kiln::ops {
 
-inline constexpr std::array attention_formats{Format::f16, Format::bf16, Format::q8_0, Format::q4_0};
+inline constexpr std::array attention_formats{Format::f16,  Format::bf16, Format::q8_0, Format::q4_0,
+                                              Format::q4_1, Format::q5_0, Format::q5_1, Format::iq4_nl};
 
 /// The shape with its defaults filled in.
 AttentionShape checked(AttentionShape shape);
