@@ -3,6 +3,10 @@
 // The stand-ins above must come before the kernels' headers.
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <array>
+#include <vector>
+
 #include "formats/list.hpp"
 #include "formats/table.hpp"
 #include "measure/random.hpp"
