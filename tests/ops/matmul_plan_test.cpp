@@ -115,7 +115,7 @@ class MatmulPlanWithCompilers : public ::testing::Test {
 TEST(MatmulPlan, AlwaysExistsWithOrWithoutCublasAndKeepsToTheLimits) {
   MatmulDraws draws(1);
   std::set<std::string> kinds;
-  for (int i = 0; i < 3000; ++i) {
+  for (int i = 0; i < 12000; ++i) {
     const MatmulDraw draw = draws.next();
     const jit::Ladder ladder = draw.ladder();
     const auto methods = ops::methods_for(draw.bucket(), draw.profile);
