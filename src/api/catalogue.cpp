@@ -1,5 +1,6 @@
 #include "api/catalogue.hpp"
 
+#include <algorithm>
 #include <iterator>
 
 #include "formats/weights.hpp"

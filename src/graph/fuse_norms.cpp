@@ -1,4 +1,6 @@
 // What a norm does before and after itself.
+#include <algorithm>
+
 #include "graph/fuse.hpp"
 #include "ops/reduce/norm.hpp"
 

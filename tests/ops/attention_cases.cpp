@@ -38,7 +38,7 @@ Case attending(const char* name, const Shape& s) {
         const Mirror &q = t.random(f32, {s.size, s.queries, s.heads, s.sequences}, Layout::permuted),
                      &sinks = t.random(f32, {s.heads, 1, 1, 1}, Layout::dense);
         const Mirror& mask = t.blank(f16, {s.keys, s.queries, 1, 1}, Layout::dense).fill([](const Index& i) {
-          return i[0] % 5 == 4 || (i[0] >= 64 && i[0] < 200) ? -INFINITY : static_cast<double>((i[0] + i[1]) % 3) / 2;
+          return i[0] % 5 == 4 || (i[0] >= 64 && i[0] < 200) ? -HUGE_VAL : static_cast<double>((i[0] + i[1]) % 3) / 2;
         });
         const Mirror& y = t.blank(f32, {s.value_size, s.heads, s.queries, s.sequences}, Layout::dense);
         const float scale = 1 / std::sqrt(static_cast<float>(s.size));

@@ -112,7 +112,7 @@ Case pooling(const char* name, const Geometry& g, ops::Pooling kind) {
             const Mirror &x = t.random(f32, g.sizes(g.in, g.inputs, g.images)),
                          &y = t.blank(f32, g.sizes(g.out(), g.inputs, g.images));
             t.expect(y, [=, &x](const Index& i) {
-              double sum = 0, greatest = -INFINITY, inside = 0;
+              double sum = 0, greatest = -HUGE_VAL, inside = 0;
               for (int64_t tap = 0; tap < count_of(g.taps); ++tap) {
                 const auto value = g.seen(x, {i[0], i[1], 0}, point_of(tap, g.taps), i[2], i[3]);
                 sum += value.value_or(0);

@@ -18,7 +18,8 @@ using std::int64_t;
 const Mirror& scrambled(Trial& t, const Index& sizes, int64_t levels) {
   return t.blank(f32, sizes).fill([=](const Index& i) {
     const int64_t level = (i[0] * 7919 + i[1] * 104729 + i[2] * 31) % levels;
-    return level == 1 ? -INFINITY : static_cast<double>(level - levels / 2) / 8;
+    const auto centred = level - levels / 2;
+    return level == 1 ? -HUGE_VAL : static_cast<double>(centred) / 8;
   });
 }
 
@@ -105,14 +106,14 @@ ops::Operation mask_of_picked_blocks(Trial& t) {
         bool shown = i[0] == cells - 1;
         for (int64_t p = 0; p < 40; ++p)
           shown = shown || (pick(p, i[1]) == i[0] / 3 && i[0] / 3 < blocks && i[0] / 3 % 5 != 0);
-        return shown ? mask(i) : -INFINITY;
+        return shown ? mask(i) : -HUGE_VAL;
       },
       0);
   return ops::PickedMask{
       y,
       mask,
       numbers({40, 3, 2, 1}, [=](const Index& i) { return pick(i[0], i[1]); }),
-      t.blank(f32, {blocks, 3, 2, 1}).fill([](const Index& i) { return i[0] % 5 == 0 ? -INFINITY : 1; }),
+      t.blank(f32, {blocks, 3, 2, 1}).fill([](const Index& i) { return i[0] % 5 == 0 ? -HUGE_VAL : 1; }),
       numbers({3, blocks, 1, 1}, [](const Index& i) { return 3 * i[1] + i[0]; }),
       numbers({2, 3, 2, 1}, [](const Index& i) { return cells - 1 + i[0]; })};
 }
@@ -123,14 +124,14 @@ ops::Operation visible_keys(Trial& t) {
   const auto key_at = [](const Index& i) { return i[0] * (37 + 200 * i[1]); };
   const auto bias = [](int64_t key) { return static_cast<double>(key % 64); };
   const Mirror& mask = t.blank(f16, {keys, 3, 1, 1}, Layout::dense).fill([=](const Index& i) {
-    return i[0] % key_at({1, i[1]}) == 0 ? bias(i[0]) : -INFINITY;
+    return i[0] % key_at({1, i[1]}) == 0 ? bias(i[0]) : -HUGE_VAL;
   });
   const Mirror &cells = t.blank(Integer::i32, {room, 3, 1, 1}, Layout::dense),
                &biases = t.blank(f16, {room, 3, 1, 1}, Layout::dense);
   t.expect(
       cells, [=](const Index& i) { return key_at(i) < keys ? keys - key_at(i) : -1; }, 0);
   t.expect(
-      biases, [=](const Index& i) { return key_at(i) < keys ? bias(key_at(i)) : -INFINITY; }, 0);
+      biases, [=](const Index& i) { return key_at(i) < keys ? bias(key_at(i)) : -HUGE_VAL; }, 0);
   return ops::VisibleKeys{
       cells, biases, mask,
       t.blank(Integer::i32, {keys, 1, 1, 1}, Layout::dense).fill([](const Index& i) { return keys - i[0]; })};

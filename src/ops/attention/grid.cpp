@@ -78,7 +78,7 @@ SlicedLaunch sliced_launch(const Operands& operands, int sequences, const Sliced
                            const AttentionRoom& room) {
   const int row_tiles = ceil_div(operands.rows, layout.rows), key_tiles = ceil_div(operands.keys, layout.keys);
   const i64 items = i64{sequences} * operands.kv_heads * row_tiles;
-  const i64 block_bytes = i64{layout.rows} * (layout.value_size + 4) * sizeof(float);
+  const i64 block_bytes = i64{layout.rows} * (layout.value_size + 4) * i64{sizeof(float)};
   const i64 wave = std::min<i64>(i64{room.multiprocessors} * room.resident_blocks, most_partial_bytes / block_bytes);
   // Whole waves of items need no partials. Those that are left over share the last one.
   const i64 left = items % wave;

@@ -55,8 +55,8 @@ void Indexer::check() const {
 void Indexer::plan(Planner& planner) const {
   if (is_empty(y)) return;
   constexpr int64_t blocks_of_a_multiprocessor = 8;  // so that the last ones leave little idle
-  const int head_bits =
-      std::max<int>(std::bit_width<unsigned>(std::max<int64_t>(q.sizes[1], 1) - 1), IndexerArguments::kLeastHeadBits);
+  const int head_bits = std::max(static_cast<int>(std::bit_width<unsigned>(std::max<int64_t>(q.sizes[1], 1) - 1)),
+                                 IndexerArguments::kLeastHeadBits);
   const int64_t tokens = q.sizes[2], key_tiles = ceil_div<int64_t>(y.sizes[0], IndexerArguments::kKeys);
   const int64_t shares =
       ceil_div(blocks_of_a_multiprocessor * std::max(planner.profile().multiprocessors, 1), key_tiles * q.sizes[3]);
