@@ -38,7 +38,7 @@ def packed(entry: list[int], magnitudes: tuple[int, ...]) -> int:
 
 def main() -> None:
     for format in FORMATS:
-        format.init_grid()
+        format.init_grid()  # type: ignore[no-untyped-call]
         assert format.grid is not None
         entries = format.grid.reshape(format.grid_shape).astype(int).tolist()
         words = " ".join(f"0x{packed(entry, format.grid_map):08x}," for entry in entries)
