@@ -28,9 +28,6 @@ struct CodePlace {
 template <class F>
 constexpr bool kDecodesByWord = F::kCoding == Coding::linear&& F::kHighBits == 0;
 
-template <class F>
-constexpr int kLevelBias = F::kCoding == Coding::table ? 128 : F::kZero;
-
 // Level + kLevelBias of the first or second four of those columns, a byte each. word(i) gives the block's i-th word.
 template <class F, class Word>
 KILN_INLINE u32 four_levels(const Word& word, int eighth, int second) {

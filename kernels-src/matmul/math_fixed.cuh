@@ -138,7 +138,7 @@ class FixedMath {
     } else {
       const int plane = group * kGroupPlanes;
       const float biased = static_cast<float>((first >> excess(plane)) + (second >> excess(plane + 1)));
-      return P::kBias == 0 ? biased : fmaf(x_sum, -P::kBias, biased);
+      return kLevelBias<F> == 0 ? biased : fmaf(x_sum, -kLevelBias<F>, biased);
     }
   }
 

@@ -88,6 +88,10 @@ constexpr bool kHasDigits = F::kBody.bytes > 0;
 template <class F>
 constexpr bool kHasBitFields = !kHasCodebook<F> && !kHasDigits<F>;
 
+// What is added to a level to make it an unsigned byte.
+template <class F>
+constexpr int kLevelBias = F::kCoding == Coding::linear ? F::kZero : 128;
+
 // With a codebook, `own` is the whole repacked piece, and `shared` has the factors of all blocks of its k-tile.
 template <class F>
 struct Header {

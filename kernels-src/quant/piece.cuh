@@ -33,7 +33,6 @@ template <class F>
 struct Piece {
   using S = Strip<F>;
   static constexpr int kPlanes = F::kPiece / 16, kVec4s = F::kPiece / 4, kGroups = F::kPiece / F::kGroup;
-  static constexpr int kBias = F::kCoding == Coding::linear ? F::kZero : 128;  // of biased_levels()
 
   u32 low[S::kUnits][4];
   u32 high[4];
@@ -94,7 +93,7 @@ struct Piece {
     }
   }
 
-  // Level + kBias of a vec4, as unsigned bytes.
+  // Level + kLevelBias of a vec4, as unsigned bytes.
   KILN_INLINE u32 biased_levels(int vec4) const {
     const int plane = vec4 / 4;
     if constexpr (kHasCodebook<F>) {
@@ -115,8 +114,8 @@ struct Piece {
 
   // The levels of a vec4, as signed bytes.
   KILN_INLINE u32 levels(int vec4) const {
-    if constexpr (kBias == 0) return biased_levels(vec4);
-    return (biased_levels(vec4) + in_each_byte(128 - kBias)) ^ in_each_byte(128);
+    if constexpr (kLevelBias<F> == 0) return biased_levels(vec4);
+    return (biased_levels(vec4) + in_each_byte(128 - kLevelBias<F>)) ^ in_each_byte(128);
   }
 
   KILN_INLINE float4 floats(int vec4, Scale scale) const {
@@ -130,7 +129,7 @@ struct Piece {
       const u32 bytes = biased_levels(vec4);
       const auto weight = [&](int i) {  // a byte below the exponent of 2^23 is an exact float
         const float level =
-            as_float(permute_bytes(bytes, as_bits(0x1p23F), 0x7440 + byte_of_weight(i))) - (0x1p23F + kBias);
+            as_float(permute_bytes(bytes, as_bits(0x1p23F), 0x7440 + byte_of_weight(i))) - (0x1p23F + kLevelBias<F>);
         return F::kHasOffset ? fmaf(level, scale.scale, scale.offset) : level * scale.scale;
       };
       return make_float4(weight(0), weight(1), weight(2), weight(3));
@@ -160,7 +159,7 @@ struct Piece {
     }
   }
 
-  // Gives a format with digits the same words as one with them, so all that follows is shared. Its blocks are
+  // Gives a format with digits the same words as one with bit fields, so all that follows is shared. Its blocks are
   // whole k-tiles, so lane 4g + t has piece t.
   KILN_INLINE void decode_codes(const u8* base, const PiecePlace<F>& place) {
     load_words<Header<F>::kSharedBytes>(header.shared.words, base + place.shared);
@@ -234,7 +233,7 @@ struct HalfPiece {
     for (int plane = 0; plane < P::kPlanes && !kIsFloat<F>; plane++) {
       const Scale s = F::scale(piece.header, quarter, plane * 16 / F::kGroup);
       const float offset =
-          F::kHasOffset ? s.offset * (gain * kHalfUnit<F>) : s.scale * (gain * kHalfUnit<F> * -P::kBias);
+          F::kHasOffset ? s.offset * (gain * kHalfUnit<F>) : s.scale * (gain * kHalfUnit<F> * -kLevelBias<F>);
       lines[plane] = pack_halves(s.scale * gain, F::kCoding == Coding::e2m1 ? 0 : offset);
       if (kMaskInPlace && P::shift(plane) > 0) {
         constexpr u32 kOne = 0x3c00, kExponentStep = 0x400;
