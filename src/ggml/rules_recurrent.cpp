@@ -15,7 +15,10 @@ Tensor as_dense(const Tensor& tensor, const ops::Sizes& sizes) {
   return ops::reshaped(tensor, sizes);
 }
 
+/// Older hosts leave the number of snapshots at 0. If they want several, which they order otherwise, the result's size
+/// is not that of one, and the node is declined.
 void emit(Node& node, ops::Recurrence r, const Tensor& table, std::int64_t snapshots) {
+  snapshots = std::max<std::int64_t>(snapshots, 1);
   const auto [rows, heads, tokens, sequences] = r.v.sizes;
   const std::int64_t size = r.k.sizes[0] * rows * heads, outputs = ops::elements_of(r.v);
   const Tensor all = as_dense(node.result(), {outputs + size * sequences * snapshots, 1, 1, 1});
@@ -30,16 +33,13 @@ void short_convolution(Node& node) {
   node.emit(ops::ShortConvolution{node.result(), ops::transposed(x), weights});
 }
 
-/// Older hosts leave the number of snapshots at 0. If they want several, which they order otherwise, the result's size
-/// is not that of one, and the node is declined.
 void delta_net(Node& node) {
   ops::Recurrence r{
       .v = node.source(2), .q = node.source(0), .k = node.source(1), .gate = node.source(3), .rate = node.source(4)};
   r.scale = 1 / std::sqrt(static_cast<float>(r.v.sizes[0]));
-  emit(node, r, node.source(5), std::max(node.integer(0), 1));
+  emit(node, r, node.source(5), node.integer(0));
 }
 
-/// Hosts from before the snapshots leave their number at 0.
 void selective_scan(Node& node) {
   emit(node,
        {.update = Update::mamba,
@@ -49,7 +49,7 @@ void selective_scan(Node& node) {
         .gate = node.source(3),
         .rate = ops::one_a_row(node.source(2)),
         .states = {.rows = node.dense_source(6)}},
-       node.source(0), std::max(node.integer(0), 1));
+       node.source(0), node.integer(0));
 }
 
 /// RWKV and its kin number the tokens of all sequences together.
