@@ -35,10 +35,9 @@ struct BlockRow {
     return {bytes + block_bit(column) / 8 + kBodyAt, bytes + block_bit(column) / 8 + kSharedAt};
   }
 
+  // For bit fields, as is header().
   [[nodiscard]] KILN_INLINE u32 code(int column) const {
-    if constexpr (kHasDigits<F>) {
-      return block(column).code(column % F::kLength);
-    } else if constexpr (F::kLowBits == 32) {
+    if constexpr (F::kLowBits == 32) {
       return reinterpret_cast<const u32*>(bytes)[column];
     } else if constexpr (F::kLowBits == 16) {
       return reinterpret_cast<const u16*>(bytes)[column];

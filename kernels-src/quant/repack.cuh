@@ -70,7 +70,8 @@ KILN_INLINE u32 largest_magnitude(const Header<F>& header, int quarter) {
   return peak;
 }
 
-// The same for a format with digits, whose bytes only move. Each of a row's four lanes moves a quarter of them.
+// As repack_piece(), for a format with digits, whose bytes only move. Each of a row's four lanes moves a quarter of
+// them.
 template <class F>
 KILN_INLINE u32 move_piece(const BlockRow<F>& from, int piece, int position, u8* strip) {
   using S = Strip<F>;
@@ -95,7 +96,7 @@ struct SharedByte {
   }
 };
 
-// The same for a format with a codebook.
+// As repack_piece(), for a format with a codebook.
 template <class F>
 KILN_INLINE u32 reorder_piece(const BlockRow<F>& from, u32 piece, int position, u8* strip) {
   using S = Strip<F>;
@@ -173,18 +174,18 @@ void restore_order(const StripRow<F>& from, u8* to) {
 
 template <class F>
 void restore_fields(const StripRow<F>& from, u8* to) {
-  const auto put = [&](i64 bit, u32 value) { put_bits(to, bit, value); };
   for (int column = 0; column < from.columns; column++) {
     const u32 code = from.code(column) ^ F::kFlip;
-    put(BlockRow<F>::low_bit(column), code & ~0U >> (32 - F::kLowBits));
-    if constexpr (F::kHighBits > 0) put(BlockRow<F>::high_bit(column), code >> F::kLowBits);
+    put_bits(to, BlockRow<F>::low_bit(column), code & ~0U >> (32 - F::kLowBits));
+    if constexpr (F::kHighBits > 0) put_bits(to, BlockRow<F>::high_bit(column), code >> F::kLowBits);
   }
   for (int piece = 0; piece * F::kPiece < from.columns; piece++) {
     const Header<F> header = from.header(piece);
     for (int i = 0; i < Header<F>::kSharedBytes; i++)
-      put(8 * BlockRow<F>::shared_byte(piece, i), header.shared.byte(i));
+      put_bits(to, 8 * BlockRow<F>::shared_byte(piece, i), header.shared.byte(i));
     // Padding's header is zero, so nothing is written past the row.
-    for (int i = 0; i < Header<F>::kOwnBytes; i++) put(8 * BlockRow<F>::own_byte(piece, i), header.own.byte(i));
+    for (int i = 0; i < Header<F>::kOwnBytes; i++)
+      put_bits(to, 8 * BlockRow<F>::own_byte(piece, i), header.own.byte(i));
   }
 }
 

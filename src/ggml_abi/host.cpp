@@ -18,10 +18,10 @@ void require(const abi::Functions& ggml, bool as_expected, std::string_view what
   if (!as_expected) decline_host(cat("this program's ggml ", ggml.version(), " has changed ", what));
 }
 
-/// kiln's types have ggml's numbers.
 /// ggml cannot be asked about a type that it lacks, and only those up to this one are in every version that kiln takes.
 constexpr Format newest_sure_type = Format::nvfp4;
 
+/// kiln's types have ggml's numbers.
 bool agrees_on(const abi::Functions& ggml, Format format) {
   const auto type = static_cast<int>(format);
   const int length = block_length(format);
