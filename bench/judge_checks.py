@@ -14,8 +14,6 @@ Result = TypeVar("Result")
 COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 SEED = "1"
 TRAINING = re.compile(r".*_BACK|CROSS_ENTROPY_LOSS|OUT_PROD|OPT_STEP_.*")
-MISSING_FORMATS = re.compile(r"\bf8_e4m3\b")
-MISSING_CACHES = re.compile(r"type_[KV]=f32\b")
 
 
 @dataclass(frozen=True, order=True)
@@ -29,9 +27,7 @@ class OpCase:
     @property
     def is_promised(self) -> bool:
         """Whether the manual says that kiln takes it where ggml-cuda does."""
-        if TRAINING.fullmatch(self.operation) or MISSING_FORMATS.search(self.parameters):
-            return False
-        return self.operation != "FLASH_ATTN_EXT" or not MISSING_CACHES.search(self.parameters)
+        return not TRAINING.fullmatch(self.operation)
 
 
 @dataclass(frozen=True)

@@ -178,15 +178,31 @@ class Mix:
         first_eighth, last_eighth = layer < layers // 8, layer >= 7 * layers // 8
         if self.most == Format.IQ3_S:
             finer = name in ("attn_v", "attn_output") or (name.startswith("ffn_down") and first_eighth)
+        elif self.most == Format.IQ2_XS:
+            if name.startswith("ffn_down") and first_eighth:
+                return Format.Q2_K
+            finer = name == "attn_v"
         else:
             in_finer_layer = first_eighth or last_eighth or (layer - layers // 8) % 3 == 2
             finer = in_finer_layer and name.startswith(("attn_v", "attn_qkv", "ffn_down"))
         return self.sensitive if finer else self.most
 
 
+class Motley(Mix):
+    """No two matrices of a layer have one format, and each layer differs from the next."""
+
+    def format_of(self, name: str, layer: int, layers: int) -> Format:
+        formats = "IQ3_S Q4_K IQ2_XS Q5_K IQ3_XXS Q3_K IQ2_S IQ4_XS Q2_K Q6_K IQ2_XXS Q4_0 IQ1_S Q8_0".split()
+        matrices = (*QKV, "attn_output", "ffn_gate", "ffn_up", "ffn_down")
+        place = next((i for i, known in enumerate(matrices) if name.startswith(known)), len(matrices))
+        return Format[formats[(place + 3 * layer) % len(formats)]]
+
+
 MIXES = {
     "Q4_K_M": Mix(gguf.LlamaFileType.MOSTLY_Q4_K_M, Format.Q4_K, Format.Q6_K, Format.Q6_K),
     "IQ3_M": Mix(gguf.LlamaFileType.MOSTLY_IQ3_M, Format.IQ3_S, Format.Q4_K, Format.Q6_K),
+    "IQ2_XS": Mix(gguf.LlamaFileType.MOSTLY_IQ2_XS, Format.IQ2_XS, Format.Q4_K, Format.Q5_K),
+    "MOTLEY": Motley(gguf.LlamaFileType.MOSTLY_IQ3_M, Format.IQ3_S, Format.Q4_K, Format.Q6_K),
     "Q4_0": Mix(gguf.LlamaFileType.MOSTLY_Q4_0, Format.Q4_0, Format.Q4_0, Format.Q6_K),
     "Q8_0": Mix(gguf.LlamaFileType.MOSTLY_Q8_0, Format.Q8_0, Format.Q8_0, Format.Q8_0),
     "F16": Mix(gguf.LlamaFileType.MOSTLY_F16, Format.F16, Format.F16, Format.F16),

@@ -18,7 +18,12 @@ POOL_SUPERBLOCKS = 4099
 SUPERBLOCK = 256
 
 # The formats of 256 weights a block, each with one of 32 for rows that it does not divide.
-FOR_ODD_ROWS = {Format.Q4_K: Format.Q5_0, Format.Q6_K: Format.Q8_0, Format.IQ3_S: Format.Q4_0}
+FOR_ODD_ROWS = {Format.Q4_K: Format.Q5_0, Format.Q5_K: Format.Q5_1, Format.Q6_K: Format.Q8_0} | {
+    Format[name]: Format.Q4_0 for name in "Q2_K Q3_K IQ1_S IQ2_XXS IQ2_XS IQ2_S IQ3_XXS IQ3_S IQ4_XS".split()
+}
+# Those with a second scale, the minimum's, each with the multiple of the first that centres the weights on zero.
+CENTRES = {Format.Q2_K: 1.5, Format.Q4_K: 7.5, Format.Q5_K: 15.5}
+SCALES_LAST = (Format.Q2_K, Format.Q3_K, Format.Q6_K)
 
 
 @dataclass(frozen=True)
@@ -59,11 +64,10 @@ def _random_superblocks(format: Format, deviation: float, rng: np.random.Generat
     """The gguf package cannot encode these, but any bytes are a valid block once its f16 scales are finite."""
     blocks = rng.integers(0, 256, (POOL_SUPERBLOCKS, gguf.GGML_QUANT_SIZES[format][1]), dtype=np.uint8)
     scales = rng.uniform(0.5, 1.0, (POOL_SUPERBLOCKS, 1))
-    if format == Format.Q4_K:
-        # The second scale is the minimum's: half of the quants' range centres the weights on zero.
-        fields, scales = slice(0, 4), scales * [1.0, 7.5]
-    else:
-        fields = slice(-2, None) if format == Format.Q6_K else slice(0, 2)
+    if format in CENTRES:
+        scales = scales * [1.0, CENTRES[format]]
+    count = 2 * scales.shape[1]
+    fields = slice(-count, None) if format in SCALES_LAST else slice(0, count)
     blocks[:, fields] = scales.astype("<f2").view(np.uint8)
     scales = scales * (deviation / float(gguf.dequantize(blocks, format).std()))
     blocks[:, fields] = scales.astype("<f2").view(np.uint8)

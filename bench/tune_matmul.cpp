@@ -20,6 +20,7 @@
 #include "measure/timing.hpp"
 #include "ops/matmul/launch.hpp"
 #include "ops/matmul/plan.hpp"
+#include "ops/matmul/vectors.hpp"
 #include "ops/matmul/tuning.hpp"
 #include "platform/text.hpp"
 
@@ -49,15 +50,16 @@ class Sweep {
     const auto time = [&](const VectorPlan& plan, const char* mark = "") {
       const auto& geometry = plan.geometry;
       return report(cat(mark, "blocks ", plan.grid.x, " warps ", plan.block.y, "x", plan.block.z, " tiles ",
-                        geometry.most_tiles, " stages ", geometry.stages, " trigger ", geometry.trigger_steps),
+                        geometry.most_tiles, " stages ", geometry.shares[0].stages, " trigger ", geometry.trigger_steps),
                     kernels, plan);
     };
-    const VectorPlan chosen = plan_vector(kernels.method, format_, {&extent_, 1}, profile_);
+    const std::array part{VectorPart{kernels.method, &format_, extent_}};
+    const VectorPlan chosen = plan_vector(part, VectorSharing::blocks, profile_);
     time(chosen, "* ");
     const int tiles = chosen.geometry.most_tiles;
     for (const VectorDivision division :
          {VectorDivision{tiles, 16, 1}, {tiles, 8, 2}, {tiles, 8, 1}, {tiles + 1, 16, 1}, {(tiles + 1) / 2, 16, 1}}) {
-      const VectorPlan plan = plan_vector(kernels.method, format_, {&extent_, 1}, division);
+      const VectorPlan plan = plan_vector(part, VectorSharing::blocks, division);
       if (plan.shared_bytes > 0) time(plan);
     }
     for (const int trigger_steps : {0, 1, 2, 4, 1000}) {

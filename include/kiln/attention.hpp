@@ -16,7 +16,7 @@ struct AttentionShape {
   int head_size = 0;   ///< a multiple of 8, up to 576
   int value_size = 0;  ///< likewise, up to 512; default: head_size
   int sequences = 1;
-  Format key_format = Format::f16;       ///< f16, bf16, q8_0, q4_0, q4_1, q5_0, q5_1 or iq4_nl
+  Format key_format = Format::f16;       ///< f32, f16, bf16, f8_e4m3, q8_0, q4_0, q4_1, q5_0, q5_1 or iq4_nl
   std::optional<Format> value_format{};  ///< default: key_format
 };
 

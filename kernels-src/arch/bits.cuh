@@ -77,6 +77,12 @@ KILN_INLINE int dot_bytes(u32 a, u32 b, int sum) {
   asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
   return sum;
 }
+
+// The same, with the bytes of `a` unsigned.
+KILN_INLINE int dot_unsigned_bytes(u32 a, u32 b, int sum) {
+  asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  return sum;
+}
 #endif
 
 }  // namespace kiln::gpu

@@ -7,6 +7,7 @@
 #include "attention/kv_block.cuh"
 #include "attention/layout.cuh"
 #include "quant/floats.cuh"
+#include "quant/run.cuh"
 
 namespace kiln::gpu::attention {
 
@@ -18,6 +19,10 @@ struct alignas(kUnit) Unit {
 // bf16 stays bf16 on the tensor cores. All else becomes f16.
 template <class F>
 constexpr bool kIsBfloat = F::kCoding == Coding::bf16;
+
+// Whether the tensor cores read it as it is.
+template <class F>
+constexpr bool kIsOperand = F::kLowBits == 16;
 
 template <class F>
 KILN_INLINE constexpr int bytes_of(int columns) {
@@ -64,9 +69,9 @@ KILN_INLINE const u16* block_of(const u8* row, int unit) {
 template <class F>
 KILN_INLINE void load_floats(float (&values)[8], const u8* row, int unit) {
   if constexpr (kIsFloat<F>) {
-    const Unit loaded = reinterpret_cast<const Unit*>(row)[unit];
-    KILN_UNROLL
-    for (int i = 0; i < 8; i++) values[i] = decode_weight<F>(loaded.pairs[i / 2] >> (16 * (i % 2)), {});
+    view::Run<F> run;
+    run.fetch_wide(row, 8 * unit);
+    run.decode(0, values);
   } else {
     decode_to_floats<F>(values, block_of<F>(row, unit), unit % 4);
   }
@@ -75,8 +80,15 @@ KILN_INLINE void load_floats(float (&values)[8], const u8* row, int unit) {
 #if KILN_HAS_F16_MATH
 template <class F>
 KILN_INLINE Unit load_operands(const u8* row, int unit) {
-  if constexpr (kIsFloat<F>) {
+  if constexpr (kIsOperand<F>) {
     return reinterpret_cast<const Unit*>(row)[unit];
+  } else if constexpr (F::kCoding == Coding::e4m3) {
+    const uint2 bytes = reinterpret_cast<const uint2*>(row)[unit];
+    return {{e4m3_to_halves(bytes.x, 0), e4m3_to_halves(bytes.x, 1), e4m3_to_halves(bytes.y, 0), e4m3_to_halves(bytes.y, 1)}};
+  } else if constexpr (F::kCoding == Coding::f32) {
+    float v[8];
+    load_floats<F>(v, row, unit);
+    return {{pack_halves(v[0], v[1]), pack_halves(v[2], v[3]), pack_halves(v[4], v[5]), pack_halves(v[6], v[7])}};
   } else {
     const u16* block = block_of<F>(row, unit);
     const auto word = [&](int i) { return u32{block[i]}; };

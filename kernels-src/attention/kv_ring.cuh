@@ -13,7 +13,7 @@ namespace kiln::gpu::attention {
 template <class F, int Size>
 struct KvRows {
   static constexpr int kKeys = SplitLayout::kStepKeys;
-  static constexpr int kPitch = kIsFloat<F> ? 2 * Size : raw_pitch(bytes_of<F>(Size));
+  static constexpr int kPitch = kIsOperand<F> ? 2 * Size : raw_pitch(bytes_of<F>(Size));
   static constexpr int kUnits = kPitch / kUnit, kRowsAtOnce = kWarpSize / kUnits;
 
   const u8* start;
@@ -28,18 +28,18 @@ struct KvRows {
     const u32 first = __shfl_sync(kAllLanes, cell, 0);
     // The last unit of a quantised row may take in bytes after it, as long as a later row lies beyond them.
     const bool has_room =
-        first < cell_count && (kIsFloat<F> ? cell_count - first >= kKeys : cell_count - first > kKeys && stride > 0);
+        first < cell_count && (kIsOperand<F> ? cell_count - first >= kKeys : cell_count - first > kKeys && stride > 0);
     const bool is_run = __all_sync(kAllLanes, cell == first + lane_index() % kKeys) != 0 && rows >= kKeys && has_room;
     const int unit = lane_index() % kUnits, top = lane_index() / kUnits, bytes = row_bytes - unit * kUnit;
     const auto place = [&](int i) {
-      return stage + (kIsFloat<F> ? tile_offset(kKeys, top + i % 8, unit) + i / 8 * 8 * kPanelRow
+      return stage + (kIsOperand<F> ? tile_offset(kKeys, top + i % 8, unit) + i / 8 * 8 * kPanelRow
                                   : lane_index() * kUnit + i * kPitch);
     };
     if (is_run) {
       const u8* from = start + (first + top) * stride + unit * kUnit;
       KILN_UNROLL
       for (int i = 0; i < kKeys; i += kRowsAtOnce, from += kRowsAtOnce * stride) {
-        if constexpr (kIsFloat<F>) {
+        if constexpr (kIsOperand<F>) {
           start_copy_or_clear(place(i), from, bytes > 0);
         } else if (const int skew = misalignment(from); top < kRowsAtOnce && top + i < kKeys && skew + bytes > 0) {
           start_copy(place(i), from - skew);
@@ -52,16 +52,34 @@ struct KvRows {
     for (int i = 0; i < kKeys; i += kRowsAtOnce) {
       const u32 own = __shfl_sync(kAllLanes, cell, top + i);
       const u8* from = start + lesser(own, cell_count - 1) * stride + unit * kUnit;
-      const int skew = kIsFloat<F> ? 0 : misalignment(from);
+      const int skew = kIsOperand<F> ? 0 : misalignment(from);
       const int wanted = top + i < rows && own < cell_count ? greater(0, lesser(kUnit, skew + bytes)) : 0;
       if (top < kRowsAtOnce && top + i < kKeys) start_padded_copy(place(i), from - skew, wanted);
     }
   }
 
+  // Takes the same as copy().
+  KILN_INLINE void decode(u8* tile, const u8* stage, u32 cell, int /*rows*/, u32 cell_count) const {
+    const int skew = misalignment(start + lesser(cell, cell_count - 1) * stride);
+    if constexpr (kIsFloat<F>) {
+      widen(tile, stage + lane_index() % kKeys * kPitch + skew);
+    } else {
+      decode_blocks(tile, stage, skew);
+    }
+  }
+
+  KILN_INLINE void widen(u8* tile, const u8* row) const {
+    KILN_UNROLL
+    for (int i = 0, unit = lane_index() / kKeys; i < Size / 16; i++, unit += 2) {
+      *reinterpret_cast<Unit*>(tile + tile_offset(kKeys, lane_index() % kKeys, unit)) =
+          8 * unit < row_bytes ? load_operands<F>(row, unit) : Unit{};
+    }
+  }
+
   // A lane decodes two blocks at a time, which fill a whole number of 32-bit words and a panel's row.
-  KILN_INLINE void decode(u8* tile, const u8* stage, u32 cell) const {
+  KILN_INLINE void decode_blocks(u8* tile, const u8* stage, int skew) const {
     constexpr int kWords = F::kBytes / 2;
-    const int row = lane_index() % kKeys, skew = misalignment(start + cell * stride);
+    const int row = lane_index() % kKeys;
 #pragma unroll 1
     for (int panel = lane_index() / kKeys; panel < Size / 64; panel += kWarpSize / kKeys) {
       const u32* from = reinterpret_cast<const u32*>(stage + row * kPitch) + skew / 4 + panel * kWords;
@@ -88,6 +106,37 @@ struct KvRows {
         }
         *reinterpret_cast<Unit*>(tile + panel * kKeys * kPanelRow + tile_offset(kKeys, row, unit)) = decoded;
       }
+    }
+  }
+};
+
+// Stages of f32 would not fit. So its rows only come as far as the L2 cache, and are converted from there.
+template <int Size>
+struct KvRows<F32, Size> {
+  static constexpr int kKeys = SplitLayout::kStepKeys, kRowLanes = Size / 8;
+
+  const u8* start;
+  i64 stride;
+  int row_bytes;
+
+  KILN_INLINE void copy(u8* /*stage*/, u32 cell, int rows, u32 cell_count) const {
+    if (lane_index() % kKeys >= rows || cell >= cell_count) return;
+    KILN_UNROLL
+    for (int i = 0, at = lane_index() / kKeys * kCacheLine; i < Size / 64; i++, at += 2 * kCacheLine) {
+      if (at < row_bytes) prefetch_line(start + cell * stride + at);
+    }
+  }
+
+  KILN_INLINE void decode(u8* tile, const u8* /*stage*/, u32 cell, int rows, u32 cell_count) const {
+    const int unit = lane_index() % kRowLanes;
+    // What is not wanted is loaded from a place that exists, so that no load waits behind a branch.
+    const bool in_row = 32 * unit < row_bytes;
+#pragma unroll 4
+    for (int first = 0; first < kKeys; first += kWarpSize / kRowLanes) {
+      const int row = first + lane_index() / kRowLanes;
+      const u32 own = __shfl_sync(kAllLanes, cell, row);
+      const Unit loaded = load_operands<F32>(start + lesser(own, cell_count - 1) * stride, in_row ? unit : 0);
+      *reinterpret_cast<Unit*>(tile + tile_offset(kKeys, row, unit)) = in_row && row < rows && own < cell_count ? loaded : Unit{};
     }
   }
 };
@@ -132,9 +181,9 @@ class KvRing {
     wait_for_copies<kStages - 1>();
     __syncwarp();
     u8* stage = memory_ + stage_ * kStageBytes;
-    if constexpr (kQuantised<Values>) {
+    if constexpr (kConverted<Values>) {
       u8* tile = memory_ + kStages * kStageBytes;
-      rows<Values>().decode(tile, stage, cell_in(o_, listed_cell(first_key)));
+      rows<Values>().decode(tile, stage, listed_cell(first_key), kv_.keys - first_key, o_.cell_count);
       refill<Values>();
       return tile;
     } else {
@@ -144,12 +193,12 @@ class KvRing {
 
   template <bool Values>
   KILN_INLINE void release() {
-    if constexpr (!kQuantised<Values>) refill<Values>();
+    if constexpr (!kConverted<Values>) refill<Values>();
   }
 
  private:
   template <bool Values>
-  static constexpr bool kQuantised = Values ? !kIsFloat<typename C::V> : !kIsFloat<typename C::K>;
+  static constexpr bool kConverted = Values ? !kIsOperand<typename C::V> : !kIsOperand<typename C::K>;
 
   template <bool Values>
   KILN_INLINE const auto& rows() const {

@@ -27,7 +27,7 @@ KILN_INLINE constexpr int raw_pitch(int row_bytes) {
 constexpr int kMergeColumns = 128;
 KILN_INLINE constexpr int partial_bytes(int columns) { return columns * 4 + ceil_div(columns, kMergeColumns) * kUnit; }
 
-// Each warp has a ring of stages for 16 keys or 16 values, and for quantised ones a tile to decode them into. At the
+// Each warp has a ring of stages for 16 keys or 16 values, and unless they have 16 bits a tile to convert them into. At the
 // end the same memory holds the warp's sums.
 struct SplitLayout {
   int key_size, value_size;
@@ -41,14 +41,14 @@ struct SplitLayout {
   [[nodiscard]] constexpr int threads() const { return warps * kWarpSize; }
   [[nodiscard]] constexpr int tile_bytes() const { return kStepKeys * key_size * 2; }
   [[nodiscard]] constexpr int stage_bytes() const {
-    const int row = greater(key_bytes, value_bytes);
+    const int row = greater(key_bytes > key_size * 2 ? 0 : key_bytes, value_bytes > value_size * 2 ? 0 : value_bytes);
     return row == key_size * 2 ? tile_bytes() : kStepKeys * raw_pitch(row);
   }
   [[nodiscard]] constexpr int decoded_bytes() const {
-    return key_bytes < key_size * 2 || value_bytes < value_size * 2 ? tile_bytes() : 0;
+    return key_bytes != key_size * 2 || value_bytes != value_size * 2 ? tile_bytes() : 0;
   }
   [[nodiscard]] constexpr int stages() const {
-    if (!deep) return 2;
+    if (!deep || key_bytes > key_size * 2 || value_bytes > value_size * 2) return 2;
     return decoded_bytes() == 0 ? 3 : stage_bytes() < tile_bytes() ? 4 : 2;
   }
   [[nodiscard]] constexpr int warp_bytes() const {

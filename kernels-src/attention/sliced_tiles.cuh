@@ -73,7 +73,7 @@ struct TileCells {
       const u8* row = kv.start(view) + cell_in(o, listed[i]) * view.token;
       const int columns = first_key + key(i) < kv.keys ? size - 8 * unit() : 0;
       u8* const to = own_unit(tile, i);
-      if constexpr (kIsFloat<F>) {
+      if constexpr (kIsOperand<F>) {
         KILN_UNROLL
         for (int panel = 0; panel < Size / 64; panel++)
           start_copy_or_clear(to + panel * kPanelBytes, row + unit() * kUnit + panel * kPanelRow, 64 * panel < columns);

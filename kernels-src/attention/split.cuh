@@ -18,7 +18,7 @@ struct SplitConfig {
   static constexpr SplitLayout kLayout{KeySize, ValueSize, Warps, Deep, bytes_of<K>(KeySize), bytes_of<V>(ValueSize)};
   static constexpr int kThreads = kLayout.threads();
   // With room for two blocks, those of the next launch wait on the multiprocessor.
-  static constexpr int kBlocks = Deep && KeySize <= (K::kLength * V::kLength > 1 ? 64 : 128) ? 2 : 1;
+  static constexpr int kBlocks = Deep && KeySize <= (kLayout.decoded_bytes() > 0 ? 64 : 128) ? 2 : 1;
 };
 
 // A weight of zero does not stop a NaN on the tensor cores. So a value that is not finite becomes zero, and spoils

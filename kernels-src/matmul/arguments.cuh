@@ -35,6 +35,7 @@ struct Product {
   int slots_per_x;  // how many consecutive slots share a row of x
   Glu glu;
   bool gated;
+  bool residual_is_gate;  // it has the results of a gate in another format
 
   bool plain;       // y_in_pairs, and no bias, epilogue or residual
   bool y_in_pairs;  // y may be written as float2
@@ -66,7 +67,7 @@ struct StreamGeometry {
   bool take_turns;  // each block finishes some tiles; else the last finishes all, and none waits for a later one
 };
 
-// The one-token kernel runs several products of one x, whose weights are of one format.
+// The one-token kernel runs several products of one x.
 struct VectorProducts {
   static constexpr int kMost = 3;
 
@@ -78,10 +79,11 @@ struct VectorProducts {
 struct VectorGeometry {
   struct Share {
     int first_block, blocks;
-    int tiles;  // of a block, or one more
+    int tiles;   // of a block, or one more
+    int format;  // among those of the kernel
+    int stages, rings_at;
   } shares[VectorProducts::kMost];
   int most_tiles;
-  int stages;
   int trigger_steps;
 };
 

@@ -84,8 +84,11 @@ KILN_INLINE void write_results(SumTile<Tiles, Columns>& sums, const Product& p, 
   }
   if (p.residual) {
     for_each_pair([&](i64 at, float& top, float& bottom, int rows) {
-      top += rows > 0 ? p.residual[at] : 0;
-      bottom += rows > 1 && !p.gated ? p.residual[at + 1] : 0;
+      const auto joined = [&](float sum, float other) {
+        return p.residual_is_gate ? apply_glu(p.glu, sum, other) : sum + other;
+      };
+      top = joined(top, rows > 0 ? p.residual[at] : 0);
+      bottom = joined(bottom, rows > 1 && !p.gated ? p.residual[at + 1] : 0);
     });
   }
   if (p.y_in_pairs) {

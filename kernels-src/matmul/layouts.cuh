@@ -17,11 +17,15 @@ KILN_INLINE constexpr int activation_bytes(Encoding encoding, int piece) {
 // Each warp's ring, then the rings' barriers. Without stages, a warp still has room for its sums.
 struct RingLayout {
   int strip_bytes, warps, stages;
+  int at = 0;  // in this and the other layouts, any codebook comes first
+
+  static constexpr int kMostCopyStages = 3;  // cp.async can only wait for a number that is compiled in
 
   [[nodiscard]] KILN_INLINE constexpr int ring_bytes() const {
     return greater(stages * 2 * strip_bytes, 16 * kWarpSize);
   }
-  [[nodiscard]] KILN_INLINE constexpr int barriers_at() const { return warps * ring_bytes(); }
+  [[nodiscard]] KILN_INLINE constexpr int ring_at(int warp) const { return at + warp * ring_bytes(); }
+  [[nodiscard]] KILN_INLINE constexpr int barriers_at() const { return ring_at(warps); }
   [[nodiscard]] KILN_INLINE constexpr int bytes() const { return barriers_at() + ((warps * stages + 1) * 8 & ~15); }
 };
 
@@ -72,9 +76,10 @@ struct TileShape {
 struct TiledLayout {
   TileShape shape;
   int token_bytes;
+  int at = 0;
 
   [[nodiscard]] KILN_INLINE constexpr int stage_bytes() const { return shape.tokens * token_bytes; }
-  [[nodiscard]] KILN_INLINE constexpr int bytes() const { return shape.x_stages * stage_bytes(); }
+  [[nodiscard]] KILN_INLINE constexpr int bytes() const { return at + shape.x_stages * stage_bytes(); }
 };
 
 // Rings of x, of weights and of jobs, and a full and an empty barrier for each stage.
@@ -83,6 +88,7 @@ struct WarpgroupLayout {
   static constexpr int kJobStages = 4;
   TileShape shape;
   StripShape strip;
+  int at = 0;
 
   // The two vec4s of a word's nibbles follow each other, so that the word need not be kept.
   static KILN_INLINE constexpr int vec4_at(int step, int piece) {
@@ -96,7 +102,7 @@ struct WarpgroupLayout {
     return stage_chunks() * shape.tokens * kChunkRowBytes;
   }
   [[nodiscard]] KILN_INLINE constexpr int w_stage_bytes() const { return 2 * shape.panel_tiles() * strip.bytes(); }
-  [[nodiscard]] KILN_INLINE constexpr int w_at() const { return shape.x_stages * x_stage_bytes(); }
+  [[nodiscard]] KILN_INLINE constexpr int w_at() const { return at + shape.x_stages * x_stage_bytes(); }
   [[nodiscard]] KILN_INLINE constexpr int job_bytes() const { return 64 + 4 * shape.tokens; }
   [[nodiscard]] KILN_INLINE constexpr int jobs_at() const { return w_at() + shape.w_stages * w_stage_bytes(); }
   [[nodiscard]] KILN_INLINE constexpr int barriers_at() const { return jobs_at() + kJobStages * job_bytes(); }

@@ -2,14 +2,26 @@
 // instructions, and at one token that decides the speed.
 //
 // The eight columns of B keep the lanes' pieces apart. Columns 2t and 2t + 1 hold the high and the low bytes of x at
-// lane t's values of k and zeros elsewhere, so their sums arrive in lane t, which has their scales.
+// lane t's values of k and zeros elsewhere, so their sums arrive in lane t, which has their scales. Without tensor
+// cores, a lane makes the same sums with dp4a.
 #pragma once
 
 #include "arch/memory.cuh"
-#include "arch/mma.cuh"
 #include "matmul/math.cuh"
 
+#if KILN_HAS_MMA_K8
+#include "arch/mma.cuh"
+#endif
+
 namespace kiln::gpu {
+
+KILN_INLINE u32 warp_max(u32 value) {
+#if KILN_HAS_MMA_K16  // the instruction came with the same generation
+  return __reduce_max_sync(kAllLanes, value);
+#else
+  return lane_max(value);
+#endif
+}
 
 // One k-tile of x, in a warp's own shared memory. A piece is [high or low byte][plane][word], then each group's sum.
 template <class F>
@@ -41,7 +53,7 @@ class FixedMath {
     u32 peak = 0;
     KILN_UNROLL
     for (const float4& v : values.vec4s) peak = max(peak, peak_of(v));
-    const Range<13> range(__reduce_max_sync(kAllLanes, peak));
+    const Range<13> range(warp_max(peak));
     unit_ = range.unit;
     KILN_UNROLL
     for (int i = 0; i < kVec4sPerLane; i++)
@@ -60,7 +72,7 @@ class FixedMath {
       int dots[2][4] = {};
       KILN_UNROLL
       for (int plane = group * kGroupPlanes; plane < (group + 1) * kGroupPlanes; plane++) {
-        multiply_plane(dots, rows, plane, in_shared<uint4>(bytes_ + 16 * plane));
+        multiply_plane(dots, rows, plane, XPlane(*this, plane));
       }
       KILN_UNROLL
       for (int h = 0; h < 2; h++) {
@@ -87,6 +99,31 @@ class FixedMath {
   static constexpr bool kMaskInPlace = F::kCoding == Coding::linear && F::kHighBits == 0;
   static KILN_INLINE constexpr int excess(int plane) { return kMaskInPlace ? P::shift(plane) : 0; }
 
+  // Sixteen columns of each piece of x. A step multiplies eight of them.
+  struct XPlane {
+#if KILN_HAS_MMA_K8
+    uint4 bytes;
+
+    KILN_INLINE XPlane(const FixedMath& math, int plane) : bytes(in_shared<uint4>(math.bytes_ + 16 * plane)) {}
+    KILN_INLINE void multiply(int (&dots)[4], const u32 (&a)[4], int step) const {
+      mma_uint8(dots, a, step ? bytes.z : bytes.x, step ? bytes.w : bytes.y);
+    }
+#else
+    uint4 high, low;
+
+    KILN_INLINE XPlane(const FixedMath& math, int plane)
+        : high(in_shared<uint4>(math.piece_ + 16 * plane)), low(in_shared<uint4>(math.piece_ + F::kPiece + 16 * plane)) {}
+    KILN_INLINE void multiply(int (&dots)[4], const u32 (&a)[4], int step) const {
+      KILN_UNROLL
+      for (int i = 0; i < 4; i++) {
+        const uint4& x = i % 2 ? low : high;
+        dots[i] = dot_unsigned_bytes(a[i / 2], step ? x.z : x.x, dots[i]);
+        dots[i] = dot_unsigned_bytes(a[2 + i / 2], step ? x.w : x.y, dots[i]);
+      }
+    }
+#endif
+  };
+
   static KILN_INLINE void put_vec4(u32 piece, int vec4, float4 v, float inverse) {
     // Added to 3 * 2^22, a value is rounded into the low bits. The 128 makes the low byte a signed one.
     const auto fixed = [&](float value) { return as_bits(fmaf(value, inverse, 0x1.8p23F + 128)); };
@@ -108,10 +145,9 @@ class FixedMath {
   }
 
   // Into dots[0] and dots[1]: a table's two halves, or else planes that differ in their excess.
-  static KILN_INLINE void multiply_plane(int (&dots)[2][4], const P (&rows)[2], int plane, uint4 x) {
+  static KILN_INLINE void multiply_plane(int (&dots)[2][4], const P (&rows)[2], int plane, const XPlane& x) {
     KILN_UNROLL
     for (int step = 0; step < 2; step++) {
-      const u32 b0 = step ? x.z : x.x, b1 = step ? x.w : x.y;
       u32 a[2][4];
       KILN_UNROLL
       for (int i = 0; i < 4; i++) {
@@ -126,8 +162,8 @@ class FixedMath {
           a[0][i] = row.biased_levels(4 * plane + 2 * step + i / 2);
         }
       }
-      mma_uint8(dots[excess(plane) != excess(plane - plane % kGroupPlanes)], a[0], b0, b1);
-      if constexpr (kInterleaved) mma_uint8(dots[1], a[1], b0, b1);
+      x.multiply(dots[excess(plane) != excess(plane - plane % kGroupPlanes)], a[0], step);
+      if constexpr (kInterleaved) x.multiply(dots[1], a[1], step);
     }
   }
 

@@ -64,7 +64,7 @@ KILN_INLINE void run_stream_matmul(const Product& p, const StreamGeometry& geome
   const int tokens = Math::kTokens == 1 || p.experts ? 1
                      : kInGroups                     ? min(p.slots - first_slot, Math::kTokens)
                                                      : p.slots;
-  const StreamLayout layout{{Strip<F>::kBytes, int(geometry.tiles * blockDim.y), geometry.stages},
+  const StreamLayout layout{{Strip<F>::kBytes, int(geometry.tiles * blockDim.y), geometry.stages, F::kStagedBytes},
                             kTokenBytes,
                             tokens,
                             geometry.staged_k_tiles,
@@ -82,6 +82,7 @@ KILN_INLINE void run_stream_matmul(const Product& p, const StreamGeometry& geome
   const float* x = x_of_slot(p, first_slot);
   u8* image = dynamic_shared() + layout.x_at();
   Math math;
+  F::stage(warp * kWarpSize + threadIdx.x, StreamGeometry::kWarps * kWarpSize);
   wait_for_previous_kernel();
 
   const int trigger_step = steps - geometry.trigger_steps;

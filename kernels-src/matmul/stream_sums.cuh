@@ -14,7 +14,7 @@ namespace kiln::gpu {
 KILN_INLINE bool sum_over_warps(float (&sums)[4], const RingLayout& rings, int warp) {
   if (blockDim.y == 1) return warp < rings.warps;
   const auto place = [&](int of) {
-    return reinterpret_cast<float4*>(dynamic_shared() + of * rings.ring_bytes()) + threadIdx.x;
+    return reinterpret_cast<float4*>(dynamic_shared() + rings.ring_at(of)) + threadIdx.x;
   };
   __syncwarp();
   if (warp < rings.warps) *place(warp) = make_float4(sums[0], sums[1], sums[2], sums[3]);

@@ -13,19 +13,20 @@ KILN_INLINE void run_tiled_matmul(const Product& p, const Packed& packed, const 
   using Math = typename Config::Math;
   using F = typename Math::Format;
   using A = typename Math::Activations;
-  constexpr TiledLayout kLayout{Config::kShape, A::kTokenBytes};
+  constexpr TiledLayout kLayout{Config::kShape, A::kTokenBytes, F::kStagedBytes};
   constexpr int kTiles = Math::kTiles, kStages = kLayout.shape.x_stages, kStageBytes = kLayout.stage_bytes();
   constexpr int kThreads = kWarpSize * kLayout.shape.warps;
   static_assert(kLayout.bytes() == KILN_SHARED_BYTES && kStages >= 2);
 
   const int warp = warp_uniform(threadIdx.x / kWarpSize);
+  F::stage(threadIdx.x, kThreads);
   wait_for_previous_kernel();
   allow_next_kernel();
 
   Walk<Config> walk(p, packed, schedule);
   for (Work work; walk.next(work, p, packed, schedule);) {
     const auto stage = [&](int k_tile) {
-      return dynamic_shared() + u32(k_tile - work.first_k_tile) % kStages * kStageBytes;
+      return dynamic_shared() + kLayout.at + u32(k_tile - work.first_k_tile) % kStages * kStageBytes;
     };
     const auto fetch_x = [&](int k_tile) {
       const uint4* from =

@@ -4,10 +4,17 @@
 // tiles.
 #pragma once
 
+#include "arch/signal.cuh"
 #include "kiln/pdl.cuh"
 #include "matmul/epilogue.cuh"
 #include "matmul/math_fixed.cuh"
-#include "matmul/warp_ring.cuh"
+
+// It keeps arguments that are indexed at run time from being copied, and Pascal lacks it.
+#if KILN_HAS_MMA_K8
+#define KILN_GRID_CONSTANT __grid_constant__
+#else
+#define KILN_GRID_CONSTANT
+#endif
 
 namespace kiln::gpu {
 
@@ -27,17 +34,18 @@ template <class Math>
 struct FoldedNorm {
   using Values = typename Math::Values;
   const VectorProducts& products;
+  const Product& p;
 
   KILN_INLINE void prefetch(int k_tile) const {
     const int column = k_tile * Strip<typename Math::Format>::kKTile + 32 * lane_index();
-    if (products.norm_weight && lane_index() < 4 * Math::kVec4sPerLane && column < products.parts[0].columns)
+    if (products.norm_weight && lane_index() < 4 * Math::kVec4sPerLane && column < p.columns)
       prefetch_line(products.norm_weight + column);
   }
 
   // Adds the k-tile's squares to those at `squares`, in the lanes that `keep` them.
   KILN_INLINE void apply(Values& values, int k_tile, u32 squares, bool keep, bool first) const {
     if (!products.norm_weight) return;
-    const Values weights = Math::load(products.parts[0], products.norm_weight, k_tile);
+    const Values weights = Math::load(p, products.norm_weight, k_tile);
     float sum = 0;
     KILN_UNROLL
     for (int i = 0; i < Math::kVec4sPerLane; i++) {
@@ -54,89 +62,156 @@ struct FoldedNorm {
     if (!products.norm_weight) return 1;
     const int warp = lane_index() % StreamGeometry::kWarps;
     const float sum = lane_sum<StreamGeometry::kWarps>(warp < warps ? in_shared<float>(squares + 4 * warp) : 0);
-    return rsqrtf(__fdividef(sum, products.parts[0].columns) + products.norm_epsilon);
+    return rsqrtf(__fdividef(sum, p.columns) + products.norm_epsilon);
   }
 };
 
-// The grid is (groups of tiles of each product, slots), and a block is (32, warps along k, warps along the tiles).
+// The warps of a block that multiply by one part, and that part's tiles in the block.
 template <class F>
-KILN_INLINE void run_vector_matmul(const VectorProducts& products, const VectorGeometry& geometry) {
+class VectorTeam {
   using Math = FixedMath<F>;
-  const int part = (blockIdx.x >= geometry.shares[1].first_block) + (blockIdx.x >= geometry.shares[2].first_block);
-  const Product &p = products.parts[part], &common = products.parts[0];
-  const VectorGeometry::Share& share = geometry.shares[part];
-  const int block = blockIdx.x - share.first_block, warps_k = blockDim.y, warps_n = blockDim.z, slot = blockIdx.y;
-  const int warp_k = warp_uniform(threadIdx.y), warp_n = warp_uniform(threadIdx.z), warp = warp_n * warps_k + warp_k;
-  const VectorLayout layout{
-      {Strip<F>::kBytes, warps_k * warps_n, geometry.stages}, F::kPiece, warps_k, geometry.most_tiles};
-  const u32 shared = shared_address(dynamic_shared());
 
-  const Expert expert(common, slot);
-  const int tiles = share.tiles - (block + (share.tiles - 1) * share.blocks >= p.tiles);
-  const int passes = small_quotient(tiles - warp_n + warps_n - 1, warps_n);
-  const AcrossTiles path{expert.matrix,
-                         block + warp_n * share.blocks,
-                         warps_n * share.blocks,
-                         passes,
-                         warp_k,
-                         warps_k,
-                         passes * small_quotient(common.k_tiles - warp_k + warps_k - 1, warps_k)};
-  WarpRing<F> ring(p, path, layout.rings, warp);
-  Math math(shared + layout.x_at(warp), shared + layout.zeros_at());
-  if (warp == 0) in_shared<uint2>(shared + layout.zeros_at() + 8 * lane_index()) = make_uint2(0, 0);
-  const FoldedNorm<Math> norm{products};
-  norm.prefetch(warp_k);
-  __syncthreads();
+ public:
+  // The team has `warps_n` of the block's warps along the tiles. `like` is a part of the same format: where it is known
+  // at compile time, its fields cost no loads.
+  KILN_INLINE VectorTeam(const VectorProducts& products, const VectorGeometry& geometry, int part, int like,
+                         int warps_n)
+      : p_(products.parts[part]),
+        like_(products.parts[like]),
+        norm_{products, like_},
+        share_(geometry.shares[part]),
+        block_(blockIdx.x - share_.first_block),
+        warps_n_(warps_n),
+        layout_{{Strip<F>::kBytes, int(blockDim.y) * warps_n, geometry.shares[like].stages,
+                 geometry.shares[like].rings_at},
+                F::kPiece,
+                int(blockDim.y),
+                geometry.most_tiles} {}
 
-  // A tile's sums are [row][warp along k]. The first two lanes of a quad keep its two rows.
-  const u32 own_sum = kept(shared + layout.sums_at(warp_n) +
-                           ((2 * lane_row() + lane_quarter() % 2) * layout.sums_stride() + warp_k) * 4);
-  const int sums_step = layout.sums_at(warps_n) - layout.sums_at(0), trigger_step = path.steps - geometry.trigger_steps;
-  wait_for_previous_kernel();
-  if (trigger_step < 0) allow_next_kernel();
+  KILN_INLINE int tiles() const { return share_.tiles - (block_ + (share_.tiles - 1) * share_.blocks >= p_.tiles); }
+
+  // Leaves each warp's sums in shared memory.
+  template <template <class> class Feed>
+  KILN_INLINE void multiply(const Expert& expert, int warp_n, int trigger_steps, int barrier) const {
+    const int warps_k = blockDim.y, warp_k = warp_uniform(threadIdx.y), warp = warp_n * warps_k + warp_k;
+    const u32 shared = shared_address(dynamic_shared());
+    const int passes = small_quotient(tiles() - warp_n + warps_n_ - 1, warps_n_);
+    const AcrossTiles path{expert.matrix,
+                           block_ + warp_n * share_.blocks,
+                           warps_n_ * share_.blocks,
+                           passes,
+                           warp_k,
+                           warps_k,
+                           passes * small_quotient(like_.k_tiles - warp_k + warps_k - 1, warps_k)};
+    Feed<F> feed(p_, path, layout_.rings, warp);
+    Math math(shared + layout_.x_at(warp), shared + layout_.zeros_at());
+    if (warp == 0) in_shared<uint2>(shared + layout_.zeros_at() + 8 * lane_index()) = make_uint2(0, 0);
+    norm_.prefetch(warp_k);
+    F::stage(warp * kWarpSize + lane_index(), layout_.rings.warps * kWarpSize);
+    sync_at(barrier, layout_.rings.warps * kWarpSize);
+
+    // A tile's sums are [row][warp along k]. The first two lanes of a quad keep its two rows.
+    const u32 own_sum = kept(shared + layout_.sums_at(warp_n) +
+                             ((2 * lane_row() + lane_quarter() % 2) * layout_.sums_stride() + warp_k) * 4);
+    const int sums_step = layout_.sums_at(warps_n_) - layout_.sums_at(0), trigger_step = path.steps - trigger_steps;
+    wait_for_previous_kernel();
+    if (trigger_step < 0) allow_next_kernel();
 
 #pragma unroll 1
-  for (int step = 0, k_tile = warp_k; step < path.steps; k_tile += warps_k) {
-    typename Math::Values values = Math::load(common, x_of_slot(common, slot), k_tile);
-    norm.apply(values, k_tile, own_sum - layout.kSquaresBytes, threadIdx.x + threadIdx.z == 0, step == 0);
-    math.put(values);
+    for (int step = 0, k_tile = warp_k; step < path.steps; k_tile += warps_k) {
+      typename Math::Values values = Math::load(like_, x_of_slot(like_, blockIdx.y), k_tile);
+      norm_.apply(values, k_tile, own_sum - layout_.kSquaresBytes, threadIdx.x + warp_n == 0, step == 0);
+      math.put(values);
 #pragma unroll 1
-    for (int pass = 0; pass < passes; pass++, step++) {
-      if (step == trigger_step) allow_next_kernel();
-      Piece<F> pieces[1][2];
-      ring.next(pieces, p, path, step, k_tile);
-      const float2 part = math.multiply(pieces[0]);
-      const bool bottom = lane_quarter() % 2;
-      float sum = (bottom ? part.y : part.x) + __shfl_xor_sync(kAllLanes, bottom ? part.x : part.y, 1);
-      sum += __shfl_xor_sync(kAllLanes, sum, 2);
-      float& total = in_shared<float>(own_sum + pass * sums_step);
-      if (lane_quarter() < 2) total = fmaf(sum, math.unit(), k_tile == warp_k ? 0 : total);
+      for (int pass = 0; pass < passes; pass++, step++) {
+        if (step == trigger_step) allow_next_kernel();
+        Piece<F> pieces[1][2];
+        feed.next(pieces, p_, path, step, k_tile);
+        const float2 part = math.multiply(pieces[0]);
+        const bool bottom = lane_quarter() % 2;
+        float sum = (bottom ? part.y : part.x) + __shfl_xor_sync(kAllLanes, bottom ? part.x : part.y, 1);
+        sum += __shfl_xor_sync(kAllLanes, sum, 2);
+        float& total = in_shared<float>(own_sum + pass * sums_step);
+        if (lane_quarter() < 2) total = fmaf(sum, math.unit(), k_tile == warp_k ? 0 : total);
+      }
+      __syncwarp();
     }
-    __syncwarp();
+    allow_next_kernel();
   }
-  allow_next_kernel();
 
-  __syncthreads();
-#pragma unroll 1
-  for (int i = warp; i < tiles; i += warps_k * warps_n) {
+  // Any warp of the block may add up and write the i-th tile, once all have multiplied.
+  KILN_INLINE void write(const Expert& expert, int i) const {
+    const u32 shared = shared_address(dynamic_shared());
     SumTile<1, 1> sums = {};
     KILN_UNROLL
     for (int h = 0; h < 2; h++) {
-      const u32 row = shared + layout.sums_at(i) + (2 * lane_row() + h) * layout.sums_stride() * 4;
+      const u32 row = shared + layout_.sums_at(i) + (2 * lane_row() + h) * layout_.sums_stride() * 4;
       KILN_UNROLL
       for (int k = lane_quarter(), j = 0; j < StreamGeometry::kWarps / 4; k += 4, j++)
-        sums[0][0][2 * h] += k < warps_k ? in_shared<float>(row + 4 * k) : 0;
+        sums[0][0][2 * h] += k < layout_.warps_k ? in_shared<float>(row + 4 * k) : 0;
       sums[0][0][2 * h] = lane_sum<4>(sums[0][0][2 * h]);
     }
-    const float factor = norm.factor(shared + layout.sums_at(0) - layout.kSquaresBytes, warps_k);
-    write_few(sums, p, expert, block + i * share.blocks, {factor, factor}, slot, 1);
+    const float factor = norm_.factor(shared + layout_.sums_at(0) - layout_.kSquaresBytes, layout_.warps_k);
+    write_few(sums, p_, expert, block_ + i * share_.blocks, {factor, factor}, blockIdx.y, 1);
   }
+
+ private:
+  const Product &p_, &like_;
+  FoldedNorm<Math> norm_;
+  const VectorGeometry::Share& share_;
+  int block_, warps_n_;
+  VectorLayout layout_;
+};
+
+// Calls `visit` with the number of each tile that falls to this warp.
+template <class Visit>
+KILN_INLINE void for_own_tiles(int tiles, const Visit& visit) {
+#pragma unroll 1
+  for (int i = warp_uniform(threadIdx.z * blockDim.y + threadIdx.y); i < tiles; i += blockDim.y * blockDim.z) visit(i);
 }
 
-template <class F>
-__global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, WarpRing<F>::kBlocksPerSm)
-    vector_matmul(const __grid_constant__ VectorProducts products, const __grid_constant__ VectorGeometry geometry) {
-  run_vector_matmul<F>(products, geometry);
+// `format` counts from F.
+template <template <class> class Feed, class F, class... Others>
+KILN_INLINE void run_vector_part(const VectorProducts& products, const VectorGeometry& geometry, int part, int like,
+                                 int format) {
+  if constexpr (sizeof...(Others) > 0) {
+    if (format > 0) return run_vector_part<Feed, Others...>(products, geometry, part, part, format - 1);
+  }
+  const Expert expert(products.parts[0], blockIdx.y);
+  const VectorTeam<F> team(products, geometry, part, like, blockDim.z);
+  team.template multiply<Feed>(expert, warp_uniform(threadIdx.z), geometry.trigger_steps, 0);
+  __syncthreads();
+  for_own_tiles(team.tiles(), [&](int i) { team.write(expert, i); });
+}
+
+// The grid is (groups of tiles of each product, slots), and a block is (32, warps along k, warps along the tiles).
+template <template <class> class Feed, class F, class... Others>
+__global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, Feed<F>::kBlocksPerSm)
+    vector_matmul(const KILN_GRID_CONSTANT VectorProducts products, const KILN_GRID_CONSTANT VectorGeometry geometry) {
+  const int part = (blockIdx.x >= geometry.shares[1].first_block) + (blockIdx.x >= geometry.shares[2].first_block);
+  run_vector_part<Feed, F, Others...>(products, geometry, part, 0, geometry.shares[part].format);
+}
+
+// A gate and its matrix in different formats, as the first two parts. Half of a block's warps take each. A lane writes
+// the gate's results to y, and finds them there again when it writes the matrix's.
+template <template <class> class Feed, class Gate, class F>
+__global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, Feed<F>::kBlocksPerSm)
+    gated_vector_matmul(const KILN_GRID_CONSTANT VectorProducts products,
+                        const KILN_GRID_CONSTANT VectorGeometry geometry) {
+  const Expert expert(products.parts[0], blockIdx.y);
+  const int warps_n = blockDim.z / 2, warp_n = warp_uniform(threadIdx.z);
+  const auto gate = [&] { return VectorTeam<Gate>(products, geometry, 0, 0, warps_n); };
+  const auto matrix = [&] { return VectorTeam<F>(products, geometry, 1, 1, warps_n); };
+  if (warp_n < warps_n) {
+    gate().template multiply<Feed>(expert, warp_n, geometry.trigger_steps, 1);
+  } else {
+    matrix().template multiply<Feed>(expert, warp_n - warps_n, geometry.trigger_steps, 2);
+  }
+  __syncthreads();
+  for_own_tiles(gate().tiles(), [&](int i) {
+    gate().write(expert, i);
+    matrix().write(expert, i);
+  });
 }
 
 }  // namespace kiln::gpu

@@ -1,6 +1,7 @@
 // A warp's weights, through a ring of its own that the bulk copy engine keeps full.
 #pragma once
 
+#include "matmul/layouts.cuh"
 #include "matmul/panel.cuh"
 
 namespace kiln::gpu {
@@ -16,7 +17,7 @@ class WarpRing {
   template <class Path>
   KILN_INLINE WarpRing(const Product& p, const Path& path, const RingLayout& layout, int warp)
       : reader_(p, 0),
-        ring_(warp_uniform(shared_address(dynamic_shared()) + warp * layout.ring_bytes())),
+        ring_(warp_uniform(shared_address(dynamic_shared()) + layout.ring_at(warp))),
         barriers_(warp_uniform(shared_address(dynamic_shared()) + layout.barriers_at() +
                                warp * layout.stages * Barrier::kBytes)),
         stages_(layout.stages),

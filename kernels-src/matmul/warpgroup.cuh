@@ -29,7 +29,7 @@ template <class Config>
 struct WarpgroupMatmul {
   using Format = typename Config::Format;
   static constexpr bool kInHalves = true;
-  static constexpr WarpgroupLayout kLayout{Config::kShape, Strip<Format>::shape()};
+  static constexpr WarpgroupLayout kLayout{Config::kShape, Strip<Format>::shape(), Format::kStagedBytes};
   static constexpr int kTokens = kLayout.shape.tokens, kTiles = kLayout.shape.row_tiles, kWarps = kLayout.shape.warps;
   static constexpr int kStageChunks = kLayout.stage_chunks(), kStageSteps = 4 * kStageChunks;
   static constexpr int kSteps = Piece<Format>::kVec4s;
@@ -224,7 +224,7 @@ KILN_INLINE void run_warpgroup_matmul(const Product& p, const Packed& packed, co
   Matmul matmul{p,
                 packed,
                 schedule,
-                {base, barriers},
+                {base + kLayout.at, barriers},
                 {base + kLayout.w_at(), barriers_after(kLayout.shape.x_stages)},
                 {base + kLayout.jobs_at(), barriers_after(kLayout.shape.x_stages + kLayout.shape.w_stages)}};
 
@@ -232,6 +232,7 @@ KILN_INLINE void run_warpgroup_matmul(const Product& p, const Packed& packed, co
     Barrier{barriers + threadIdx.x * Barrier::kBytes}.init(threadIdx.x % 2 == 0 ? 1 : Matmul::kWarps);
     fence_barrier_init();
   }
+  Config::Format::stage(threadIdx.x, kLayout.threads());
   __syncthreads();
 
   if (warp >= Matmul::kWarps) {

@@ -57,6 +57,9 @@ struct Codebook : FormatDefaults {
                        F::kUnit);
   }
 
+  static constexpr int kIndexShift = 0;     // entry() takes an index that is shifted up by this
+  static constexpr bool kOddLevels = false;  // which makes a sign cheaper to apply
+
   // What a format with other scales replaces.
   template <class Shared>
   static KILN_INLINE Scale scale_of(const Shared& shared, int /*quarter*/, int /*group*/, u32 bits, float unit) {
@@ -106,7 +109,7 @@ class CodebookLevels {
     u32 index = 0;
     if constexpr (F::kIndexBits > 0) {
       index = field(piece, F::kIndicesAt + plane * (16 / F::kEntry) * F::kIndexBits, 4 * w / F::kEntry * F::kIndexBits,
-                    F::kIndexBits);
+                    F::kIndexBits, F::kIndexShift);
     }
     if constexpr (F::kHasSignWords) {
       return of_entry(index, with_parity(piece.own.words[plane / 2]), octet % 4, w % 2);
@@ -127,17 +130,18 @@ class CodebookLevels {
     u32 signs = 0;
     KILN_UNROLL
     for (int i = 0; i < 8; i++) signs |= (bits >> (F::kHasSignWords ? i : 0) & 1U) << F::place_of_sign(i);
-    return of_entry(index, with_parity(signs), 0, half);
+    return of_entry(index << F::kIndexShift, with_parity(signs), 0, half);
   }
 
  private:
   static constexpr u32 kEachNibble = 0x11111111;
 
-  // The field at bit `known` + `further`, which ends in the word of `known` or in the next.
-  static KILN_INLINE u32 field(const Header<F>& piece, int known, u32 further, u32 width) {
+  // The field at bit `known` + `further`, which ends in the word of `known` or in the next, shifted `up`.
+  static KILN_INLINE u32 field(const Header<F>& piece, int known, u32 further, u32 width, u32 up = 0) {
     constexpr int kLastWord = (F::kOwn.bytes - 1) / 4;
     const u64 window = u64{piece.own.words[lesser(known / 32 + 1, kLastWord)]} << 32U | piece.own.words[known / 32];
-    return static_cast<u32>(window >> (known % 32 + further)) & ((1U << width) - 1);
+    const u32 at = known % 32 + further;
+    return static_cast<u32>(at >= up ? window >> (at - up) : window << (up - at)) & ((1U << width) - 1) << up;
   }
 
   // Completes the signs of four octets at once: the top nibble becomes the exclusive or of the other seven.
@@ -163,6 +167,7 @@ class CodebookLevels {
     } else {
       constexpr u32 kSignOfEachByte = 0xba98, kEachByteFrom256 = 0x01010100;
       const u32 negative = permute_bytes(signs << (7 - 4 * half - octet), 0, kSignOfEachByte);
+      if constexpr (F::kOddLevels) return entry ^ (negative & in_each_byte(0xfe));
       return select_bits(negative, kEachByteFrom256 - entry, entry);
     }
   }

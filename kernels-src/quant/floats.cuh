@@ -21,5 +21,6 @@ struct PlainFloat : FormatDefaults {
 using F32 = PlainFloat<Coding::f32, 32>;
 using F16 = PlainFloat<Coding::f16, 16>;
 using BF16 = PlainFloat<Coding::bf16, 16>;
+using F8_E4M3 = PlainFloat<Coding::e4m3, 8>;
 
 }  // namespace kiln::gpu

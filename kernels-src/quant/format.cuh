@@ -2,7 +2,7 @@
 // and offset from the block's header.
 #pragma once
 
-#include "arch/bits.cuh"
+#include "arch/e4m3.cuh"
 
 namespace kiln::gpu {
 
@@ -14,6 +14,7 @@ enum class Coding {
   f16,
   bf16,
   f32,
+  e4m3,
 };
 
 // Bytes of a block.
@@ -71,16 +72,24 @@ struct FormatDefaults {
   static constexpr Field kShared{0, 0};  // header bytes that every piece of a 256-weight block needs
   static constexpr Field kOwn{0, 0};     // those of one short block, or of the first piece of a long one
   static constexpr Field kBody{0, 0};
-  static constexpr int kFactorAt = 0;  // the byte of the block's f16 factor, which that of the offsets follows
+  static constexpr int kFactorAt = 0;   // the byte of the block's f16 factor, which that of the offsets follows
+  static constexpr int kIndexBits = 0;  // of a codebook's entries
+
+  // What a block's threads copy into shared memory before they decode; see staged.cuh.
+  static constexpr int kStagedBytes = 0;
+  static KILN_INLINE void stage(int /*thread*/, int /*threads*/) {}
 
   static KILN_INLINE int high_bit(int /*i*/) { return 0; }
 };
 
 template <class F>
-constexpr bool kIsFloat = F::kLowBits > 8;
+constexpr bool kIsFloat = F::kLength == 1;
 
 template <class F>
 constexpr bool kHasCodebook = F::kCoding == Coding::codebook;
+
+template <class F>
+constexpr int kCodebookBytes = F::kIndexBits > 0 ? 4 << F::kIndexBits : 0;
 
 template <class F>
 constexpr bool kHasDigits = F::kBody.bytes > 0;
@@ -118,6 +127,8 @@ KILN_INLINE float decode_weight(u32 code, Scale scale) {
     return as_float(code << 16U);
   } else if constexpr (F::kCoding == Coding::f16) {
     return half_to_float(code);
+  } else if constexpr (F::kCoding == Coding::e4m3) {
+    return e4m3_to_float(code);
   } else if constexpr (F::kCoding == Coding::table || F::kCoding == Coding::e2m1) {
     return scale.scale * static_cast<float>(F::table(code));
   } else if constexpr (F::kHasOffset) {

@@ -9,6 +9,7 @@ namespace kiln::gpu {
 struct IQ3_S : Codebook<4, 9, kSignPerWeight, 4, 32> {
   static constexpr int kBytes = 110;
   static constexpr float kUnit = 1;
+  static constexpr bool kOddLevels = true;
 
   static KILN_INLINE u32 entry(u32 index) { return table_entry(kCodebookOfIq3S + index); }
   static KILN_INLINE u32 index_bit(u32 n) { return 8 * (2 + n); }

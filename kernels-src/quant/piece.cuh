@@ -247,6 +247,8 @@ struct HalfPiece {
     const int plane = vec4 / 4;
     if constexpr (F::kCoding == Coding::f16) {
       return piece.low[vec4 / 2][vec4 % 2 * 2 + second];
+    } else if constexpr (F::kCoding == Coding::e4m3) {
+      return e4m3_to_halves(piece.low[vec4 / 4][vec4 % 4], second);
     } else if constexpr (kIsFloat<F>) {
       const float4 v = piece.floats(vec4, {});
       return second ? pack_halves(v.z * gain, v.w * gain) : pack_halves(v.x * gain, v.y * gain);

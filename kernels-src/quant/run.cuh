@@ -107,8 +107,13 @@ struct Run<F, true, false, false> {
   u32 words[kWords];
 
   KILN_INLINE void fetch_wide(const u8* row, u32 column) {
+    if constexpr (kWords == 2) {
+      const uint2 bits = *reinterpret_cast<const uint2*>(row + column);
+      words[0] = bits.x;
+      words[1] = bits.y;
+    }
     KILN_UNROLL
-    for (int i = 0; i < kWords; i += 4) {
+    for (int i = 0; i + 3 < kWords; i += 4) {
       const uint4 bits = reinterpret_cast<const uint4*>(row + u64{column} * F::kBytes)[i / 4];
       words[i] = bits.x;
       words[i + 1] = bits.y;
@@ -124,7 +129,8 @@ struct Run<F, true, false, false> {
       if constexpr (F::kBytes == 4) {
         words[i] = *reinterpret_cast<const u32*>(from);
       } else {
-        words[i / 2] |= u32{*reinterpret_cast<const u16*>(from)} << (i % 2 * 16);
+        const u32 bits = F::kBytes == 2 ? *reinterpret_cast<const u16*>(from) : *from;
+        words[i * F::kBytes / 4] |= bits << (i * F::kLowBits % 32);
       }
     }
   }
@@ -132,7 +138,7 @@ struct Run<F, true, false, false> {
   KILN_INLINE void decode(u32 /*column*/, float (&values)[kRunLength]) const {
     KILN_UNROLL
     for (int i = 0; i < kRunLength; i++) {
-      values[i] = decode_weight<F>(F::kBytes == 4 ? words[i % kWords] : words[i / 2] >> (i % 2 * 16), {});
+      values[i] = decode_weight<F>(words[i * F::kBytes / 4] >> (i * F::kLowBits % 32), {});
     }
   }
 };

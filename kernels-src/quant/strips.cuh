@@ -95,7 +95,7 @@ struct Strip {
   // each 16, one in a byte, so a shift and a mask give an int8 fragment, or two f16 fragments.
   static KILN_INLINE constexpr int bit_of_weight(int i, int bits) {
     const int plane = i / 16 * bits, word = i / 4 % 4, byte = byte_of_weight(i);
-    if (bits > 8) return i * bits;
+    if (kIsFloat<F>) return i * bits;
     if (bits == 1) return word % 2 * 32 + byte * 8 + word / 2 * 4 + plane;
     return plane / 8 * 128 + word * 32 + byte * 8 + plane % 8;
   }

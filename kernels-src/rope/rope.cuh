@@ -125,13 +125,21 @@ KILN_INLINE float inverse_rms(const Row& x, bool wanted, float epsilon) {
   return wanted ? rsqrtf(__fdividef(squares, x.length) + epsilon) : 1;
 }
 
-template <Access A>
-KILN_INLINE void run_rope(const RopeArguments& args) {
+// Where a team's head belongs.
+struct HeadPlace {
+  int part;
+  Row y;  // empty if it is not stored
+};
+
+// The head is written to destination(its y).
+template <Access A, class Destination>
+KILN_INLINE HeadPlace run_rope(const RopeArguments& args, const Destination& destination) {
   allow_next_kernel();
   // A team past the last head repeats it, for the norm's exchanges, and stores nothing.
   const u32 number = lesser<u32>(team_row(), args.rows - 1), step = args.heads.outer(number);
   const int head = args.heads.inner(number), token = args.tokens.inner(step), sequence = args.tokens.outer(step);
-  const auto& part = args.parts[(head >= args.parts[1].first_head) + (head >= args.parts[2].first_head)];
+  const int part_number = (head >= args.parts[1].first_head) + (head >= args.parts[2].first_head);
+  const auto& part = args.parts[part_number];
   const auto row = [&](const RopeArguments::Heads& heads, i64 place) {
     Row result = heads.first;
     result.data +=
@@ -153,9 +161,9 @@ KILN_INLINE void run_rope(const RopeArguments& args) {
   const float scale = args.any_norm ? inverse_rms<A>(x, part.normed, args.norm_epsilon) : 1;
   const i64 cell = part.cells.length > 0 ? listed : token;
   const bool stored = team_row() < args.rows && cell >= 0 && cell < part.cell_count;
-  const Row y = until(row(part.y, cell), stored ? x.length : 0);
+  const Row y = until(row(part.y, cell), stored ? x.length : 0), to = destination(y);
   const auto write = [&](const HeadVec4<A>& at, const Vec4& vec4) {
-    store<kAnyType<A>>(until(y, at.end), at.column, vec4);
+    store<kAnyType<A>>(until(to, at.end), at.column, vec4);
   };
 
   while (true) {
@@ -177,11 +185,12 @@ KILN_INLINE void run_rope(const RopeArguments& args) {
     rest.fetch_from(x, weight);
     write(rest, rest.value(x, weight, scale));
   }
+  return {part_number, y};
 }
 
 template <Access A>
 __global__ void __launch_bounds__(kRowThreads, 2) rope(const RopeArguments args) {
-  run_rope<A>(args);
+  run_rope<A>(args, [](const Row& y) { return y; });
 }
 
 }  // namespace kiln::gpu::view

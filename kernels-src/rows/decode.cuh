@@ -27,7 +27,11 @@ KILN_INLINE void run_decode_blocks(const BlockArguments& args) {
   float values[kRunLength] = {};
   if (blocks.length > 0) {
     Run<F> run{};
-    run.fetch(blocks.data, blocks.step, place.first);
+    if constexpr (kIsFloat<F>) {
+      run.fetch_singly(blocks.data + place.first * blocks.step, blocks.step, place.length - place.first);
+    } else {
+      run.fetch(blocks.data, blocks.step, place.first);
+    }
     run.decode(place.first, values);
   }
   store_run(floats, place.first, values);

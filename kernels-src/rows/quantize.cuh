@@ -1,4 +1,4 @@
-// From floats to blocks of 32, to the same bits as ggml's reference quantisers. That fixes the order of every rounding,
+// From floats to blocks of 32 or to 8-bit floats, to the same bits as ggml's reference quantisers. That fixes the order of every rounding,
 // so products and sums are written with the intrinsics that are never fused. Four lanes make a block.
 #pragma once
 
@@ -128,9 +128,37 @@ KILN_INLINE void store_block(u8* block, bool inside, const Quantized& part) {
   }
 }
 
+// Calls visit(half, i, the column of values[half].at[i]) for those of a lane's values that the row has.
+template <class Visit>
+KILN_INLINE void for_each_column(const Row& row, int column, const Visit& visit) {
+  KILN_UNROLL
+  for (int i = 0; i < 8; i++) {
+    const int own = column + i / 4 * 16 + i % 4;
+    if (own < row.length) visit(i / 4, i % 4, own);
+  }
+}
+
+// `column` is that of the lane's first value.
+template <class F>
+KILN_INLINE void store_quantized(const Row& blocks, int column, const Values& values) {
+  if constexpr (F::kCoding == Coding::e4m3) {
+    for_each_column(blocks, column, [&](int half, int i, int own) {
+      blocks.data[own * blocks.step] = float_to_e4m3(values[half].at[i]);
+    });
+  } else {
+    static_assert(F::kLength == kRunLength * kBlockLanes);
+    Quantized part;
+    if constexpr (F::kCoding == Coding::table) {
+      part = quantize_to_table<F>(values);
+    } else {
+      part = quantize_linear<F>(values);
+    }
+    store_block<F>(blocks.data + column / F::kLength * blocks.step, column < blocks.length, part);
+  }
+}
+
 template <class F>
 KILN_INLINE void run_quantize_blocks(const BlockArguments& args) {
-  static_assert(F::kLength == kRunLength * kBlockLanes);
   allow_next_kernel();
   const Place<1, kRunLength> place(args.chunks);
   const Row floats = place.of(args.floats);
@@ -138,17 +166,14 @@ KILN_INLINE void run_quantize_blocks(const BlockArguments& args) {
   wait_for_previous_kernel();
 
   const int column = place.first - 4 * block_lane();
+  if (kIsFloat<F> && floats.element == Element::block) {  // a copy of 8-bit floats
+    return for_each_column(blocks, column,
+                           [&](int, int, int own) { blocks.data[own * blocks.step] = floats.data[own * floats.step]; });
+  }
   const Values fetched = {fetch<Access::any>(floats, column), fetch<Access::any>(floats, column + 16)};
   if (args.lookup.numbers.data != nullptr && place.length > 0)
     move_to(blocks, args.lookup, look_up(args.lookup, place.row));
-  const Values values = {widen<Access::any>(floats, fetched[0]), widen<Access::any>(floats, fetched[1])};
-  Quantized part;
-  if constexpr (F::kCoding == Coding::table) {
-    part = quantize_to_table<F>(values);
-  } else {
-    part = quantize_linear<F>(values);
-  }
-  store_block<F>(blocks.data + column / F::kLength * blocks.step, column < blocks.length, part);
+  store_quantized<F>(blocks, column, {widen<Access::any>(floats, fetched[0]), widen<Access::any>(floats, fetched[1])});
 }
 
 template <class F>

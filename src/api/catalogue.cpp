@@ -31,8 +31,8 @@ void add_layers(std::vector<Problem>& problems, std::span<const Format> kv_forma
   for (const Format format : kv_formats) {
     for (const int head_size : head_sizes) problems.push_back(ops::attention_problem(format, format, head_size));
     problems.push_back(view_problem(format));
-    // llama.cpp rotates keys and values before it quantises them.
-    if (block_length(format) > 1) problems.push_back(view_problem(Format::f32));
+    if (format == Format::f32)  // without fusion, llama.cpp converts such a cache
+      for (const int head_size : head_sizes) problems.push_back(ops::attention_problem(Format::f16, Format::f16, head_size));
   }
   if (!kv_formats.empty()) problems.push_back(ops::general_problem());
 }

@@ -74,6 +74,7 @@ constexpr auto table = [] {
               F::kFactorAt,
               gpu::kHalfUnit<F>,
               gpu::Strip<F>::shape(),
+              gpu::kCodebookBytes<F>,
               decode_row<F>,
               restore_row<F>};
   });

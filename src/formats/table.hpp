@@ -24,6 +24,7 @@ struct FormatInfo {
   int factor_at;
   float half_unit;
   gpu::StripShape strip;
+  int codebook_bytes;
 
   void (*decode_row)(const std::byte* blocks, int columns, float* values);
   /// From a repacked matrix to the file's bytes, which must be zero.

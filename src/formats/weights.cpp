@@ -195,7 +195,7 @@ Gain gain_for(const FormatInfo& format, std::span<const float> peaks) {
   constexpr double largest_f16 = 65504;
   constexpr int most_exponent = 100;
   const float highest = std::ranges::max(peaks);
-  if (format.coding == gpu::Coding::f16 || highest == 0) return {};
+  if (format.coding == gpu::Coding::f16 || format.coding == gpu::Coding::e4m3 || highest == 0) return {};
 
   const int exponent = std::ilogb(largest_f16 / highest);
   // f16 counts in steps of 2^-24 at the least. A level's step, or a float's peak, must stay well above that.

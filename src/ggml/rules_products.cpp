@@ -4,14 +4,16 @@
 #include "ops/linear/streams.hpp"
 #include "ops/matmul/product.hpp"
 #include "ops/matmul/view_product.hpp"
+#include "ops/rope/hadamard.hpp"
 
 namespace kiln::ggml {
 namespace {
 
-/// ggml ranks the forms that x may be rounded to. Its other hints need no look: sums are always f32, and
-/// a Hadamard matrix is multiplied as any other.
+constexpr int hint_for_matrix = 1;
+
+/// ggml ranks the forms that x may be rounded to. Its hint for sums needs no look: they are always f32.
 ops::Rounding hinted_rounding(Node& node) {
-  constexpr int hint_for_sums = 0, hint_for_matrix = 1, hint_for_x = 3;
+  constexpr int hint_for_sums = 0, hint_for_x = 3;
   node.ignore_parameters({hint_for_sums, hint_for_matrix});
   constexpr int no_hint = 0, bf16 = 15, eight_bits = 30, four_bits = 40;
   const int rank = node.integer(hint_for_x);
@@ -32,7 +34,21 @@ ops::Rounding rounding_of(Node& node, const Tensor& a, const Tensor& y) {
   return exact ? ops::Rounding::none : hinted;
 }
 
+/// The hint says what the matrix holds, so it is not read. One too large for a warp is multiplied as any other.
+bool is_taken_as_hadamard(Node& node) {
+  constexpr int hadamard = 1;
+  if (node.integer(hint_for_matrix) != hadamard) return false;
+  const ops::Sizes matrix = node.sizes_of_source(0);
+  const Tensor x = node.source(1);
+  ops::Operation transform = ops::Hadamard{node.result(), x, static_cast<int>(x.sizes[0])};
+  if (matrix[1] != x.sizes[0] || !transform.objection().empty()) return false;
+  (void)hinted_rounding(node);
+  node.emit(std::move(transform));
+  return true;
+}
+
 void weights_product(Node& node) {
+  if (is_taken_as_hadamard(node)) return;
   const Tensor a = node.source(0), x = node.source_as(1, Format::f32), y = node.result();
   const ops::Rounding rounding = rounding_of(node, a, y);
   const bool persistent = node.may_repack_source(0);

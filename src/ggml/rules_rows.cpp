@@ -10,7 +10,7 @@ namespace {
 
 /// From 16 bits, many values lie halfway between two levels, where ggml's own quantisers disagree.
 void require_same_rounding(const Tensor& to, const Tensor& from) {
-  require(!ops::is_quantized(to) || !ops::is_float(from) || ops::is(from, Format::f32), "between these types");
+  require(ops::block_length(to.type) == 1 || !ops::is_float(from) || ops::is(from, Format::f32), "between these types");
 }
 
 void copy(Node& node) {

@@ -77,7 +77,7 @@ class Runner::Split final : public graph::HostGraph {
     part.node_count = end - first;
     const auto program = [&] { return translate(gpu_.host, gpu_, part); };
     graph::Segment segment =
-        graph::prepare(gpu_.device, access_.repacked(), program, gpu_.switches.fuse, runner_.stream());
+        graph::prepare(gpu_.device, gpu_.warmer, access_.repacked(), program, gpu_.switches.fuse, runner_.stream());
     if (gpu_.switches.list_steps) {
       std::string line = text::cat(part.node_count, " nodes are ", segment.program.steps.size(), " steps, with ",
                                    segment.placement.spare_bytes, " spare bytes:");

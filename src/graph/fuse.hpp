@@ -7,9 +7,13 @@
 
 namespace kiln::graph {
 
-[[nodiscard]] Program fuse(Program program);
+/// Whether a problem's kernels can be had. Only a pass whose result has no general kernels beneath it asks.
+using HasKernels = std::function<bool(const jit::Problem&)>;
+
+[[nodiscard]] Program fuse(Program program, const HasKernels& has_kernels = [](const jit::Problem&) { return true; });
 
 // The passes, in the order in which they run. Each takes what the ones before have left.
+void fuse_cache_conversions(Rewriter& rewriter, const HasKernels& has_kernels);
 void drop_unread_lookups(Rewriter& rewriter);
 void fuse_routing(Rewriter& rewriter);
 void fuse_sums_of_experts(Rewriter& rewriter);

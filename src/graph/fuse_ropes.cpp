@@ -1,7 +1,8 @@
-// One kernel norms and rotates the queries and the keys, and stores the keys and the values in their caches.
+// One kernel norms and rotates the queries and the keys, and stores the keys and the values in their caches. For
+// a quantised cache, it also multiplies all three by their Hadamard matrices.
 #include "graph/fuse.hpp"
 #include "ops/reduce/norm.hpp"
-#include "ops/rope/rope.hpp"
+#include "ops/rope/hadamard.hpp"
 #include "ops/rows/table.hpp"
 
 namespace kiln::graph {
@@ -25,16 +26,27 @@ void fuse_head_norms(Rewriter& rewriter) {
   });
 }
 
+void fuse_hadamards(Rewriter& rewriter) {
+  rewriter.for_each<Hadamard>([&](const auto& hadamard) {
+    const auto rope = rewriter.writer<ops::Rope>(hadamard->x);
+    if (!rope || rope->hadamard[0] > 0 || !same_elements(rope->parts[0].y, hadamard->x)) return;
+    ops::Rope merged = *rope;
+    merged.parts[0].y = reshaped(hadamard->y, rope->parts[0].y.sizes);
+    merged.hadamard[0] = hadamard->side;
+    rewriter.merge({rope.place, hadamard.place}, merged);
+  });
+}
+
 /// Rows cut into heads.
 Tensor in_heads(Tensor rows, std::int64_t head_size) {
   rows.sizes = {head_size, rows.sizes[0] / head_size, rows.sizes[1], 1};
-  rows.strides = {rows.strides[0], head_size * rows.strides[0], rows.strides[1], 0};
+  rows.strides = {rows.strides[0], head_size / block_length(rows.type) * rows.strides[0], rows.strides[1], 0};
   return rows;
 }
 
-/// Whether it stores a row of floats for each token of these heads.
+/// Whether it stores a row for each token of these heads.
 bool stores_tokens_of(const SetRows& store, const Tensor& heads) {
-  return is_float(store.table) && is(store.x, Format::f32) && heads.sizes[3] == 1 &&
+  return is(store.x, Format::f32) && heads.sizes[3] == 1 &&
          rows_of(store.x) == heads.sizes[2] && store.x.sizes[1] == heads.sizes[2];
 }
 
@@ -57,6 +69,7 @@ void join_neighbours(Rewriter& rewriter) {
     const auto first = rewriter.at<ops::Rope>(std::exchange(previous, second.place));
     if (!first || first->parts.size() + second->parts.size() > most_parts || !first->turns_like(*second)) return;
     ops::Rope merged = *first;
+    std::copy_n(second->hadamard.begin(), second->parts.size(), &merged.hadamard.at(first->parts.size()));
     merged.parts.insert(merged.parts.end(), second->parts.begin(), second->parts.end());
     if (second->has_norm()) merged.norm_epsilon = second->norm_epsilon;
     previous = rewriter.merge({first.place, second.place}, merged).value_or(previous);
@@ -82,15 +95,24 @@ void fuse_value_stores(Rewriter& rewriter) {
     ops::Rope merged = *rope;
     merged.parts.push_back(
         {.y = in_heads(store->table, size), .x = in_heads(store->x, size), .slots = store->rows, .rotate = false});
-    if (const auto norm = rewriter.writer<ops::Norm>(store->x);
+    std::vector places{rope.place, store.place};
+    if (const auto hadamard = rewriter.writer<Hadamard>(store->x)) {
+      if (!same_elements(hadamard->y, store->x) || !is(hadamard->x, Format::f32)) return;
+      merged.parts.back().x.data = hadamard->x.data;
+      merged.hadamard.at(rope->parts.size()) = hadamard->side;
+      places.push_back(hadamard.place);
+    }
+    if (const auto norm = rewriter.writer<ops::Norm>(merged.parts.back().x);
         norm && is_bare_norm_of(*norm, merged.parts.back().x, merged)) {
       ops::Rope normed = merged;
       normed.parts.back().x = norm->x;
       normed.norms_last_part = true;
       normed.norm_epsilon = norm->epsilon;
-      if (rewriter.merge({rope.place, norm.place, store.place}, normed)) return;
+      places.push_back(norm.place);
+      if (rewriter.merge(places, normed)) return;
+      places.pop_back();
     }
-    rewriter.merge({rope.place, store.place}, merged);
+    rewriter.merge(places, merged);
   });
 }
 
@@ -98,6 +120,7 @@ void fuse_value_stores(Rewriter& rewriter) {
 
 void fuse_ropes(Rewriter& rewriter) {
   fuse_head_norms(rewriter);
+  fuse_hadamards(rewriter);
   fuse_key_stores(rewriter);
   join_neighbours(rewriter);
   fuse_value_stores(rewriter);

@@ -108,9 +108,9 @@ class Binder {
   std::vector<std::shared_ptr<const Weights>> weights_;  ///< by value
 };
 
-Segment arrange(const Device& device, const std::function<Program()>& translate, bool fuses) {
+Segment arrange(const Device& device, Warmer& warmer, const std::function<Program()>& translate, bool fuses) {
   if (fuses) {
-    Program fused = fuse(translate());
+    Program fused = fuse(translate(), [&](const jit::Problem& problem) { return warmer.request(problem).empty(); });
     if (auto placement = place(fused)) return {std::move(fused), std::move(*placement)};
     log_once(device, LogLevel::info, "a graph runs unfused, since its results lie where its inputs do");
   }
@@ -134,10 +134,10 @@ void announce_copied_weights(const Device& device, const Program& program) {
 
 }  // namespace
 
-Segment prepare(const Device& device, RepackedTensors& repacked, const std::function<Program()>& translate, bool fuses,
+Segment prepare(const Device& device, Warmer& warmer, RepackedTensors& repacked, const std::function<Program()>& translate, bool fuses,
                 Stream stream) {
   while (true) {  // each turn leaves one more tensor plain
-    Segment segment = arrange(device, translate, fuses);
+    Segment segment = arrange(device, warmer, translate, fuses);
     if (!Binder(device, repacked, segment.program).bind(stream)) continue;
     announce_copied_weights(device, segment.program);
     return segment;

@@ -5,6 +5,7 @@
 
 #include "graph/placement.hpp"
 #include "graph/repacked.hpp"
+#include "graph/warmer.hpp"
 
 namespace kiln::graph {
 
@@ -17,7 +18,7 @@ struct Segment {
 
 /// Fuses and places a program, repacks the weights that it multiplies by, and restores what else it touches.
 /// `translate` gives the program, and is called again whenever some weights turn out to be needed as they are.
-[[nodiscard]] Segment prepare(const Device& device, RepackedTensors& repacked,
+[[nodiscard]] Segment prepare(const Device& device, Warmer& warmer, RepackedTensors& repacked,
                               const std::function<Program()>& translate, bool fuses, Stream stream);
 
 }  // namespace kiln::graph

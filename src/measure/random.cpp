@@ -89,6 +89,7 @@ class BlockFinisher {
 
   void store_float(std::byte* to, float value) const {
     if (info_.format == Format::f32) return store(to, value);
+    if (info_.format == Format::f8_e4m3) return store(to, static_cast<std::uint8_t>(gpu::float_to_e4m3(value)));
     store(to, info_.format == Format::f16 ? to_f16(value)
                                           : static_cast<std::uint16_t>(std::bit_cast<std::uint32_t>(value) >> 16));
   }

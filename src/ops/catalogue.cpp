@@ -5,9 +5,11 @@
 #include "ops/general.hpp"
 #include "ops/linear/indexer.hpp"
 #include "ops/matmul/plan.hpp"
+#include "ops/matmul/vectors.hpp"
 #include "ops/recorded.hpp"
 #include "ops/recurrent/chunked.hpp"
 #include "ops/reduce/norm.hpp"
+#include "ops/rope/rope.hpp"
 #include "ops/rows/conversion.hpp"
 
 namespace kiln::ops {
@@ -16,6 +18,13 @@ namespace {
 std::vector<jit::Ladder> joined(std::vector<jit::Ladder> first, std::vector<jit::Ladder> second) {
   std::ranges::move(second, std::back_inserter(first));
   return first;
+}
+
+/// A store into this format may be fused with the rope before it.
+std::vector<jit::Ladder> with_cache_stores(Format format) {
+  std::vector<jit::Ladder> ladders = conversion_ladders(format);
+  if (std::ranges::count(quantizable_formats, format) > 0) ladders.push_back(quantised_cache_ladder());
+  return ladders;
 }
 
 }  // namespace
@@ -35,12 +44,14 @@ std::vector<jit::Ladder> ladders_of(const jit::Problem& problem, const Profile& 
     if (std::exchange(kind.epilogue, {}).functions.empty()) return ladders;
     return joined(std::move(ladders), matmul_ladders(profile, shape, kind));
   }
+  if (operation == "mixed_matmul") return {recorded_mix(problem, profile)};
   if (operation == "views")
-    return joined(strided_ladders(profile, format("format")), conversion_ladders(format("format")));
+    return joined(strided_ladders(profile, format("format")), with_cache_stores(format("format")));
   if (operation == "attention")
     return attention_ladders(profile, format("kv_format"), format("value_format"), value("head_size"),
                              problem.values.contains("value_size") ? value("value_size") : 0);
-  if (operation == "conversions") return conversion_ladders(format("format"));
+  if (operation == "conversions") return with_cache_stores(format("format"));
+  if (problem == quantised_cache_problem()) return {quantised_cache_ladder()};
   if (operation == "weight_rows") return table_ladders(format("format"));
   // At another token count, a generated kernel may not fit, and the general ones then serve.
   if (operation == "map") return joined({MapKey::recorded(problem).ladder(profile)}, general_ladders());

@@ -31,7 +31,7 @@ bool is_float(const Tensor& tensor) {
   return is(tensor, Format::f32) || is(tensor, Format::f16) || is(tensor, Format::bf16);
 }
 
-bool is_quantized(const Tensor& tensor) { return block_length(tensor.type) > 1; }
+bool is_quantized(const Tensor& tensor) { return std::holds_alternative<Format>(tensor.type) && !is_float(tensor); }
 
 bool is_empty(const Tensor& tensor) { return std::ranges::count(tensor.sizes, 0) > 0; }
 

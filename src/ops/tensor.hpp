@@ -22,7 +22,7 @@ inline constexpr std::int64_t largest_count = std::int64_t{1} << 30;
 [[nodiscard]] inline bool given(const Tensor& tensor) { return tensor.data != nullptr; }
 [[nodiscard]] inline bool is(const Tensor& tensor, Type type) { return tensor.type == type; }
 [[nodiscard]] bool is_float(const Tensor& tensor);
-[[nodiscard]] bool is_quantized(const Tensor& tensor);
+[[nodiscard]] bool is_quantized(const Tensor& tensor);  ///< in blocks, or of 8-bit floats
 [[nodiscard]] bool is_empty(const Tensor& tensor);
 
 [[nodiscard]] inline std::int64_t rows_of(const Tensor& tensor) {

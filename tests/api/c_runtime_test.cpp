@@ -179,13 +179,14 @@ TEST_F(CInterface, EachFailureHasAStatusAndAMessage) {
   std::jthread([] { EXPECT_STREQ(kiln_last_error(), ""); }).join();
 }
 
-TEST_F(CInterface, AnF32KvCacheIsRefusedAndNotTakenForADefault) {
+TEST_F(CInterface, F32ValuesAreNotTakenForADefault) {
   kiln_attention_args args{};
   args.queries = args.keys = args.heads = 1;
   args.head_size = 64;
   args.key_format = KILN_F16;
   args.value_format = KILN_F32;
-  EXPECT_THAT(failure(KILN_INVALID_ARGUMENT, kiln_attention(target("sm_86").get(), &args)), HasSubstr("not f32"));
+  args.value_size = 12;
+  EXPECT_THAT(failure(KILN_INVALID_ARGUMENT, kiln_attention(target("sm_86").get(), &args)), HasSubstr("with f32"));
 }
 
 TEST_F(CInterface, AnExceptionFromACallbackDoesNotCrossIt) {
@@ -231,7 +232,7 @@ TEST_F(CInterface, WarmsWithProgressAndListsWhatIsSkippedOrMissing) {
 }
 
 TEST(CFormats, AreThoseOfTheCppApi) {
-  EXPECT_THAT((std::array<kiln_type, 29>{KILN_F32,    KILN_F16,    KILN_Q4_0,  KILN_Q4_1,    KILN_Q5_0,  KILN_Q5_1,
+  EXPECT_THAT((std::array<kiln_type, 30>{KILN_F8_E4M3, KILN_F32,    KILN_F16,    KILN_Q4_0,  KILN_Q4_1,    KILN_Q5_0,  KILN_Q5_1,
                                          KILN_Q8_0,   KILN_Q2_K,   KILN_Q3_K,  KILN_Q4_K,    KILN_Q5_K,  KILN_Q6_K,
                                          KILN_IQ4_NL, KILN_IQ4_XS, KILN_BF16,  KILN_MXFP4,   KILN_NVFP4, KILN_IQ2_XXS,
                                          KILN_TQ1_0,  KILN_IQ2_XS, KILN_IQ2_S, KILN_IQ3_XXS, KILN_IQ3_S, KILN_IQ1_S,

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 EXTREME_F16 = [0x0000, 0x8000, 0x0001, 0x8001, 0x03FF, 0x0400, 0x3C00, 0x7BFF, 0xFBFF, 0x7C00, 0xFC00, 0x7E00]
 
 # By kiln's name, ggml's functions for the formats that the package cannot decode.
-IN_GGML = {"q1_0": "dequantize_row_q1_0", "q2_0": "dequantize_row_q2_0", "q8_k": "dequantize_row_q8_K"}
+IN_GGML = {name.lower(): f"dequantize_row_{name}" for name in ("q1_0", "q2_0", "q8_K", "f8_e4m3")}
 
 
 class TensorType(NamedTuple):
@@ -45,8 +45,8 @@ def sample_blocks(size: int) -> NDArray[np.uint8]:
     def noise(count: int) -> NDArray[np.uint8]:
         return random.integers(0, 256, (count, size), dtype=np.uint8)
 
-    if size == 2:
-        return np.arange(1 << 16, dtype="<u2").view(np.uint8).reshape(-1, 2)
+    if size <= 2:
+        return np.arange(1 << 8 * size, dtype=f"<u{size}").view(np.uint8).reshape(-1, size)
 
     every_byte = np.arange(256, dtype=np.uint8)[:, None]
     parts = [noise(2000), np.repeat(every_byte, size, axis=1)]

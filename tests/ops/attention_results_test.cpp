@@ -78,6 +78,8 @@ KILN_SIZES_TEST(TakesBlocksWithAnOffset, Format::q4_1, 96, 128)
 KILN_SIZES_TEST(TakesBlocksWithFifthBits, Format::q5_0, 32, 64, 128)
 KILN_SIZES_TEST(TakesBlocksWithAnOffsetAndFifthBits, Format::q5_1, 64, 256)
 KILN_SIZES_TEST(TakesBlocksWithATable, Format::iq4_nl, 96, 128)
+KILN_SIZES_TEST(TakesEightBitFloats, Format::f8_e4m3, 40, 72, 128, 256)
+KILN_SIZES_TEST(TakesF32, Format::f32, 40, 72, 128, 256)
 
 TEST_P(AttentionOnGpu, KeysAndValuesMayDifferInFormatAndSize) {
   for (const int queries : few_and_many) {
@@ -85,6 +87,10 @@ TEST_P(AttentionOnGpu, KeysAndValuesMayDifferInFormatAndSize) {
     shape.head_size = 192, shape.value_size = 128, shape.value_format = Format::f16;
     expect_right(AttentionCase(shape, 2));
     shape.head_size = 128, shape.value_size = 64, shape.key_format = Format::f16;
+    expect_right(AttentionCase(shape, 2));
+    shape.value_size = 128, shape.key_format = Format::f32, shape.value_format = Format::q5_0;
+    expect_right(AttentionCase(shape, 2));
+    shape.key_format = Format::f8_e4m3, shape.value_format = Format::f32;
     expect_right(AttentionCase(shape, 2));
   }
 }

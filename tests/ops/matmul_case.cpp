@@ -94,8 +94,10 @@ testing::AssertionResult MatmulOnGpu::is_right(const MatmulCase& c, const std::o
   auto bytes = measure::random_weights(shape, 1);
   if (c.change_weights) c.change_weights(bytes);
   const Operand up(gpu, shape, bytes, 2);
+  WeightsShape of_gate = shape;
+  of_gate.format = c.gate_format.value_or(shape.format);
   const std::optional<Operand> gate =
-      c.gate ? std::make_optional<Operand>(gpu, shape, measure::random_weights(shape, 3), 4) : std::nullopt;
+      c.gate ? std::make_optional<Operand>(gpu, of_gate, measure::random_weights(of_gate, 3), 4) : std::nullopt;
   auto x = measure::random_activations((c.x_per_expert ? slots : c.tokens) * shape.columns, 5);
   if (c.change_x) c.change_x(x);
   auto routing = measure::random_routing(c.tokens, c.experts_used, shape.matrices, 6);

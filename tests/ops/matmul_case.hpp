@@ -20,6 +20,7 @@ struct MatmulCase {
   bool x_per_expert = false;
   bool bias = false;
   std::optional<Activation> gate{};
+  std::optional<Format> gate_format{};  ///< if it is not that of the weights
   bool residual = false;  ///< in place
   int padding = 0;        ///< floats after each row of x and y; an odd number misaligns them too
   int skip_every = 0;     ///< of the slots, which get the expert -1

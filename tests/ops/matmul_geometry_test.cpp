@@ -5,6 +5,7 @@
 
 #include <set>
 
+#include "ops/matmul/vector_geometry.hpp"
 #include "ops/matmul_draws.hpp"
 #include "ops/scratch.hpp"
 
@@ -35,7 +36,7 @@ struct Launching {
   }
 
   void check_vector() const {
-    const ops::VectorPlan plan = ops::plan_vector(method, format, {&extent, 1}, profile);
+    const ops::VectorPlan plan = ops::plan_vector(std::array{ops::VectorPart{method, &format, extent}}, ops::VectorSharing::blocks, profile);
     check_limits(plan);
     EXPECT_EQ(plan.grid.y, extent.slots);
     EXPECT_GE(int64_t{plan.grid.x} * plan.geometry.shares[0].tiles, extent.tiles);

@@ -58,6 +58,25 @@ TEST_F(MatmulGroupOnGpu, NormsXAndMultipliesItByEachPart) {
   check(gpu, {{q4_k, 4096, 4096}, {q4_k, 1024, 4096}, {q4_k, 1024, 4096}});
   check(gpu, {{q4_k, 37, 9216}, {q4_k, 5, 9216}, {q6_k, 4099, 9216}});
   check(gpu, {{q8_0, 576, 96}, {q8_0, 1, 96}, {q8_0, 200, 96}, {q8_0, 17, 96}});
+  check(gpu, {{iq2_xs, 4096, 4096}, {iq3_s, 1024, 4096}, {q8_0, 1000, 4096}});
+  check(gpu, {{q8_0, 40, 256}, {iq1_m, 16, 256}, {iq1_m, 3, 256}});
+}
+
+TEST_F(MatmulOnGpu, TakesAGateInAnotherFormat) {
+  using enum Format;
+  for (const auto& [format, of_gate] : {std::pair{iq3_s, iq2_xs}, {q8_0, q4_k}, {iq4_xs, iq1_s}, {q6_k, f16}}) {
+    for (const int tokens : {1, 5, 70}) {
+      MatmulCase product{.shape = {format, 2301, 2304},
+                         .tokens = tokens,
+                         .bias = true,
+                         .gate = Activation::silu,
+                         .gate_format = of_gate};
+      EXPECT_TRUE(is_right(product));
+      product.shape = {format, 72, 256, 9};
+      product.experts_used = 3, product.skip_every = 2, product.gate = Activation::swiglu_oai;
+      EXPECT_TRUE(is_right(product));
+    }
+  }
 }
 
 }  // namespace

@@ -70,7 +70,7 @@ TEST(MatmulPlan, NoRungRoundsMoreCoarselyThanTheProductAllows) {
   EXPECT_THAT(first_rung("120", Format::mxfp4, many, Rounding::f16), HasSubstr("mma_f16"));
   EXPECT_THAT(first_rung("90", Format::q4_k, many, Rounding::none), HasSubstr("tiled.f32"));
   EXPECT_EQ(first_rung("90", Format::q4_k, one, Rounding::none), "stream.f32");
-  EXPECT_EQ(first_rung("61", Format::q4_k, one, Rounding::f16), "stream.f32");
+  EXPECT_EQ(first_rung("61", Format::q4_k, one, Rounding::f16), "vector.dp4a_int16");
 }
 
 /// The newest instruction that a rung multiplies with.

@@ -1,7 +1,9 @@
 // The digests are of what ggml 0.21's quantize_row_*_ref functions make of these inputs.
 #include <cmath>
 
+#include "arch/e4m3.cuh"
 #include "measure/random.hpp"
+#include "ops/rows/conversion.hpp"
 #include "ops/tensors.hpp"
 
 namespace kiln::test {
@@ -66,6 +68,44 @@ TEST_F(Quantize, GivesTheBitsOfGgmlsReferenceQuantisers) {
       EXPECT_EQ(digest(y.fetch()), bits) << name(format) << ": " << x({0, 6}) << " became " << y({0, 6});
     }
   }
+}
+
+TEST_F(Quantize, InRopeGivesTheBitsOfACopy) {
+  const Mirror x = random(Format::f32, {288, 3, 7, 1});
+  const Mirror positions = blank(Integer::i32, {7, 1, 1, 1}).fill([](const Index& i) { return 1000 * i[0]; });
+  const Mirror cells = blank(Integer::i64, {7, 1, 1, 1}).fill([](const Index& i) { return (3 * i[0] + 1) % 7; });
+  const Mirror turned = blank(Format::f32, x.sizes());
+  for (const Format format : ops::quantizable_formats) {
+    Mirror fused = blank(format, x.sizes(), Layout::permuted), copied = blank(format, x.sizes());
+    rope(device(), {.parts = {{.y = fused, .x = x, .slots = cells}, {.y = turned, .x = x, .slots = cells}},
+                    .positions = positions,
+                    .stream = stream()});
+    copy(device(), copied, turned, stream());
+    EXPECT_EQ(digest(fused.fetch()), digest(copied.fetch())) << name(format);
+  }
+}
+
+TEST_F(Quantize, ToEightBitFloatsRoundsAsTheHostDoesAndCopiesKeepTheBytes) {
+  for (const Layout layout : kLayouts) {
+    const Mirror x = random(Format::f32, {77, 5, 3, 1}, layout, 200);
+    Mirror y = blank(Format::f8_e4m3, x.sizes(), layout), again = blank(Format::f8_e4m3, {77, 3, 5, 1}, Layout::transposed);
+    copy(device(), y, x, stream());
+    copy(device(), again, y, stream());
+    EXPECT_TRUE(y.is([&](const Index& i) { return gpu::e4m3_to_float(gpu::float_to_e4m3(static_cast<float>(x(i)))); }, 0));
+    EXPECT_EQ(again.fetch(), y.fetch());
+  }
+}
+
+TEST(EightBitFloats, AreTheNearestWithTiesToEven) {
+  for (unsigned code = 0; code < 0x7e; ++code) {
+    const float value = gpu::e4m3_to_float(code), middle = (value + gpu::e4m3_to_float(code + 1)) / 2;
+    EXPECT_EQ(gpu::float_to_e4m3(-value), code | 0x80);
+    EXPECT_EQ(gpu::float_to_e4m3(std::nextafter(middle, 0.F)), code);
+    EXPECT_EQ(gpu::float_to_e4m3(middle), code + code % 2);
+    EXPECT_EQ(gpu::float_to_e4m3(std::nextafter(middle, HUGE_VALF)), code + 1);
+  }
+  EXPECT_EQ(gpu::e4m3_to_float(gpu::float_to_e4m3(-HUGE_VALF)), -448);
+  EXPECT_TRUE(std::isnan(gpu::e4m3_to_float(gpu::float_to_e4m3(NAN))));
 }
 
 }  // namespace

@@ -144,7 +144,7 @@ TEST(RopeArguments, AreRefusedWithTheRule) {
   EXPECT_THAT(run({.parts = {{x, x}}, .positions = at, .dimensions = 64, .offset = 2}), Refused("must fit"));
   EXPECT_THAT(run({.parts = {{x, x}}, .positions = at, .frequency_factors = imagined(Format::f32, {31})}),
               Refused("must be [32,"));
-  EXPECT_THAT(run({.parts = {{imagined(Format::q8_0, {64, 4, 3}), x}}, .positions = at}), Refused("y is q8_0"));
+  EXPECT_THAT(run({.parts = {{imagined(Format::mxfp4, {64, 4, 3}), x}}, .positions = at}), Refused("to mxfp4"));
   const Tensor other = imagined(Format::f32, {32, 4, 3});
   EXPECT_THAT(run({.parts = {{x, x}, {other, other}}, .positions = at}), Refused("heads differ in size"));
 }

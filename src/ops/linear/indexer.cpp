@@ -28,7 +28,7 @@ bool has_aligned_rows(const Tensor& tensor) {
   constexpr int unit = 16;
   const auto aligned = [&](int d) { return tensor.sizes.at(d) == 1 || tensor.strides.at(d) % unit == 0; };
   return has_dense_rows(tensor) &&
-         (is_quantized(tensor) || (is_aligned(tensor.data, unit) && aligned(1) && aligned(2) && aligned(3)));
+         (block_length(tensor.type) > 1 || (is_aligned(tensor.data, unit) && aligned(1) && aligned(2) && aligned(3)));
 }
 
 }  // namespace

@@ -97,12 +97,7 @@ const Family& strided_dots_family();
 
 // One launch with a given geometry, for tuning.
 void launch(Planner& planner, const MatmulKernels& kernels, const gpu::Product& product, const StreamPlan& plan);
-void launch(Planner& planner, const MatmulKernels& kernels, const gpu::Product& product, const VectorPlan& plan);
 void launch(Planner& planner, const MatmulKernels& kernels, const gpu::Product& product, const TilePlan& plan);
-
-/// One launch of the one-token kernel for the first `count` of these products.
-void launch_vectors(Planner& planner, const MatmulKernels& kernels, const gpu::VectorProducts& products,
-                    std::size_t count);
 
 /// The cuBLAS rung's first step, on the matrix (0) or its gate (1).
 void launch_decoding(Planner& planner, const MatmulKernels& kernels, const gpu::Product& product,

@@ -1,4 +1,4 @@
-// The families for one token and for a few, in which each warp streams its own weights.
+// The families for a few tokens, in which each warp streams its own weights.
 #include <algorithm>
 
 #include "ops/matmul/family.hpp"
@@ -8,42 +8,67 @@ namespace kiln::ops {
 namespace {
 
 using text::cat;
+using Feed = Method::Feed;
 using Math = Method::Math;
 
 constexpr int most_tokens = gpu::StreamGeometry::kMostTokens;
 
-/// What the three have in common. `Kind` is the family's number.
+/// `Kind` is the family's number: its weights pass through a ring, or go straight to registers.
 template <Method::Family Kind>
-class Streaming : public Family {
+class FewTokens final : public Family {
  public:
-  static constexpr bool has_ring = Kind != Method::Family::stream;
-
   [[nodiscard]] std::vector<Method> methods(Math math, const Bucket& bucket, const Profile& profile) const override {
     const quant::FormatInfo& format = quant::info_of(bucket.format);
-    Method method{.family = Kind, .math = math};
-    method.shape.row_tiles = 1;
-    method.shape.tokens = method.in_halves() ? most_tokens
-                          : bucket.experts   ? 1
-                                             : std::min(bucket.tokens(), most_tokens);
-    const gpu::StreamLayout least{{format.strip.bytes(), gpu::StreamGeometry::kWarps, 0},
-                                  token_bytes(method, format),
-                                  method.shape.tokens,
-                                  1,
-                                  false};
-    const bool shares = Kind == Method::Family::vector || format.coding == gpu::Coding::e2m1;
-    method.stream_bytes = !has_ring ? std::clamp(profile.smpbo, least.bytes(), tuning::direct_stream_bytes)
-                          : shares  ? tuning::shared_ring_bytes
-                                    : tuning::sole_ring_bytes;
-    return {method};
+    const auto fed_by = [&](Feed feed) {
+      Method method{.family = Kind, .math = math, .feed = feed};
+      method.shape.row_tiles = 1;
+      method.shape.tokens = method.in_halves() ? most_tokens
+                            : bucket.experts   ? 1
+                                               : std::min(bucket.tokens(), most_tokens);
+      if (feed == Feed::bulk) {
+        method.codebook_copies = tuning::codebook_copies(format);
+        method.stream_bytes = format.coding == gpu::Coding::e2m1 ? tuning::shared_ring_bytes : tuning::sole_ring_bytes;
+        return method;
+      }
+      const gpu::StreamLayout least{
+          {format.strip.bytes(), gpu::StreamGeometry::kWarps, feed == Feed::copies, method.codebook_bytes(format)},
+          token_bytes(method, format),
+          method.shape.tokens,
+          1,
+          false};
+      const int most = feed == Feed::copies ? tuning::sole_ring_bytes : tuning::direct_stream_bytes;
+      method.stream_bytes = std::clamp(profile.smpbo, least.bytes(), most);
+      return method;
+    };
+    if (Kind == Method::Family::ring_stream) return {fed_by(Feed::bulk), fed_by(Feed::copies)};
+    return {fed_by(Feed::loads)};
   }
 
   [[nodiscard]] std::string name(const Method& method) const override {
-    return cat(Kind == Method::Family::vector ? "vector." : "stream.", has_ring ? "bulk." : "", math_of(method).name);
+    return cat("stream.", feed_of(method).prefix, math_of(method).name);
   }
 
-  [[nodiscard]] std::string why_unfit(const Method& /*method*/, const Bucket& /*bucket*/,
+  [[nodiscard]] std::string why_unfit(const Method& method, const Bucket& /*bucket*/,
                                       const Profile& profile) const override {
-    return has_ring && profile.capability >= 120 ? "is meant for multiprocessors with 228 KiB of shared memory" : "";
+    return method.feed == Feed::bulk && profile.capability >= 120
+               ? "is meant for multiprocessors with 228 KiB of shared memory"
+               : "";
+  }
+
+  [[nodiscard]] std::vector<Candidate> kernels(const Method& method, const quant::FormatInfo& format,
+                                               bool /*experts*/) const override {
+    const MathInfo& math = math_of(method);
+    const std::string staged = method.staged_type(format);
+    const std::string type = method.in_halves() ? cat("StreamHalfMath<", staged, ">")
+                                                : cat(math.type, "<", staged, ", 1, ", method.shape.tokens, ">");
+    // Digits are decoded as they are loaded, so reading them ahead would only wait earlier.
+    const bool prefetches = method.feed == Feed::loads && (method.math == Math::f32 || format.has_digits);
+    Candidate kernel = jit::builtin_kernel(
+        {}, {format.header, "quant/staged.cuh", math.header, feed_of(method).header, "matmul/stream.cuh"},
+        cat("stream_matmul<", type, ", ", prefetches ? "Prefetch" : feed_of(method).type, "<", staged, ">>"));
+    kernel.needs = needs_of(method.math, method.feed);
+    if (method.feed == Feed::bulk) kernel.needs.insert(kernel.needs.begin() + 1, Feature::cluster);
+    return {kernel};
   }
 
   [[nodiscard]] int threads(const Method& /*method*/, const quant::FormatInfo& /*format*/) const override {
@@ -55,47 +80,6 @@ class Streaming : public Family {
     return kernels.method.math == Math::f32 ? most_exact_stream_tokens : kernels.method.shape.tokens;
   }
 
- protected:
-  ~Streaming() = default;
-};
-
-class Vector final : public Streaming<Method::Family::vector> {
- public:
-  [[nodiscard]] std::vector<Candidate> kernels(const Method& method, const quant::FormatInfo& format,
-                                               bool /*experts*/) const override {
-    Candidate kernel =
-        jit::builtin_kernel({}, {format.header, "matmul/vector.cuh"}, cat("vector_matmul<", format.type, ">"));
-    kernel.needs = needs_of(method.math);
-    kernel.needs.insert(kernel.needs.begin(), Feature::bulk_copy);
-    return {kernel};
-  }
-
-  void launch(Planner& planner, const MatmulKernels& kernels, const Job& job) const override {
-    launch_vectors(planner, kernels, {{std::get<RepackedJob>(job).product}, nullptr, 0}, 1);
-  }
-};
-
-template <Method::Family Kind>
-class FewTokens final : public Streaming<Kind> {
-  using Streaming<Kind>::has_ring;
-
- public:
-  [[nodiscard]] std::vector<Candidate> kernels(const Method& method, const quant::FormatInfo& format,
-                                               bool /*experts*/) const override {
-    const MathInfo& math = math_of(method);
-    const std::string type = method.in_halves() ? cat("StreamHalfMath<", format.type, ">")
-                                                : cat(math.type, "<", format.type, ", 1, ", method.shape.tokens, ">");
-    // Digits are decoded as they are loaded, so reading them ahead would only wait earlier.
-    const char* direct = method.math == Math::f32 || format.has_digits ? "Prefetch<" : "ReadAhead<";
-    Candidate kernel = jit::builtin_kernel(
-        {},
-        {format.header, math.header, has_ring ? "matmul/warp_ring.cuh" : "matmul/read_ahead.cuh", "matmul/stream.cuh"},
-        cat("stream_matmul<", type, ", ", has_ring ? "WarpRing<" : direct, format.type, ">>"));
-    kernel.needs = needs_of(method.math);
-    if (has_ring) kernel.needs.insert(kernel.needs.begin(), {Feature::bulk_copy, Feature::cluster});
-    return {kernel};
-  }
-
   void launch(Planner& planner, const MatmulKernels& kernels, const Job& job) const override {
     const gpu::Product& product = std::get<RepackedJob>(job).product;
     const Extent extent = extent_of(product);
@@ -105,18 +89,7 @@ class FewTokens final : public Streaming<Kind> {
   }
 };
 
-void launch_group(Planner& planner, const MatmulKernels& kernels, const gpu::VectorProducts& products,
-                  const VectorPlan& plan) {
-  planner.launch(kernels.choice, 0, {.grid = plan.grid, .block = plan.block, .shared_bytes = plan.shared_bytes},
-                 products, plan.geometry);
-}
-
 }  // namespace
-
-const Family& vector_family() {
-  static constexpr Vector family;
-  return family;
-}
 
 const Family& ring_stream_family() {
   static constexpr FewTokens<Method::Family::ring_stream> family;
@@ -136,18 +109,6 @@ void launch(Planner& planner, const MatmulKernels& kernels, const gpu::Product& 
   Scratch scratch = planner.scratch();
   geometry.mailboxes = scratch.mailboxes();
   planner.launch(kernels.choice, 0, config, product, geometry);
-}
-
-void launch(Planner& planner, const MatmulKernels& kernels, const gpu::Product& product, const VectorPlan& plan) {
-  launch_group(planner, kernels, {{product}, nullptr, 0}, plan);
-}
-
-void launch_vectors(Planner& planner, const MatmulKernels& kernels, const gpu::VectorProducts& products,
-                    std::size_t count) {
-  std::array<Extent, gpu::VectorProducts::kMost> extents{};
-  for (std::size_t i = 0; i < count; ++i) extents.at(i) = extent_of(products.parts[i]);
-  launch_group(planner, kernels, products,
-               plan_vector(kernels.method, kernels.format, std::span(extents).first(count), planner.share()));
 }
 
 }  // namespace kiln::ops

@@ -64,6 +64,7 @@ class Warpgroup final : public Tiling {
     Method method{
         .family = Method::Family::warpgroup, .math = math, .shape = tuned.shape, .group_steps = tuned.group_steps};
     if (format.strip.high_bits == 2) method.group_steps = 2;  // for registers
+    method.codebook_copies = tuning::codebook_copies(format);
     gpu::TileShape& shape = method.shape;
     while (shared_bytes(method, format) > profile.smpbo && (shape.w_stages > 2 || shape.x_stages > 3)) {
       --(shape.w_stages > 2 ? shape.w_stages : shape.x_stages);
@@ -77,15 +78,15 @@ class Warpgroup final : public Tiling {
                                                bool experts) const override {
     using enum Feature;
     Candidate product =
-        jit::builtin_kernel({}, {format.header, "matmul/warpgroup.cuh"}, "warpgroup_matmul<Config>",
-                            cat("struct Config {\n  using Format = ", format.type, ";\n", shape_text(method.shape),
+        jit::builtin_kernel({}, {format.header, "quant/staged.cuh", "matmul/warpgroup.cuh"}, "warpgroup_matmul<Config>",
+                            cat("struct Config {\n  using Format = ", method.staged_type(format), ";\n", shape_text(method.shape),
                                 "  static constexpr int kGroupSteps = ", method.group_steps, ";\n};\n"));
     product.needs = {wgmma, setmaxnreg, bulk_copy, mma_k16, f16_math};
     return with_passes(std::move(product), cat("SwizzledImage<", format.strip.piece, ">"), experts);
   }
 
   [[nodiscard]] int shared_bytes(const Method& method, const quant::FormatInfo& format) const override {
-    return gpu::WarpgroupLayout{method.shape, format.strip}.bytes();
+    return gpu::WarpgroupLayout{method.shape, format.strip, method.codebook_bytes(format)}.bytes();
   }
   [[nodiscard]] int threads(const Method& method, const quant::FormatInfo& format) const override {
     return gpu::WarpgroupLayout{method.shape, format.strip}.threads();
@@ -122,8 +123,8 @@ class Tiled final : public Tiling {
                                                bool experts) const override {
     const MathInfo& math = math_of(method);
     Candidate product =
-        jit::builtin_kernel({}, {format.header, math.header, "matmul/tiled.cuh"}, "tiled_matmul<Config>",
-                            cat("struct Config {\n  using Math = ", math.type, "<", format.type, ", ",
+        jit::builtin_kernel({}, {format.header, "quant/staged.cuh", math.header, "matmul/tiled.cuh"}, "tiled_matmul<Config>",
+                            cat("struct Config {\n  using Math = ", math.type, "<", method.staged_type(format), ", ",
                                 method.shape.row_tiles, ", ", method.shape.tokens, ">;\n", shape_text(method.shape),
                                 "  static constexpr int kBlocksPerSm = ", method.blocks_per_sm, ";\n};\n"));
     product.needs = needs_of(method.math);
@@ -136,7 +137,7 @@ class Tiled final : public Tiling {
   }
 
   [[nodiscard]] int shared_bytes(const Method& method, const quant::FormatInfo& format) const override {
-    return gpu::TiledLayout{method.shape, token_bytes(method, format)}.bytes();
+    return gpu::TiledLayout{method.shape, token_bytes(method, format), method.codebook_bytes(format)}.bytes();
   }
 };
 

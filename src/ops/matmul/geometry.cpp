@@ -13,10 +13,6 @@ using gpu::StreamGeometry;
 using std::int64_t;
 
 constexpr int most_groups = 65535;
-constexpr int most_stages = 8;
-
-/// A profile that names only an architecture is planned as a large card of it.
-int multiprocessors(const Profile& profile) { return profile.multiprocessors > 0 ? profile.multiprocessors : 132; }
 
 int64_t active_matrices(const Extent& extent) { return std::min<int64_t>(extent.matrices, extent.slots); }
 
@@ -24,15 +20,10 @@ int64_t active_matrices(const Extent& extent) { return std::min<int64_t>(extent.
 /// once.
 bool may_take_turns(const Profile& profile) { return profile.multiprocessors >= 64; }
 
-/// So much that a multiprocessor holds no more blocks than are meant to share it.
-int least_bytes(const Method& method) {
-  return tuning::multiprocessor_bytes / (method.stream_bytes > tuning::shared_ring_bytes ? 2 : 3);
-}
-
 /// As deep as is of use and fits.
-template <class Layout>
-Layout with_deepest_rings(Layout layout, int steps, int room) {
-  for (Layout deeper = layout; ++deeper.rings.stages <= std::min(steps, most_stages) && deeper.bytes() <= room;)
+gpu::StreamLayout with_deepest_rings(gpu::StreamLayout layout, int steps, const Method& method) {
+  const int stages = std::min(steps, most_stages(method)), room = method.stream_bytes;
+  for (gpu::StreamLayout deeper = layout; ++deeper.rings.stages <= stages && deeper.bytes() <= room;)
     layout = deeper;
   return layout;
 }
@@ -47,14 +38,14 @@ struct StreamDivision {
 gpu::StreamLayout fit_stream(const Method& method, const quant::FormatInfo& format, int tokens, int k_tiles,
                              const StreamDivision& division) {
   const bool ring = method.family == Method::Family::ring_stream;
-  gpu::StreamLayout layout{{format.strip.bytes(), division.tiles * division.warps_k, ring ? 1 : 0},
+  gpu::StreamLayout layout{{format.strip.bytes(), division.tiles * division.warps_k, ring ? 1 : 0, method.codebook_bytes(format)},
                            method.token_bytes(format),
                            tokens,
                            0,
-                           ring && division.splits == 2};
+                           method.feed == Method::Feed::bulk && division.splits == 2};
   const int room = std::max(method.stream_bytes - layout.bytes(), 0) / (tokens * layout.token_bytes);
   layout.staged_k_tiles = room >= k_tiles ? k_tiles : room / division.warps_k * division.warps_k;
-  return ring ? with_deepest_rings(layout, ceil_div(k_tiles, division.warps_k), method.stream_bytes) : layout;
+  return ring ? with_deepest_rings(layout, ceil_div(k_tiles, division.warps_k), method) : layout;
 }
 
 StreamPlan divide_stream(const Method& method, const quant::FormatInfo& format, const Extent& extent,
@@ -71,7 +62,7 @@ StreamPlan divide_stream(const Method& method, const quant::FormatInfo& format, 
     return {};
   }
 
-  const bool ring = method.family == Method::Family::ring_stream;
+  const bool bulk = method.feed == Method::Feed::bulk;
   const auto waves = static_cast<double>(ceil_div<int64_t>(products * groups * splits, multiprocessors(profile)));
   const double weight_bytes = 2.0 * format.strip.bytes() * tiles * split_k_tiles;
   const double x_bytes = 4.0 * tokens * split_k_tiles * format.strip.k_tile();
@@ -85,12 +76,17 @@ StreamPlan divide_stream(const Method& method, const quant::FormatInfo& format, 
           .block = Dim3(gpu::kWarpSize, warps_k, StreamGeometry::kWarps / warps_k),
           .geometry = {nullptr, tiles, split_k_tiles, layout.staged_k_tiles, layout.rings.stages,
                        tuning::stream_trigger_steps, layout.paired, may_take_turns(profile)},
-          .shared_bytes = std::max(layout.bytes(), ring ? least_bytes(method) : 0),
+          .shared_bytes = std::max(layout.bytes(), bulk ? tuning::least_ring_bytes(method.stream_bytes) : 0),
           .microseconds = waves * (stream + x_bytes * tuning::staging_per_byte + phases * tuning::staging) + exchange +
                           tuning::idle_warp * (StreamGeometry::kWarps - layout.rings.warps)};
 }
 
 }  // namespace
+
+int most_stages(const Method& method) {
+  using enum Method::Feed;
+  return method.feed == bulk ? tuning::most_ring_stages : method.feed == copies ? gpu::RingLayout::kMostCopyStages : 0;
+}
 
 Extent extent_of(const MatmulProblem& problem, const quant::FormatInfo& format) {
   const WeightsShape& shape = problem.weights;
@@ -120,44 +116,6 @@ StreamPlan plan_stream(const Method& method, const quant::FormatInfo& format, co
                        const Profile& profile) {
   const std::vector<StreamPlan> plans = stream_plans(method, format, extent, profile);
   return plans.empty() ? StreamPlan{} : std::ranges::min(plans, {}, &StreamPlan::microseconds);
-}
-
-VectorPlan plan_vector(const Method& method, const quant::FormatInfo& format, std::span<const Extent> parts,
-                       const VectorDivision& division) {
-  const auto [tiles, warps_k, warps_n] = division;
-  const int steps = ceil_div(tiles, warps_n) * ceil_div(parts[0].k_tiles, warps_k);
-  const gpu::VectorLayout least{{format.strip.bytes(), warps_k * warps_n, 1}, format.strip.piece, warps_k, tiles};
-  if (least.bytes() > method.stream_bytes || warps_k > parts[0].k_tiles) return {};
-  const gpu::VectorLayout layout = with_deepest_rings(least, steps, method.stream_bytes);
-  gpu::VectorGeometry geometry{{}, tiles, layout.rings.stages, tuning::vector_trigger_steps};
-  int blocks = 0;
-  for (std::size_t i = 0; i < std::size(geometry.shares); ++i) {
-    const int groups = i < parts.size() ? ceil_div(parts[i].tiles, tiles) : 0;
-    geometry.shares[i] = {blocks, groups, groups > 0 ? ceil_div(parts[i].tiles, groups) : 0};
-    blocks += groups;
-  }
-  return {.grid = Dim3(blocks, parts[0].slots),
-          .block = Dim3(gpu::kWarpSize, warps_k, warps_n),
-          .geometry = geometry,
-          .shared_bytes = std::max(layout.bytes(), least_bytes(method))};
-}
-
-VectorPlan plan_vector(const Method& method, const quant::FormatInfo& format, std::span<const Extent> parts,
-                       const Profile& profile) {
-  const auto waves = [&](int tiles) {
-    int64_t blocks = 0;
-    for (const Extent& part : parts) blocks += part.slots * ceil_div(part.tiles, tiles);
-    return ceil_div<int64_t>(blocks, multiprocessors(profile));
-  };
-  // The fewest waves, of blocks that are all as long: a short one's successor would start early and hinder the others.
-  int tiles = tuning::vector_tiles;
-  while (tiles > 1 && waves(tiles - 1) == waves(tiles)) --tiles;
-  // Long streams keep the memory busier with two blocks on each multiprocessor.
-  if (waves(tiles) == 1 && tiles > 1 &&
-      2 * tiles * parts[0].k_tiles * format.strip.bytes() > tuning::vector_long_stream)
-    tiles = ceil_div(tiles, 2);
-  const int warps_k = ceil_div(parts[0].k_tiles, ceil_div(parts[0].k_tiles, StreamGeometry::kWarps));
-  return plan_vector(method, format, parts, {tiles, warps_k, std::min(StreamGeometry::kWarps / warps_k, tiles)});
 }
 
 TilePlan plan_tiles(const Method& method, const quant::FormatInfo& format, const Extent& extent, const Profile& profile,

@@ -13,6 +13,12 @@ namespace kiln::ops {
 /// With f32 arithmetic, one launch of the few-token kernel takes this many tokens, in groups.
 inline constexpr int most_exact_stream_tokens = 128;
 
+/// A profile that names only an architecture is planned as a large card of it.
+inline int multiprocessors(const Profile& profile) { return profile.multiprocessors > 0 ? profile.multiprocessors : 132; }
+
+/// Of a streaming warp's ring.
+int most_stages(const Method& method);
+
 struct Extent {
   int tiles;
   int k_tiles;
@@ -48,25 +54,6 @@ struct StreamPlan {
 std::vector<StreamPlan> stream_plans(const Method& method, const quant::FormatInfo& format, const Extent& extent,
                                      const Profile& profile);
 StreamPlan plan_stream(const Method& method, const quant::FormatInfo& format, const Extent& extent,
-                       const Profile& profile);
-
-struct VectorDivision {
-  int tiles;  ///< of a block, at most
-  int warps_k;
-  int warps_n;
-};
-
-struct VectorPlan {
-  Dim3 grid{};
-  Dim3 block{};
-  gpu::VectorGeometry geometry{};
-  int shared_bytes = 0;  ///< 0 if the division does not fit
-};
-
-/// For products that differ only in their tiles.
-VectorPlan plan_vector(const Method& method, const quant::FormatInfo& format, std::span<const Extent> parts,
-                       const VectorDivision& division);
-VectorPlan plan_vector(const Method& method, const quant::FormatInfo& format, std::span<const Extent> parts,
                        const Profile& profile);
 
 struct TilePlan {

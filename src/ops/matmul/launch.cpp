@@ -8,6 +8,7 @@
 #include "ops/aligned.hpp"
 #include "ops/map/launch.hpp"
 #include "ops/matmul/plan.hpp"
+#include "ops/matmul/vectors.hpp"
 
 namespace kiln::ops {
 namespace {
@@ -74,6 +75,25 @@ Matmul part_of(const Weights& weights, Matmul product, int64_t first, int64_t co
   return product;
 }
 
+bool has_foreign_gate(const GroupPart& part) {
+  return part.product.gate != nullptr && part.product.gate->shape().format != part.weights->shape().format;
+}
+
+/// The gate alone, whose results go to y, and the weights with those as their residual.
+std::array<GroupPart, 2> taken_apart(const GroupPart& part) {
+  Matmul up = part.product;
+  const Weights* gate = std::exchange(up.gate, nullptr);
+  Matmul first = up;
+  first.bias = std::exchange(up.gate_bias, nullptr);
+  up.residual = up.y;
+  return {{{gate, first}, {part.weights, up}}};
+}
+
+MatmulTerms after_gate(MatmulTerms terms) {
+  terms.residual_is_gate = true;
+  return terms;
+}
+
 }  // namespace
 
 const MatmulKernels& kernels_of(Planner& planner, const Bucket& bucket, const WeightsShape& shape) {
@@ -81,7 +101,14 @@ const MatmulKernels& kernels_of(Planner& planner, const Bucket& bucket, const We
 }
 
 void plan_matmul(Planner& planner, const Weights& weights, const Matmul& product, const MatmulTerms& terms) {
-  if (product.tokens > 0) plan_matmul(planner, best_kernels(planner, weights, product, terms), weights, product, terms);
+  if (product.tokens == 0) return;
+  const GroupPart whole{&weights, product};
+  if (!has_foreign_gate(whole))
+    return plan_matmul(planner, best_kernels(planner, weights, product, terms), weights, product, terms);
+  if (plan_group(planner, {&whole, 1}, {}, terms)) return;
+  const auto [gate, up] = taken_apart(whole);
+  plan_matmul(planner, *gate.weights, gate.product, terms);
+  plan_matmul(planner, weights, up.product, after_gate(terms));
 }
 
 void plan_matmul(Planner& planner, const MatmulKernels& kernels, const Weights& weights, const Matmul& product,
@@ -99,18 +126,25 @@ void plan_matmul(Planner& planner, const MatmulKernels& kernels, const Weights& 
 }
 
 bool plan_group(Planner& planner, std::span<const GroupPart> parts, const InputNorm& norm, const MatmulTerms& terms) {
+  const bool gated = has_foreign_gate(parts[0]);
+  const std::array<GroupPart, 2> halves = gated ? taken_apart(parts[0]) : std::array<GroupPart, 2>{};
+  if (gated) parts = halves;
   std::vector<const MatmulKernels*> kernels;
   for (const auto& [weights, product] : parts) {
-    if (product.tokens != 1 || product.experts != nullptr) return false;
+    if (product.experts == nullptr ? product.tokens != 1 : !gated) return false;
     kernels.push_back(&best_kernels(planner, *weights, product, terms));
     if (kernels.back()->method.family != Method::Family::vector) return false;
   }
-  gpu::VectorProducts products{{}, norm.weight, norm.epsilon};
-  for (std::size_t i = 0, count = 0; i < parts.size(); ++i) {
-    products.parts[count++] = describe(*parts[i].weights, parts[i].product, terms);
-    if (count < gpu::VectorProducts::kMost && i + 1 < parts.size() && kernels[i + 1] == kernels[i]) continue;
-    if (!is_aligned(norm.weight, 16)) products.parts[0].whole_k_tiles = 0;
-    launch_vectors(planner, *kernels[i], products, std::exchange(count, 0));
+  for (std::size_t first = 0; first < parts.size(); first += gpu::VectorProducts::kMost) {
+    const std::size_t count = std::min<std::size_t>(parts.size() - first, gpu::VectorProducts::kMost);
+    gpu::VectorProducts products{{}, norm.weight, norm.epsilon};
+    for (std::size_t i = 0; i < count; ++i) {
+      const auto& [weights, product] = parts[first + i];
+      products.parts[i] = describe(*weights, product, gated && i == 1 ? after_gate(terms) : terms);
+      if (!is_aligned(norm.weight, 16)) products.parts[i].whole_k_tiles = 0;
+    }
+    launch_vectors(planner, std::span(kernels).subspan(first, count), products,
+                   gated ? VectorSharing::warps : VectorSharing::blocks);
   }
   for (std::size_t i = 0; i < parts.size(); ++i)
     finish(planner, *kernels[i], *parts[i].weights, parts[i].product, terms);
@@ -161,6 +195,7 @@ gpu::Product describe(const Weights& weights, const Matmul& product, const Matmu
       .slots_per_x = product.x_per_expert ? 1 : slots_per_token,
       .glu = glus.at(static_cast<std::size_t>(product.activation)),
       .gated = gated,
+      .residual_is_gate = terms.residual_is_gate,
       .plain = y_in_pairs && product.bias == nullptr && product.residual == nullptr && terms.epilogue.empty(),
       .y_in_pairs = y_in_pairs,
       .skips = terms.skips && product.experts != nullptr,

@@ -12,6 +12,7 @@ struct MatmulTerms {
   Rounding rounding = Rounding::any;
   bool skips = false;  ///< a slot whose expert is -1 gets zeros, with no bias or residual, instead of NaN
   std::span<const ChainStep> epilogue{};  ///< after the gate. It has no operands, and the product no residual
+  bool residual_is_gate = false;          ///< the residual has the gate's results, before their activation
 };
 
 /// x is divided by the root of its mean square plus epsilon, and multiplied by the weight. No weight means no norm.
@@ -28,14 +29,15 @@ struct GroupPart {
 /// The kernels of a bucket's ladder. `shape` is only recorded.
 [[nodiscard]] const MatmulKernels& kernels_of(Planner& planner, const Bucket& bucket, const WeightsShape& shape = {});
 
-/// Any number of tokens, on the best kernels or on those given. The product's own stream is not read.
+/// Any number of tokens, on the best kernels or on those given. The product's own stream is not read. A gate in
+/// another format than the weights takes the best kernels, and allows no residual or epilogue.
 void plan_matmul(Planner& planner, const Weights& weights, const Matmul& product, const MatmulTerms& terms = {});
 void plan_matmul(Planner& planner, const MatmulKernels& kernels, const Weights& weights, const Matmul& product,
                  const MatmulTerms& terms = {});
 
 /// Several products of one token, with the norm before them. They share x and its length, and none writes what another
-/// reads. Those of one format that follow each other share a launch. x is kept as precise as f16. Returns false, with
-/// nothing launched, unless the one-token kernel serves them all.
+/// reads. Up to three share a launch. Only a single one may have a gate or experts. x is kept as precise as f16. Returns
+/// false, with nothing launched, unless the one-token kernel serves them all.
 [[nodiscard]] bool plan_group(Planner& planner, std::span<const GroupPart> parts, const InputNorm& norm,
                               const MatmulTerms& terms = {});
 

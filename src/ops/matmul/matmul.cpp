@@ -64,11 +64,10 @@ void check(const Weights::State& weights, const Matmul& product) {
     const auto& gate = Weights::State::of(*product.gate);
     gate.check_exists();
     if (gate.engine != weights.engine) refuse("the gate must be on the same device as the weights");
-    if (gate.shape.format != shape.format || gate.shape.rows != shape.rows || gate.shape.columns != shape.columns ||
-        gate.shape.matrices != shape.matrices) {
-      refuse("the gate must have the weights' format and shape, ", name(shape.format), " ", shape.matrices, " x ",
-             shape.rows, " x ", shape.columns);
-    }
+    if (gate.shape.rows != shape.rows || gate.shape.columns != shape.columns || gate.shape.matrices != shape.matrices)
+      refuse("the gate must have the weights' shape, ", shape.matrices, " x ", shape.rows, " x ", shape.columns);
+    if (gate.shape.format != shape.format && product.residual != nullptr)
+      refuse("a gate in another format than the weights allows no residual; add it afterwards");
   }
   const int64_t slots = product.tokens * std::max(product.experts_used, 1);
   const Range x(product.x, product.x_per_expert ? slots : product.tokens, product.x_stride, shape.columns, "x");

@@ -33,7 +33,9 @@ struct Bucket {
 struct Method {
   enum class Family { vector, ring_stream, stream, warpgroup, tiled, library, plain, strided_tiles, strided_dots };
   /// The `turing` ones do without the instructions that came with Ampere.
-  enum class Math { f32, dp4a, f16, f16_turing, int8, int8_turing, fp4, fp4_stand_in, fixed };
+  enum class Math { f32, dp4a, f16, f16_turing, int8, int8_turing, fp4, fp4_stand_in, fixed, fixed_turing, fixed_dp4a };
+  /// How a streaming warp gets its weights: by loads, through a ring that cp.async fills, or through one of bulk copies.
+  enum class Feed { loads, copies, bulk };
 
   Family family = Family::plain;
   Math math = Math::f32;
@@ -41,10 +43,19 @@ struct Method {
   int blocks_per_sm = 1;
   int stream_bytes = 0;  ///< the shared memory that a stream kernel may divide up
   int group_steps = 0;
+  Feed feed = Feed::loads;
+  int codebook_copies = 1;  ///< in shared memory
 
   [[nodiscard]] bool streams() const { return family <= Family::stream; }
   [[nodiscard]] bool in_halves() const { return math == Math::f16 || math == Math::f16_turing; }
   [[nodiscard]] Rounding rounding() const;
+
+  [[nodiscard]] int codebook_bytes(const quant::FormatInfo& format) const {
+    return codebook_copies * format.codebook_bytes;
+  }
+
+  /// The format's type for a kernel that has any codebook at that byte of its shared memory.
+  [[nodiscard]] std::string staged_type(const quant::FormatInfo& format, int at = 0) const;
 
   // Its family answers these.
   [[nodiscard]] std::string name() const;
@@ -61,7 +72,14 @@ struct MathInfo {
 };
 
 [[nodiscard]] const MathInfo& math_of(const Method& method);
-[[nodiscard]] std::vector<Feature> needs_of(Method::Math math);
+[[nodiscard]] std::vector<Feature> needs_of(Method::Math math, Method::Feed feed = Method::Feed::loads);
+
+struct FeedInfo {
+  std::string_view prefix;  ///< in a rung's name
+  std::string_view type, header;
+};
+
+[[nodiscard]] const FeedInfo& feed_of(const Method& method);
 
 /// With an epilogue, the rung is a specialised one.
 [[nodiscard]] jit::Rung rung_of(const Method& method, const quant::FormatInfo& format, bool experts,

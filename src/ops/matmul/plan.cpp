@@ -52,7 +52,7 @@ struct Candidates {
 
   void add_for_few_tokens() {
     const bool stays_f32 = bucket.format == Format::f32 && bucket.rounding == Rounding::none;
-    if (bucket.size == Size::one) add(Kind::vector, {Math::fixed});
+    if (bucket.size == Size::one) add(Kind::vector, {Math::fixed, Math::fixed_turing, Math::fixed_dp4a});
     add(Kind::ring_stream, {stays_f32 ? Math::f32 : Math::f16});
     add(Kind::stream, {Math::f16, Math::f16_turing, Math::dp4a});
   }

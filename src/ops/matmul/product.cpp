@@ -88,8 +88,12 @@ void check_part(const Check& check, const Product& product, const Product::Part&
   quant::check_shape(weights_shape(weights));
   if (!is_dense(part.y) || rows_of(part.y) > most_product_slots) check.fail("y must be dense, with up to 2^24 rows");
   if (given(part.bias)) check.shape("the bias", part.bias, {weights.sizes[1], weights.sizes[2], 1, 1});
-  if (given(product.gate.tensor) && !same_layout(product.gate.tensor, weights))
-    check.fail("the gate must have the weights' format and shape");
+  if (const Tensor& gate = product.gate.tensor; given(gate)) {
+    check.tensor("the gate", gate, Types::formats);
+    if (!is_dense(gate) || gate.sizes != weights.sizes) check.fail("the gate must have the weights' shape");
+    if (gate.type != weights.type && (given(product.residual) || !product.epilogue.empty()))
+      check.fail("a gate in another format than the weights allows no residual or epilogue");
+  }
   for (const Tensor* added : {&part.bias, &product.gate_bias, &product.residual}) {
     if (given(*added) && !is_dense_f32(*added)) check.fail("a bias or a residual must be dense f32");
   }
@@ -150,11 +154,12 @@ void Product::plan(Planner& planner) const {
 std::vector<jit::Problem> Product::problems() const {
   constexpr std::int64_t any_size = 256;  // the kernels do not depend on it
   std::vector<jit::Problem> all;
-  all.reserve(parts.size());
-  for (const Part& part : parts) {
+  const auto add = [&](const Matrix& matrix) {
     all.push_back(problem_of({.rounding = rounding, .epilogue = Expression::of(epilogue)},
-                             {std::get<Format>(part.weights.tensor.type), any_size, any_size, given(experts) ? 2 : 1}));
-  }
+                             {std::get<Format>(matrix.tensor.type), any_size, any_size, given(experts) ? 2 : 1}));
+  };
+  for (const Part& part : parts) add(part.weights);
+  if (given(gate.tensor)) add(gate);
   return all;
 }
 

@@ -1,6 +1,7 @@
 // The tuned constants of the matmul kernels. `bench_tune_matmul` prints the sweeps that they come from.
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "ops/matmul/method.hpp"
@@ -15,6 +16,18 @@ inline constexpr int multiprocessor_bytes = 228 << 10;
 inline constexpr int shared_ring_bytes = 113 << 10;
 inline constexpr int sole_ring_bytes = 200 << 10;
 inline constexpr int direct_stream_bytes = 96 << 10;
+inline constexpr int most_ring_stages = 8;
+
+/// So much that a multiprocessor holds no more blocks than are meant to share it.
+constexpr int least_ring_bytes(int most) { return multiprocessor_bytes / (most > shared_ring_bytes ? 2 : 3); }
+
+/// Copies of a codebook spare bank conflicts only from 16 on, so a kernel that has no room for those makes one.
+inline int codebook_copies(const quant::FormatInfo& format) {
+  if (std::getenv("KILN_X_ONE")) return 1;
+  constexpr int room = 32 << 10, least_of_use = 16;
+  const int copies = room / std::max(format.codebook_bytes, 1);
+  return format.codebook_bytes > 0 && copies >= least_of_use ? copies : 1;
+}
 
 inline constexpr int stream_trigger_steps = 4;
 inline constexpr int vector_trigger_steps = 2;

@@ -1,22 +1,26 @@
 #include "ops/rope/rope.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <numbers>
 #include <numeric>
 #include <tuple>
 
+#include "ops/general.hpp"
 #include "ops/planner.hpp"
 #include "ops/row_space.hpp"
+#include "ops/rows/conversion.hpp"
 #include "platform/text.hpp"
-#include "rope/rope.cuh"
+#include "rope/rope_into_blocks.cuh"
 
 namespace kiln {
 namespace ops {
 namespace {
 
 using view::Element;
+using view::HeadFinish;
 using view::Row;
 
 constexpr double turn = 2 * std::numbers::pi;
@@ -33,8 +37,9 @@ void check_list(const Check& check, const char* name, const Tensor& list, Types 
 void check_part(const Check& check, const Rope& rope, const Rope::Part& part) {
   const auto [columns, heads, tokens, sequences] = part.x.sizes;
   const Tensor& first = rope.parts.front().x;
-  check.tensor("y", part.y, Types::floats);
+  check.tensor("y", part.y, Types::formats);
   check.tensor("x", part.x, Types::floats);
+  check_conversion(check, part.y, part.x);
   check.shape("x", part.x, {columns, heads, first.sizes[2], first.sizes[3]});
   check.shape("y", part.y, {columns, heads, given(part.slots) ? part.y.sizes[2] : tokens, sequences});
   if (given(part.slots)) check_list(check, "slots", part.slots, Types::integers, tokens);
@@ -53,6 +58,28 @@ void check_part(const Check& check, const Rope& rope, const Rope::Part& part) {
   }
 }
 
+/// Whether its heads pass through shared memory, for the steps that follow the turn.
+bool finishes_heads(const Rope& rope) {
+  return std::ranges::any_of(rope.parts, is_quantized, &Rope::Part::y) || std::ranges::max(rope.hadamard) > 0;
+}
+
+void check_finish(const Check& check, const Rope::Part& part, int hadamard) {
+  if (part.x.sizes[0] > HeadFinish::kMostColumns) check.fail("into a quantised y, a head may have up to 1024 columns");
+  if (hadamard != 0 && (hadamard < HeadFinish::kLeastHadamard || !std::has_single_bit<unsigned>(hadamard) ||
+                        part.x.sizes[0] % hadamard != 0))
+    check.fail("a Hadamard matrix's side must be a power of two from 32 on that divides the head");
+}
+
+HeadFinish finish_of(const Rope::Part& part, int hadamard) {
+  const auto* format = std::ranges::find(quantizable_formats, std::get<Format>(part.y.type));
+  return {hadamard, static_cast<view::Storage>(is_quantized(part.y) ? 1 + (format - quantizable_formats.begin()) : 0)};
+}
+
+struct QuantisedCacheKey {
+  [[nodiscard]] static jit::Ladder ladder(const Profile& /*profile*/) { return quantised_cache_ladder(); }
+  auto operator<=>(const QuantisedCacheKey&) const = default;
+};
+
 /// How many columns rotate in each of the parts that rotate.
 std::int64_t checked_dimensions(const Check& check, const Rope& rope) {
   if (rope.parts.empty() || rope.parts.size() > view::RopeArguments::kMaxParts)
@@ -65,6 +92,7 @@ std::int64_t checked_dimensions(const Check& check, const Rope& rope) {
   std::optional<std::int64_t> dimensions;
   for (const Rope::Part& part : rope.parts) {
     check_part(check, rope, part);
+    if (finishes_heads(rope)) check_finish(check, part, rope.hadamard.at(&part - rope.parts.data()));
     if (!part.rotate) continue;
     if (dimensions.value_or(dimensions_of(rope, part.x)) != dimensions_of(rope, part.x)) {
       check.fail("the parts' heads differ in size; say how many dimensions rotate");
@@ -150,9 +178,11 @@ std::string Rope::name() const {
   std::vector<std::string> names;
   names.reserve(parts.size());
   for (const Part& part : parts) {
-    names.push_back(part.rotate ? text::cat(if_given(part.norm_weight, "norm+"), "rope", if_given(part.slots, "+store"))
-                    : norms_last_part && &part == &parts.back() ? "norm+store"
-                                                                : "store");
+    const bool normed = given(part.norm_weight) || (norms_last_part && &part == &parts.back());
+    const char* spread = hadamard.at(names.size()) > 0 ? "+hadamard" : "";
+    const std::string steps = text::cat(normed ? "+norm" : "", part.rotate ? "+rope" : "", spread,
+                                        given(part.slots) || !part.rotate ? "+store" : "");
+    names.push_back(steps.substr(1));
   }
   return text::join(names, "|");
 }
@@ -188,8 +218,10 @@ void Rope::plan(Planner& planner) const {
   int longest = 0;
   bool fast = is_fast(arguments.factors), all_f32 = true;
   view::RopeArguments::Part* next = arguments.parts;
+  std::array<HeadFinish, view::RopeArguments::kMaxParts> finishes{};
   for (const Rope::Part& given_part : parts) {
     if (is_empty(given_part.x)) continue;
+    finishes.at(next - arguments.parts) = finish_of(given_part, hadamard.at(&given_part - parts.data()));
     const view::RopeArguments::Part& part = *next++ = part_of(*this, given_part, heads);
     heads = check.count("heads", {heads + given_part.x.sizes[1]});
     longest = std::max(longest, part.x.first.length);
@@ -203,11 +235,27 @@ void Rope::plan(Planner& planner) const {
   arguments.rows = check.count("heads", {heads, sizes[2], sizes[3]});
   arguments.heads = view::Radix::of(heads);
   arguments.tokens = view::Radix::of(sizes[2]);
+  if (finishes_heads(*this)) {
+    const Launch warps{.grid = gpu::ceil_div<unsigned>(arguments.rows, HeadFinish::kWarps),
+                       .block = {gpu::kWarpSize, HeadFinish::kWarps}};
+    return planner.launch(planner.choose(QuantisedCacheKey{}), 0, warps, arguments, finishes);
+  }
   const int lanes = std::min(gpu::ceil_div(longest, 8), gpu::kWarpSize);
   planner.launch(!fast     ? view::kRopeAny
                  : all_f32 ? view::kRope
                            : view::kRopeWide,
                  team_launch(arguments.rows, lanes), arguments);
+}
+
+std::vector<jit::Problem> Rope::problems() const {
+  return {finishes_heads(*this) ? quantised_cache_problem() : general_problem()};
+}
+
+jit::Ladder quantised_cache_ladder() {
+  Candidate kernel = view_kernel({"rope/rope_into_blocks.cuh"},
+                                 text::cat("rope_into_blocks<", view::RopeArguments::kMaxParts, ">"));
+  kernel.shared_bytes = HeadFinish::kWarps * HeadFinish::kMostColumns * sizeof(float);
+  return only_rung("rope into a quantised cache", std::move(kernel), quantised_cache_problem());
 }
 
 bool Rope::has_norm() const { return norms_last_part || std::ranges::any_of(parts, given, &Part::norm_weight); }

@@ -13,10 +13,7 @@ namespace {
 using text::cat;
 using Kind = ConversionKey::Kind;
 
-bool can_quantize(Format format) {
-  constexpr std::array known{Format::q4_0, Format::q4_1, Format::q5_0, Format::q5_1, Format::q8_0, Format::iq4_nl};
-  return std::ranges::find(known, format) != known.end();
-}
+bool can_quantize(Format format) { return std::ranges::count(quantizable_formats, format) > 0; }
 
 jit::Problem conversion_problem(Format format) { return {"conversions", {{"format", static_cast<int>(format)}}}; }
 
@@ -36,14 +33,14 @@ jit::Ladder ConversionKey::ladder(const Profile& /*profile*/) const {
 
 std::vector<jit::Ladder> conversion_ladders(Format format) {
   std::vector<jit::Ladder> ladders;
-  if (kiln::block_length(format) > 1) ladders.push_back(ConversionKey{format, Kind::decode}.ladder());
+  if (is_quantized({.type = format})) ladders.push_back(ConversionKey{format, Kind::decode}.ladder());
   if (can_quantize(format)) ladders.push_back(ConversionKey{format, Kind::quantize}.ladder());
   return ladders;
 }
 
 std::vector<jit::Ladder> table_ladders(Format format) {
   std::vector ladders{ConversionKey{format, Kind::decode_repacked}.ladder()};
-  if (kiln::block_length(format) > 1) ladders.push_back(ConversionKey{format, Kind::decode}.ladder());
+  if (is_quantized({.type = format})) ladders.push_back(ConversionKey{format, Kind::decode}.ladder());
   return ladders;
 }
 
@@ -51,7 +48,7 @@ jit::Problem table_problem(Format format) { return {"weight_rows", {{"format", s
 
 std::vector<jit::Problem> conversion_problems(const Tensor& to, const Tensor& from) {
   const Tensor& blocks = is_quantized(to) ? to : from;
-  if (to.type == from.type || !is_quantized(blocks)) return {general_problem()};
+  if ((to.type == from.type && !is(to, Format::f8_e4m3)) || !is_quantized(blocks)) return {general_problem()};
   return {conversion_problem(std::get<Format>(blocks.type))};
 }
 
@@ -62,7 +59,7 @@ void check_conversion(const Check& check, const Tensor& to, const Tensor& from) 
                         (is_float(from) && is_quantized(to) && can_quantize(std::get<Format>(to.type)));
   if (!possible) {
     check.fail("cannot convert " + describe(from) + " to " + describe(to) +
-               "; floats convert to and from i32, from any format, and to q4_0, q4_1, q5_0, q5_1, q8_0 and iq4_nl");
+               "; floats convert to and from i32, from any format, and to q4_0, q4_1, q5_0, q5_1, q8_0, iq4_nl and f8_e4m3");
   }
 }
 

@@ -1,6 +1,7 @@
 // What copies and table rows share: they convert between types on the way.
 #pragma once
 
+#include <array>
 #include <compare>
 #include <vector>
 
@@ -8,6 +9,10 @@
 #include "rows/arguments.cuh"
 
 namespace kiln::ops {
+
+/// In the order of gpu::view::Storage.
+inline constexpr std::array quantizable_formats{Format::q4_0, Format::q4_1,   Format::q5_0,   Format::q5_1,
+                                                Format::q8_0, Format::iq4_nl, Format::f8_e4m3};
 
 /// The key of a kernel that converts between floats and a format's blocks.
 struct ConversionKey {

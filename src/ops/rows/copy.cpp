@@ -19,7 +19,7 @@ struct Sides {
   std::int64_t length;
 
   Sides(const Check& check, const Copy& copy) : to(with_longest_rows(copy.y)), from(with_longest_rows(copy.x)) {
-    as_raw_bits(check, to, from);
+    if (!is(to, Format::f8_e4m3)) as_raw_bits(check, to, from);  // its own kernel copies single bytes
     length = std::gcd(to.sizes[0], from.sizes[0]);
     if (length % block_length(to.type) != 0 || length % block_length(from.type) != 0) {
       check.fail("a gap between rows falls inside a block; copy " + describe(copy.x) + " to dense floats first");
