@@ -31,7 +31,9 @@ def speeds_in(case: Case, run: Run) -> dict[str, float]:
     """By the name of each test."""
     results: list[dict[str, Any]] = [json.loads(line) for line in re.findall(r"(?m)^\{.*\}$", run.output)]
     if case.sequences:  # the first of each pair has warmed up
-        return {f"{result['pl']} sequences": result["speed_tg"] for result in results}
+        return {
+            f"{result['pl']} sequences" if result["pl"] > 1 else "generation": result["speed_tg"] for result in results
+        }
     several_batches = len({result["n_ubatch"] for result in results}) > 1
     speeds = {}
     for result in results:
@@ -63,11 +65,12 @@ def time_all(host: Host, backends: list[Backend], cases: list[Case], folder: Pat
         files = dict(zip(weights, pool.map(lambda each: file_of(each, folder), weights), strict=True))
     rows = []
     for case in cases:
-        speeds = {backend.name: time_case(host, backend, case, files[case.weights]) for backend in backends}
+        able = [backend for backend in backends if case.has_peer or backend != host.peer]
+        speeds = {backend.name: time_case(host, backend, case, files[case.weights]) for backend in able}
         print(case.name, json.dumps(speeds), file=sys.stderr, flush=True)
         for test in dict.fromkeys(test for tests in speeds.values() for test in tests):
             found = {name: tests[test] for name, tests in speeds.items() if test in tests}
-            rows.append(Row(case.weights.title, ", ".join(filter(None, (test, case.setting))), found))
+            rows.append(Row(case.weights.title, ", ".join(filter(None, (test, case.setting))), found, case.has_peer))
         if not any(speeds.values()):
             rows.append(Row(case.weights.title, case.setting, {}))
     return rows
@@ -113,7 +116,7 @@ def main() -> int:
     except (HostError, OSError) as error:
         print(error, file=sys.stderr)
         return 2
-    return 0 if all(row.ratio is not None for row in rows) else 1
+    return 0 if all(row.is_complete for row in rows) else 1
 
 
 if __name__ == "__main__":

@@ -23,13 +23,21 @@ class Case:
     variables: dict[str, str] = field(default_factory=dict)  # for kiln
     medium: str = ""  # "image" or "audio" if the weights are an encoder, which llama-mtmd-cli runs
     positions: int = 0  # that the encoder attends over: its speed counts them as tokens
+    has_peer: bool = True  # whether ggml-cuda's default build has kernels for it
 
 
 LLAMA_8B = Weights("Llama 3 8B Q4_K_M", "llama-3-8b")
 QWEN_30B = Weights("Qwen3 30B-A3B Q4_K_M", "qwen3-30b-a3b")
 QWEN_CUT = Weights("Qwen3 30B-A3B Q4_K_M, 12 layers", "qwen3-30b-a3b", layers=12)
-DEEP = "-p 0 -n 128 -d 16384 -r 3"
 ON_HOST = "-ncmoe 99 -p 2048 -n 0 -ub 512,2048 -r 2"
+
+
+def cache_case(kind: str) -> Case:
+    """Not by llama-bench, which has no f32 cache."""
+    options = f"-npp 16384 -ntg 128 -c 16640 -ctk {kind} -ctv {kind}"
+    in_default_build = kind not in ("q5_1", "q5_0", "q4_1", "iq4_nl")
+    return Case(f"kv-{kind}", LLAMA_8B, f"{kind} cache, after 16,384 tokens", options, (1,), has_peer=in_default_build)
+
 
 CASES = (
     Case("8b", LLAMA_8B),
@@ -49,10 +57,7 @@ CASES = (
     Case("iq3", Weights("Llama 3 8B IQ3_M", "llama-3-8b", "IQ3_M")),
     Case("iq2", Weights("Llama 3 8B IQ2_XS", "llama-3-8b", "IQ2_XS")),
     Case("motley", Weights("Llama 3 8B in 14 formats", "llama-3-8b", "MOTLEY")),
-    *(
-        Case(f"kv-{kind}", LLAMA_8B, f"{kind} cache, after 16,384 tokens", f"{DEEP} -ctk {kind} -ctv {kind}")
-        for kind in ("f32", "f16", "bf16", "f8_e4m3", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl")
-    ),
+    *(cache_case(kind) for kind in ("f32", "f16", "bf16", "f8_e4m3", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl")),
     Case("minilm", Weights("MiniLM Q8_0", "minilm", "Q8_0"), "embeddings", "-embd 1 -p 512 -n 0 -r 50"),
     Case("vision", Weights("SigLIP 400M F16", "siglip-400m", "F16"), "896 by 896", medium="image", positions=4096),
     Case("whisper", Weights("Whisper large F16", "whisper-large", "F16"), "30 s", medium="audio", positions=1500),

@@ -21,9 +21,10 @@ from llama_cpp_host import HostError, add_host_arguments, kiln_backend
 from numpy.typing import NDArray
 
 FORMATS = (
-    "f32 f16 bf16 f8_e4m3 q8_0 q6_K q5_K q5_1 q5_0 q4_K q4_1 q4_0 iq4_xs iq4_nl mxfp4 nvfp4 q3_K iq3_s iq3_xxs q2_K "
-    "iq2_s iq2_xs iq2_xxs q2_0 iq1_m iq1_s q1_0"
-).split()
+    *("f32", "f16", "bf16", "f8_e4m3", "q8_0", "q6_K", "q5_K", "q5_1", "q5_0", "q4_K", "q4_1", "q4_0", "iq4_xs"),
+    *("iq4_nl", "mxfp4", "nvfp4", "q3_K", "iq3_s", "iq3_xxs", "q2_K", "iq2_s", "iq2_xs", "iq2_xxs", "q2_0", "iq1_m"),
+    *("iq1_s", "q1_0"),
+)
 WIDTH, HIDDEN = 4096, 14336
 LEAST_BYTES = 300 << 20
 F32, WEIGHTS_USAGE = 0, 1
@@ -113,7 +114,7 @@ def main() -> int:
     parser.add_argument("--format", choices=FORMATS, action="append", help="may be repeated")
     parser.add_argument("--tokens", type=int, nargs="+", default=[1, 8, 32, 512])
     arguments = parser.parse_args()
-    formats = arguments.format or FORMATS
+    formats = arguments.format or list(FORMATS)
     try:
         libraries = kiln_backend(arguments.plugin).library, arguments.programs.resolve() / "libggml-cuda.so"
         # Each backend has a process of its own.

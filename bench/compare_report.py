@@ -16,6 +16,11 @@ class Row:
     model: str
     test: str
     speeds: dict[str, float]  # tokens a second by backend; one that failed is missing
+    has_peer: bool = True
+
+    @property
+    def is_complete(self) -> bool:
+        return KILN in self.speeds and (PEER in self.speeds or not self.has_peer)
 
     @property
     def ratio(self) -> float | None:
@@ -30,7 +35,8 @@ def table(rows: list[Row], backends: list[str]) -> str:
     for before, row in zip([None, *rows], rows, strict=False):
         model = "" if before and before.model == row.model else row.model
         ratio = "" if row.ratio is None else f"{row.ratio:.2f}"
-        lines.append([model, row.test, *(figure(row.speeds.get(name)) for name in backends), ratio])
+        figures = [figure(row.speeds.get(name)) if row.has_peer or name != PEER else "" for name in backends]
+        lines.append([model, row.test, *figures, ratio])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 

@@ -69,8 +69,10 @@ class Bench {
     rows_and_experts();
   }
 
-  /// The kinds of shape in llama.cpp's op test, grown along their last dimension to 256 MiB.
-  void chains() {
+  /// The kinds of shape in llama.cpp's op test, grown along their last dimension to 256 MiB. Only those run
+  /// whose names contain `only`.
+  void chains(const std::string& only) {
+    only_ = only;
     std::printf("\n%-60s %6s %6s\n", "share of the memory's speed", "f32", "f16");
     repeated({4096, 16, 16}, {1, 1, 1});
     for (const Shape times : {Shape{1, 1, 1}, {2, 1, 1}, {1, 2, 1}, {2, 2, 2}}) repeated({10, 5, 4}, times);
@@ -160,6 +162,7 @@ class Bench {
   Tensor like(const Tensor& t) { return pool_.input(t.type, {t.sizes[0], t.sizes[1], t.sizes[2], t.sizes[3]}); }
 
   void chain(const std::string& name, const Shape& shape, const std::function<void(const Tensor& y)>& link) {
+    if (name.find(only_) == std::string::npos) return;
     std::printf("%-60s", name.c_str());
     for (const Format type : {Format::f32, Format::f16}) {
       const int64_t outer = (256 << 20) / (ops::block_bytes(type) * shape[0] * shape[1] * shape[2]) / 8 * 8;
@@ -294,16 +297,18 @@ class Bench {
   Stream stream_;
   double read_terabytes_ = measure::read_bandwidth(gpu_) / 1e12;
   measure::Array<std::int32_t> numbers_{gpu_, first_numbers()};
+  std::string only_;
 };
 
 }  // namespace
 
+// bench_layers [operations] [chains] [products], or bench_layers chains named TEXT
 int main(int argc, char** argv) try {
   const std::set<std::string> parts(argv + 1, argv + argc);
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   Bench bench(Runtime().device(0));
   if (parts.empty() || parts.contains("operations")) bench.operations();
-  if (parts.empty() || parts.contains("chains")) bench.chains();
+  if (parts.empty() || parts.contains("chains")) bench.chains(argc == 4 && parts.contains("named") ? argv[3] : "");
   if (parts.empty() || parts.contains("products")) bench.products();
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

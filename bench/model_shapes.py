@@ -192,7 +192,8 @@ class Motley(Mix):
     """No two matrices of a layer have one format, and each layer differs from the next."""
 
     def format_of(self, name: str, layer: int, layers: int) -> Format:
-        formats = "IQ3_S Q4_K IQ2_XS Q5_K IQ3_XXS Q3_K IQ2_S IQ4_XS Q2_K Q6_K IQ2_XXS Q4_0 IQ1_S Q8_0".split()
+        formats = ["IQ3_S", "Q4_K", "IQ2_XS", "Q5_K", "IQ3_XXS", "Q3_K", "IQ2_S"]
+        formats += ["IQ4_XS", "Q2_K", "Q6_K", "IQ2_XXS", "Q4_0", "IQ1_S", "Q8_0"]
         matrices = (*QKV, "attn_output", "ffn_gate", "ffn_up", "ffn_down")
         place = next((i for i, known in enumerate(matrices) if name.startswith(known)), len(matrices))
         return Format[formats[(place + 3 * layer) % len(formats)]]

@@ -19,7 +19,8 @@ SUPERBLOCK = 256
 
 # The formats of 256 weights a block, each with one of 32 for rows that it does not divide.
 FOR_ODD_ROWS = {Format.Q4_K: Format.Q5_0, Format.Q5_K: Format.Q5_1, Format.Q6_K: Format.Q8_0} | {
-    Format[name]: Format.Q4_0 for name in "Q2_K Q3_K IQ1_S IQ2_XXS IQ2_XS IQ2_S IQ3_XXS IQ3_S IQ4_XS".split()
+    Format[name]: Format.Q4_0
+    for name in ["Q2_K", "Q3_K", "IQ1_S", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S", "IQ4_XS"]
 }
 # Those with a second scale, the minimum's, each with the multiple of the first that centres the weights on zero.
 CENTRES = {Format.Q2_K: 1.5, Format.Q4_K: 7.5, Format.Q5_K: 15.5}

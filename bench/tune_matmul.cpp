@@ -20,8 +20,8 @@
 #include "measure/timing.hpp"
 #include "ops/matmul/launch.hpp"
 #include "ops/matmul/plan.hpp"
-#include "ops/matmul/vectors.hpp"
 #include "ops/matmul/tuning.hpp"
+#include "ops/matmul/vectors.hpp"
 #include "platform/text.hpp"
 
 namespace {
@@ -49,9 +49,10 @@ class Sweep {
     const MatmulKernels kernels = load_best(Method::Family::vector);
     const auto time = [&](const VectorPlan& plan, const char* mark = "") {
       const auto& geometry = plan.geometry;
-      return report(cat(mark, "blocks ", plan.grid.x, " warps ", plan.block.y, "x", plan.block.z, " tiles ",
-                        geometry.most_tiles, " stages ", geometry.shares[0].stages, " trigger ", geometry.trigger_steps),
-                    kernels, plan);
+      return report(
+          cat(mark, "blocks ", plan.grid.x, " warps ", plan.block.y, "x", plan.block.z, " tiles ", geometry.most_tiles,
+              " stages ", geometry.shares[0].stages, " trigger ", geometry.trigger_steps),
+          kernels, plan);
     };
     const std::array part{VectorPart{kernels.method, &format_, extent_}};
     const VectorPlan chosen = plan_vector(part, VectorSharing::blocks, profile_);
@@ -109,8 +110,8 @@ class Sweep {
       const auto time = [&](const TilePlan& plan, const char* mark = "") {
         const gpu::TileShape& shape = method.shape;
         report(cat(mark, method.name(), " warps ", shape.warps, " stages ", shape.x_stages, "x", shape.x_chunks, "+",
-                   shape.w_stages, " group ", method.group_steps, " share ", plan.share, " blocks ", plan.blocks,
-                   " pack ", plan.segment_k_tiles, "/", plan.pack_threads, " estimate ",
+                   shape.w_stages, " group ", method.group_steps, " each ", method.blocks_per_sm, " share ", plan.share,
+                   " blocks ", plan.blocks, " pack ", plan.segment_k_tiles, "/", plan.pack_threads, " estimate ",
                    static_cast<int>(plan.microseconds * 1000), " ns"),
                kernels, plan);
       };
@@ -214,8 +215,24 @@ class Sweep {
     return std::move(load({*found}).front());
   }
 
+  /// Other divisions of an mma.sync tile among warps and blocks.
+  static std::vector<Method> warp_variants(const Method& base) {
+    std::vector<Method> methods;
+    const int tokens = base.shape.tokens;
+    for (const auto& [shape, blocks] : {std::pair{gpu::TileShape{tokens, 8, 1, 2, 0}, 2},
+                                        {{tokens, 16, 1, 2, 0}, 1},
+                                        {{tokens, 4, 2, 2, 0}, 2},
+                                        {{tokens, 4, 2, 2, 0}, 3},
+                                        {{2 * tokens, 12, 1, 2, 0}, 1}}) {
+      methods.emplace_back(base).shape = shape;
+      methods.back().blocks_per_sm = blocks;
+    }
+    return methods;
+  }
+
   /// Other rings for a wgmma tile.
   [[nodiscard]] std::vector<Method> ring_variants(const Method& base) const {
+    if (base.family == Method::Family::tiled) return warp_variants(base);
     if (base.family != Method::Family::warpgroup) return {};
     std::vector<Method> methods(5, base);
     methods[0].shape.w_stages = 2;

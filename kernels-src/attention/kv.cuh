@@ -84,7 +84,8 @@ KILN_INLINE Unit load_operands(const u8* row, int unit) {
     return reinterpret_cast<const Unit*>(row)[unit];
   } else if constexpr (F::kCoding == Coding::e4m3) {
     const uint2 bytes = reinterpret_cast<const uint2*>(row)[unit];
-    return {{e4m3_to_halves(bytes.x, 0), e4m3_to_halves(bytes.x, 1), e4m3_to_halves(bytes.y, 0), e4m3_to_halves(bytes.y, 1)}};
+    return {{e4m3_to_halves(bytes.x, 0), e4m3_to_halves(bytes.x, 1), e4m3_to_halves(bytes.y, 0),
+             e4m3_to_halves(bytes.y, 1)}};
   } else if constexpr (F::kCoding == Coding::f32) {
     float v[8];
     load_floats<F>(v, row, unit);

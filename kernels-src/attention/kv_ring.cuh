@@ -33,7 +33,7 @@ struct KvRows {
     const int unit = lane_index() % kUnits, top = lane_index() / kUnits, bytes = row_bytes - unit * kUnit;
     const auto place = [&](int i) {
       return stage + (kIsOperand<F> ? tile_offset(kKeys, top + i % 8, unit) + i / 8 * 8 * kPanelRow
-                                  : lane_index() * kUnit + i * kPitch);
+                                    : lane_index() * kUnit + i * kPitch);
     };
     if (is_run) {
       const u8* from = start + (first + top) * stride + unit * kUnit;
@@ -136,7 +136,8 @@ struct KvRows<F32, Size> {
       const int row = first + lane_index() / kRowLanes;
       const u32 own = __shfl_sync(kAllLanes, cell, row);
       const Unit loaded = load_operands<F32>(start + lesser(own, cell_count - 1) * stride, in_row ? unit : 0);
-      *reinterpret_cast<Unit*>(tile + tile_offset(kKeys, row, unit)) = in_row && row < rows && own < cell_count ? loaded : Unit{};
+      *reinterpret_cast<Unit*>(tile + tile_offset(kKeys, row, unit)) =
+          in_row && row < rows && own < cell_count ? loaded : Unit{};
     }
   }
 };

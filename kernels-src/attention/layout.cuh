@@ -27,8 +27,8 @@ KILN_INLINE constexpr int raw_pitch(int row_bytes) {
 constexpr int kMergeColumns = 128;
 KILN_INLINE constexpr int partial_bytes(int columns) { return columns * 4 + ceil_div(columns, kMergeColumns) * kUnit; }
 
-// Each warp has a ring of stages for 16 keys or 16 values, and unless they have 16 bits a tile to convert them into. At the
-// end the same memory holds the warp's sums.
+// Each warp has a ring of stages for 16 keys or 16 values, and unless they have 16 bits a tile to convert them into. At
+// the end the same memory holds the warp's sums.
 struct SplitLayout {
   int key_size, value_size;
   int warps;

@@ -112,7 +112,8 @@ class FixedMath {
     uint4 high, low;
 
     KILN_INLINE XPlane(const FixedMath& math, int plane)
-        : high(in_shared<uint4>(math.piece_ + 16 * plane)), low(in_shared<uint4>(math.piece_ + F::kPiece + 16 * plane)) {}
+        : high(in_shared<uint4>(math.piece_ + 16 * plane)),
+          low(in_shared<uint4>(math.piece_ + F::kPiece + 16 * plane)) {}
     KILN_INLINE void multiply(int (&dots)[4], const u32 (&a)[4], int step) const {
       KILN_UNROLL
       for (int i = 0; i < 4; i++) {

@@ -82,11 +82,11 @@ class VectorTeam {
         share_(geometry.shares[part]),
         block_(blockIdx.x - share_.first_block),
         warps_n_(warps_n),
-        layout_{{Strip<F>::kBytes, int(blockDim.y) * warps_n, geometry.shares[like].stages,
-                 geometry.shares[like].rings_at},
-                F::kPiece,
-                int(blockDim.y),
-                geometry.most_tiles} {}
+        layout_{
+            {Strip<F>::kBytes, int(blockDim.y) * warps_n, geometry.shares[like].stages, geometry.shares[like].rings_at},
+            F::kPiece,
+            int(blockDim.y),
+            geometry.most_tiles} {}
 
   KILN_INLINE int tiles() const { return share_.tiles - (block_ + (share_.tiles - 1) * share_.blocks >= p_.tiles); }
 

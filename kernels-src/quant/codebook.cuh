@@ -57,7 +57,7 @@ struct Codebook : FormatDefaults {
                        F::kUnit);
   }
 
-  static constexpr int kIndexShift = 0;     // entry() takes an index that is shifted up by this
+  static constexpr int kIndexShift = 0;      // entry() takes an index that is shifted up by this
   static constexpr bool kOddLevels = false;  // which makes a sign cheaper to apply
 
   // What a format with other scales replaces.

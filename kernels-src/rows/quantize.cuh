@@ -1,5 +1,6 @@
-// From floats to blocks of 32 or to 8-bit floats, to the same bits as ggml's reference quantisers. That fixes the order of every rounding,
-// so products and sums are written with the intrinsics that are never fused. Four lanes make a block.
+// From floats to blocks of 32 or to 8-bit floats, to the same bits as ggml's reference quantisers. That fixes the order
+// of every rounding, so products and sums are written with the intrinsics that are never fused. Four lanes make a
+// block.
 #pragma once
 
 #include "arch/warp.cuh"

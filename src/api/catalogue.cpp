@@ -32,7 +32,8 @@ void add_layers(std::vector<Problem>& problems, std::span<const Format> kv_forma
     for (const int head_size : head_sizes) problems.push_back(ops::attention_problem(format, format, head_size));
     problems.push_back(view_problem(format));
     if (format == Format::f32)  // without fusion, llama.cpp converts such a cache
-      for (const int head_size : head_sizes) problems.push_back(ops::attention_problem(Format::f16, Format::f16, head_size));
+      for (const int head_size : head_sizes)
+        problems.push_back(ops::attention_problem(Format::f16, Format::f16, head_size));
   }
   if (!kv_formats.empty()) problems.push_back(ops::general_problem());
 }

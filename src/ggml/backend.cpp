@@ -23,9 +23,10 @@ void on_stream(const abi::Backend* backend, const Action& action) {
 }
 
 void write(abi::Backend* backend, abi::Tensor* tensor, const void* from, std::size_t offset, std::size_t bytes) {
-  on_stream(backend, [&](const Gpu::Access& access, const cuda::Driver& driver, Stream stream) {
-    access.repacked().prepare_to_write({tensor->data + offset, bytes});
-    driver.copy_to_device_async(cuda::address(tensor->data + offset), from, bytes, stream);
+  on_stream(backend, [&](const Gpu::Access& access, const cuda::Driver& /*driver*/, Stream stream) {
+    const Range to{tensor->data + offset, bytes};
+    access.repacked().prepare_to_write(to);
+    access.transfers().uploader().upload(to, from, stream);
   });
 }
 

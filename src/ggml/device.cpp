@@ -1,6 +1,7 @@
 // ggml's device: what a GPU is, and what it computes.
 #include "ggml/admission.hpp"
 #include "ggml/tables.hpp"
+#include "platform/memory.hpp"
 
 namespace kiln::ggml {
 namespace {
@@ -20,12 +21,26 @@ bool worth_uploading(abi::Device* device, const abi::Tensor* node) {
   return (by_slot ? matrices : rows * matrices * batches) >= gpu_of(device).switches.least_tokens_to_upload;
 }
 
+/// It shares the host's memory, as on Jetson and DGX Spark.
+bool is_integrated(const Gpu& gpu) {
+  int integrated = 0;
+  gpu.engine->driver().device_attribute.unchecked(&integrated, CU_DEVICE_ATTRIBUTE_INTEGRATED,
+                                                  gpu.engine->gpu()->device());
+  return integrated != 0;
+}
+
+abi::DeviceKind kind(abi::Device* device) {
+  return is_integrated(gpu_of(device)) ? abi::DeviceKind::integrated_gpu : abi::DeviceKind::gpu;
+}
+
 void memory(abi::Device* device, std::size_t* free, std::size_t* total) {
   Gpu& gpu = gpu_of(device);
   *free = *total = 0;
   gpu.attempt([&] {
     const auto scope = gpu.engine->enter();
     gpu.engine->driver().mem_info(free, total);
+    // There, the driver counts the page cache as used.
+    if (is_integrated(gpu)) *free = std::min(platform::available_memory().value_or(*free), *total);
   });
 }
 
@@ -37,13 +52,13 @@ void properties(abi::Device* device, abi::Properties* out) {
           .description = description(device),
           .free_bytes = 0,
           .total_bytes = 0,
-          .kind = abi::DeviceKind::gpu,
+          .kind = kind(device),
           .bus_id = gpu.bus_id.empty() ? nullptr : gpu.bus_id.c_str(),
           .asynchronous = true,
           .host_buffers = true,
           .wraps_host_memory = false,
           .events = true,
-          .loads_mapped_files = true};
+          .loads_mapped_files = !is_integrated(gpu)};  // or the weights would be in that memory twice
   memory(device, &out->free_bytes, &out->total_bytes);
 }
 
@@ -76,7 +91,7 @@ abi::Device device_table(Gpu& gpu, abi::Registry* registry) {
   table.set(layout.name, [](abi::Device* device) { return gpu_of(device).name.c_str(); });
   table.set(layout.description, description);
   table.set(layout.memory, memory);
-  table.set(layout.kind, [](abi::Device* /*device*/) { return abi::DeviceKind::gpu; });
+  table.set(layout.kind, kind);
   table.set(layout.properties, properties);
   table.set(layout.open, open);
   table.set(layout.buffer_type, [](abi::Device* device) { return &gpu_of(device).buffer_type; });

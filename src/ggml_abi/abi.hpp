@@ -15,7 +15,7 @@ struct Context;
 
 enum class Status : int { out_of_memory = -2, failed = -1, success = 0 };
 enum class Usage : int { any, weights, compute };
-enum class DeviceKind : int { cpu, gpu };
+enum class DeviceKind : int { cpu, gpu, integrated_gpu };
 
 /// ggml's own goes on after the name.
 struct Tensor {

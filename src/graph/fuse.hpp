@@ -10,7 +10,8 @@ namespace kiln::graph {
 /// Whether a problem's kernels can be had. Only a pass whose result has no general kernels beneath it asks.
 using HasKernels = std::function<bool(const jit::Problem&)>;
 
-[[nodiscard]] Program fuse(Program program, const HasKernels& has_kernels = [](const jit::Problem&) { return true; });
+[[nodiscard]] Program fuse(
+    Program program, const HasKernels& has_kernels = [](const jit::Problem&) { return true; });
 
 // The passes, in the order in which they run. Each takes what the ones before have left.
 void fuse_cache_conversions(Rewriter& rewriter, const HasKernels& has_kernels);

@@ -20,7 +20,8 @@ void fuse_cache_conversions(Rewriter& rewriter, const HasKernels& has_kernels) {
       *rows = copy->x;
       places.push_back(copy.place);
     }
-    if (places.size() > 1 && Operation(merged).objection().empty() && std::ranges::all_of(merged.problems(), has_kernels))
+    if (places.size() > 1 && Operation(merged).objection().empty() &&
+        std::ranges::all_of(merged.problems(), has_kernels))
       rewriter.merge(places, merged);
   });
 }

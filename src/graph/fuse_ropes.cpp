@@ -46,8 +46,8 @@ Tensor in_heads(Tensor rows, std::int64_t head_size) {
 
 /// Whether it stores a row for each token of these heads.
 bool stores_tokens_of(const SetRows& store, const Tensor& heads) {
-  return is(store.x, Format::f32) && heads.sizes[3] == 1 &&
-         rows_of(store.x) == heads.sizes[2] && store.x.sizes[1] == heads.sizes[2];
+  return is(store.x, Format::f32) && heads.sizes[3] == 1 && rows_of(store.x) == heads.sizes[2] &&
+         store.x.sizes[1] == heads.sizes[2];
 }
 
 void fuse_key_stores(Rewriter& rewriter) {

@@ -134,8 +134,8 @@ void announce_copied_weights(const Device& device, const Program& program) {
 
 }  // namespace
 
-Segment prepare(const Device& device, Warmer& warmer, RepackedTensors& repacked, const std::function<Program()>& translate, bool fuses,
-                Stream stream) {
+Segment prepare(const Device& device, Warmer& warmer, RepackedTensors& repacked,
+                const std::function<Program()>& translate, bool fuses, Stream stream) {
   while (true) {  // each turn leaves one more tensor plain
     Segment segment = arrange(device, warmer, translate, fuses);
     if (!Binder(device, repacked, segment.program).bind(stream)) continue;

@@ -4,16 +4,6 @@
 
 namespace kiln::graph {
 
-PinnedMemory::PinnedMemory(cuda::GpuPtr gpu, std::size_t bytes) : gpu_(std::move(gpu)) {
-  const cuda::ContextScope scope(*gpu_);
-  const cuda::RelaxedCapture relaxed(gpu_->driver());
-  gpu_->driver().mem_alloc_host(&data_, bytes, CU_MEMHOSTALLOC_PORTABLE);
-}
-
-PinnedMemory::~PinnedMemory() {
-  cuda::clean_up(*gpu_, [&](const cuda::Driver& driver) { driver.mem_free_host(data_); });
-}
-
 void Transfers::write(Range to, const void* from) {
   const bool small = to.size() <= most_staged;
   if (small) {
@@ -21,7 +11,7 @@ void Transfers::write(Range to, const void* from) {
     from = std::memcpy(staging_.data() + staged_, from, to.size());
     staged_ += gpu::round_up<std::size_t>(to.size(), 256);
   }
-  gpu_->driver().copy_to_device_async(cuda::address(to.data()), from, to.size(), stream_.get());
+  uploader_.upload(to, from, stream_.get());
   unsettled_ |= !small;
 }
 

@@ -232,11 +232,11 @@ TEST_F(CInterface, WarmsWithProgressAndListsWhatIsSkippedOrMissing) {
 }
 
 TEST(CFormats, AreThoseOfTheCppApi) {
-  EXPECT_THAT((std::array<kiln_type, 30>{KILN_F8_E4M3, KILN_F32,    KILN_F16,    KILN_Q4_0,  KILN_Q4_1,    KILN_Q5_0,  KILN_Q5_1,
-                                         KILN_Q8_0,   KILN_Q2_K,   KILN_Q3_K,  KILN_Q4_K,    KILN_Q5_K,  KILN_Q6_K,
-                                         KILN_IQ4_NL, KILN_IQ4_XS, KILN_BF16,  KILN_MXFP4,   KILN_NVFP4, KILN_IQ2_XXS,
-                                         KILN_TQ1_0,  KILN_IQ2_XS, KILN_IQ2_S, KILN_IQ3_XXS, KILN_IQ3_S, KILN_IQ1_S,
-                                         KILN_IQ1_M,  KILN_Q1_0,   KILN_Q2_0,  KILN_TQ2_0,   KILN_Q8_K}),
+  EXPECT_THAT((std::array<kiln_type, 30>{KILN_F8_E4M3, KILN_F32,    KILN_F16,    KILN_Q4_0,  KILN_Q4_1,    KILN_Q5_0,
+                                         KILN_Q5_1,    KILN_Q8_0,   KILN_Q2_K,   KILN_Q3_K,  KILN_Q4_K,    KILN_Q5_K,
+                                         KILN_Q6_K,    KILN_IQ4_NL, KILN_IQ4_XS, KILN_BF16,  KILN_MXFP4,   KILN_NVFP4,
+                                         KILN_IQ2_XXS, KILN_TQ1_0,  KILN_IQ2_XS, KILN_IQ2_S, KILN_IQ3_XXS, KILN_IQ3_S,
+                                         KILN_IQ1_S,   KILN_IQ1_M,  KILN_Q1_0,   KILN_Q2_0,  KILN_TQ2_0,   KILN_Q8_K}),
               testing::UnorderedElementsAreArray([] {
                 std::vector<kiln_type> numbers;
                 for (const Format format : formats()) numbers.push_back(static_cast<kiln_type>(format));

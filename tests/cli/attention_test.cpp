@@ -26,7 +26,8 @@ TEST_F(AttentionCommands, ExplainStepsDownToWhatFitsSmpbo) {
 TEST_F(AttentionCommands, RefuseWhatCannotBeBeforeLookingForAGpu) {
   expect_failure({"explain", "attention", "--head-size", "100"}, 2, "multiple of 8");
   expect_failure({"explain", "attention", "--heads", "6", "--kv-heads", "4"}, 2, "cannot share");
-  expect_failure({"bench", "attention", "--type", "q4_k"}, 2, "f32, f16, bf16, f8_e4m3, q8_0, q4_0, q4_1, q5_0, q5_1 or iq4_nl");
+  expect_failure({"bench", "attention", "--type", "q4_k"}, 2,
+                 "f32, f16, bf16, f8_e4m3, q8_0, q4_0, q4_1, q5_0, q5_1 or iq4_nl");
   expect_failure({"bench", "attention", "--shape", "4096"}, 2, "512x8192");
   expect_failure({"bench", "attention", "--shape", "1X1000000000"}, 2, "too large");
   expect_failure({"bench", "attention", "--mask", "sliding"}, 2, "causal, tensor or none");

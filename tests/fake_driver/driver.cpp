@@ -167,6 +167,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice dev
         {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 48 << 10},
         {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, gpu.smpbo_kib << 10},
         {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu.multiprocessors},
+        {CU_DEVICE_ATTRIBUTE_INTEGRATED, gpu.integrated ? 1 : 0},
     };
     if (!values.contains(which)) return CUDA_ERROR_INVALID_VALUE;
     *value = values.at(which);

@@ -14,6 +14,7 @@ struct Gpu {
   int smpbo_kib;
   std::size_t memory = 1 << 20;
   int multiprocessors = 22;
+  bool integrated = false;
 };
 
 struct Launched {

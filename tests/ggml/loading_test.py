@@ -1,5 +1,6 @@
 """How the backend comes into llama.cpp, what it tells the user, and how it ends after a fault. None needs a GPU."""
 
+import os
 import re
 import shutil
 import signal
@@ -43,6 +44,11 @@ class Loading(InFolder):
     def devices(self, **variables: str) -> tuple[list[str], str]:
         log = self.output(HOST / "bin/llama-bench", "--list-devices", **FAKE_GPU, **variables)
         return re.findall(r"(?m)^ +(\w+): NVIDIA", log), log
+
+    def test_an_integrated_gpu_has_the_memory_that_the_host_can_spare(self) -> None:
+        total, free = map(int, re.findall(r"\((\d+) MiB, (\d+) MiB free", self.devices(FAKE_INTEGRATED="1")[1])[0])
+        self.assertEqual(total, 1 << 26)
+        self.assertTrue(0 < free <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20, free)
 
     def test_found_by_its_name_it_comes_first_and_ggml_cuda_stays(self) -> None:
         shutil.copy(PLUGIN, self.folder)

@@ -118,6 +118,20 @@ class Graphs(WithModels):
                     if setting == "-fa on -b 1":
                         self.assertIn(layer, log)
 
+    def test_stores_into_any_cache_are_fused_and_an_f32_cache_is_read_as_it_is(self) -> None:
+        self.generate("llama", options="--format MOTLEY")
+        for caches, steps in (
+            ("-ctk q8_0 -ctv iq4_nl", "rope+hadamard|rope+hadamard+store|hadamard+store attention hadamard"),
+            ("-ctk f32 -ctv f32", "rope|rope+store|store attention"),
+        ):
+            log = self.llama(
+                "perplexity",
+                perplexity("llama", f"-fa on -b 1 {caches} -dev Kiln0"),
+                KILN_GGML_DEBUG="steps",
+                **FAKE_GPU,
+            )
+            self.assertIn(f"norm+product|product|product {steps} product+residual norm+product+gate", log)
+
     def test_weights_on_the_host_come_to_the_gpu_from_the_batch_that_the_variable_names(self) -> None:
         self.generate("llama")
         for least, uploads in (("8", True), ("9", False)):
@@ -151,6 +165,13 @@ class Logits(WithModels):
             for family, found in zip(FAMILIES, pool.map(self.divergences, FAMILIES), strict=True):
                 print(family, found)
                 self.assertLess(max(found), 1e-2 if family in CLOSE_CHOICES else 1e-3, family)
+
+    def test_mixed_formats_agree_with_the_cpu(self) -> None:
+        self.need_gpu()
+        self.generate("llama", options="--format MOTLEY")
+        self.save_logits("llama", "-b 128")
+        for setting in ("-b 1", "-b 4", "-b 128 -ctk f32 -ctv q8_0"):
+            self.assertLess(self.divergence("llama", f"-fa on {setting} -dev Kiln0")[0], 1e-3, setting)
 
 
 class Judge(InFolder):

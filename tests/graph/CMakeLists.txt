@@ -1,1 +1,1 @@
-kiln_test(graph USES kiln_graph)
+kiln_test(graph USES kiln_api kiln_graph)

@@ -21,9 +21,9 @@ struct MatmulCase {
   bool bias = false;
   std::optional<Activation> gate{};
   std::optional<Format> gate_format{};  ///< if it is not that of the weights
-  bool residual = false;  ///< in place
-  int padding = 0;        ///< floats after each row of x and y; an odd number misaligns them too
-  int skip_every = 0;     ///< of the slots, which get the expert -1
+  bool residual = false;                ///< in place
+  int padding = 0;                      ///< floats after each row of x and y; an odd number misaligns them too
+  int skip_every = 0;                   ///< of the slots, which get the expert -1
   ops::Chain epilogue{};
   std::function<void(std::vector<std::byte>&)> change_weights{};
   std::function<void(std::vector<float>&)> change_x{};

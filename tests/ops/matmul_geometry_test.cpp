@@ -36,7 +36,8 @@ struct Launching {
   }
 
   void check_vector() const {
-    const ops::VectorPlan plan = ops::plan_vector(std::array{ops::VectorPart{method, &format, extent}}, ops::VectorSharing::blocks, profile);
+    const ops::VectorPlan plan =
+        ops::plan_vector(std::array{ops::VectorPart{method, &format, extent}}, ops::VectorSharing::blocks, profile);
     check_limits(plan);
     EXPECT_EQ(plan.grid.y, extent.slots);
     EXPECT_GE(int64_t{plan.grid.x} * plan.geometry.shares[0].tiles, extent.tiles);

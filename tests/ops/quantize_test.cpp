@@ -88,10 +88,12 @@ TEST_F(Quantize, InRopeGivesTheBitsOfACopy) {
 TEST_F(Quantize, ToEightBitFloatsRoundsAsTheHostDoesAndCopiesKeepTheBytes) {
   for (const Layout layout : kLayouts) {
     const Mirror x = random(Format::f32, {77, 5, 3, 1}, layout, 200);
-    Mirror y = blank(Format::f8_e4m3, x.sizes(), layout), again = blank(Format::f8_e4m3, {77, 3, 5, 1}, Layout::transposed);
+    Mirror y = blank(Format::f8_e4m3, x.sizes(), layout),
+           again = blank(Format::f8_e4m3, {77, 3, 5, 1}, Layout::transposed);
     copy(device(), y, x, stream());
     copy(device(), again, y, stream());
-    EXPECT_TRUE(y.is([&](const Index& i) { return gpu::e4m3_to_float(gpu::float_to_e4m3(static_cast<float>(x(i)))); }, 0));
+    EXPECT_TRUE(
+        y.is([&](const Index& i) { return gpu::e4m3_to_float(gpu::float_to_e4m3(static_cast<float>(x(i)))); }, 0));
     EXPECT_EQ(again.fetch(), y.fetch());
   }
 }

@@ -43,10 +43,12 @@ Case in_sections(const char* name, Sectioning sectioning, std::array<int, 4> sec
 /// Element i of the product of each run of `side` elements.
 double times_hadamard(const Expected& x, Index i, std::int64_t side) {
   const std::int64_t row = i[0] % side, first = i[0] - row;
-  return sum_of(side, [&](std::int64_t column) {
-           i[0] = first + column;
-           return (std::popcount(static_cast<unsigned>(row & column)) % 2 == 0 ? 1 : -1) * x(i);
-         }) / std::sqrt(side);
+  return sum_of(side,
+                [&](std::int64_t column) {
+                  i[0] = first + column;
+                  return (std::popcount(static_cast<unsigned>(row & column)) % 2 == 0 ? 1 : -1) * x(i);
+                }) /
+         std::sqrt(side);
 }
 
 Case hadamard_alone(int side) {
@@ -67,7 +69,8 @@ ops::Operation turned_and_spread(Trial& t) {
     const double angle = positions({i[2]}) * std::pow(10000, -static_cast<double>(i[0] - i[0] % 2) / 64);
     return q(i) * std::cos(angle) + (i[0] % 2 == 0 ? -1 : 1) * q({i[0] ^ 1, i[1], i[2]}) * std::sin(angle);
   };
-  t.expect(y, [=](const Index& i) { return times_hadamard(turned, i, 64); }, 2e-5);
+  t.expect(
+      y, [=](const Index& i) { return times_hadamard(turned, i, 64); }, 2e-5);
   t.expect(w, [&](const Index& i) { return times_hadamard(std::cref(v), i, 32); });
   ops::Rope rope{{.parts = {{y, q}, {.y = w, .x = v, .rotate = false}}, .positions = positions, .dimensions = 64}};
   rope.hadamard = {64, 32};
@@ -75,7 +78,10 @@ ops::Operation turned_and_spread(Trial& t) {
 }
 
 std::vector<Case> cases() {
-  return {hadamard_alone(64), hadamard_alone(256), hadamard_alone(1024), {"turned_and_spread", turned_and_spread},
+  return {hadamard_alone(64),
+          hadamard_alone(256),
+          hadamard_alone(1024),
+          {"turned_and_spread", turned_and_spread},
           in_sections("consecutive_sections", Sectioning::consecutive, {3, 0, 5, 2}, "0002222233000222"),
           in_sections("interleaved_sections", Sectioning::interleaved, {5, 4, 3, 1}, "0120120120130012"),
           in_sections("restarting_sections", Sectioning::restarting, {5, 5, 5, 5}, "0000011111"),

@@ -31,7 +31,8 @@ void check_range(const char* what, std::int64_t value, std::int64_t least, std::
 
 void check_row(const char* what, int size, Format format, int largest) {
   if (std::ranges::find(attention_formats, format) == attention_formats.end()) {
-    refuse("keys and values must be f32, f16, bf16, f8_e4m3, q8_0, q4_0, q4_1, q5_0, q5_1 or iq4_nl, not ", name(format));
+    refuse("keys and values must be f32, f16, bf16, f8_e4m3, q8_0, q4_0, q4_1, q5_0, q5_1 or iq4_nl, not ",
+           name(format));
   }
   const int multiple = std::max(8, block_length(format));
   if (size < 1 || size > largest || size % multiple != 0) {

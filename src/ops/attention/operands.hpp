@@ -8,8 +8,8 @@
 
 namespace kiln::ops {
 
-inline constexpr std::array attention_formats{Format::f16,  Format::bf16, Format::q8_0, Format::q4_0,
-                                              Format::q4_1, Format::q5_0, Format::q5_1, Format::iq4_nl, Format::f8_e4m3, Format::f32};
+inline constexpr std::array attention_formats{Format::f16,  Format::bf16, Format::q8_0,   Format::q4_0,    Format::q4_1,
+                                              Format::q5_0, Format::q5_1, Format::iq4_nl, Format::f8_e4m3, Format::f32};
 
 /// The shape with its defaults filled in.
 AttentionShape checked(AttentionShape shape);

@@ -34,7 +34,9 @@ int value_size(const AttentionKind& kind) {
 
 bool is_operand(Format format) { return format == Format::f16 || format == Format::bf16; }
 
-bool has_direct_kernel(const AttentionKind& kind) { return is_operand(kind.key_format) && is_operand(kind.value_format); }
+bool has_direct_kernel(const AttentionKind& kind) {
+  return is_operand(kind.key_format) && is_operand(kind.value_format);
+}
 
 /// A tile kernel reads packed tiles, so all formats that become f16 share it.
 Format packed(Format format) { return format == Format::bf16 ? format : Format::f16; }

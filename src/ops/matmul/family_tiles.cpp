@@ -77,10 +77,10 @@ class Warpgroup final : public Tiling {
   [[nodiscard]] std::vector<Candidate> kernels(const Method& method, const quant::FormatInfo& format,
                                                bool experts) const override {
     using enum Feature;
-    Candidate product =
-        jit::builtin_kernel({}, {format.header, "quant/staged.cuh", "matmul/warpgroup.cuh"}, "warpgroup_matmul<Config>",
-                            cat("struct Config {\n  using Format = ", method.staged_type(format), ";\n", shape_text(method.shape),
-                                "  static constexpr int kGroupSteps = ", method.group_steps, ";\n};\n"));
+    Candidate product = jit::builtin_kernel(
+        {}, {format.header, "quant/staged.cuh", "matmul/warpgroup.cuh"}, "warpgroup_matmul<Config>",
+        cat("struct Config {\n  using Format = ", method.staged_type(format), ";\n", shape_text(method.shape),
+            "  static constexpr int kGroupSteps = ", method.group_steps, ";\n};\n"));
     product.needs = {wgmma, setmaxnreg, bulk_copy, mma_k16, f16_math};
     return with_passes(std::move(product), cat("SwizzledImage<", format.strip.piece, ">"), experts);
   }
@@ -122,11 +122,11 @@ class Tiled final : public Tiling {
   [[nodiscard]] std::vector<Candidate> kernels(const Method& method, const quant::FormatInfo& format,
                                                bool experts) const override {
     const MathInfo& math = math_of(method);
-    Candidate product =
-        jit::builtin_kernel({}, {format.header, "quant/staged.cuh", math.header, "matmul/tiled.cuh"}, "tiled_matmul<Config>",
-                            cat("struct Config {\n  using Math = ", math.type, "<", method.staged_type(format), ", ",
-                                method.shape.row_tiles, ", ", method.shape.tokens, ">;\n", shape_text(method.shape),
-                                "  static constexpr int kBlocksPerSm = ", method.blocks_per_sm, ";\n};\n"));
+    Candidate product = jit::builtin_kernel(
+        {}, {format.header, "quant/staged.cuh", math.header, "matmul/tiled.cuh"}, "tiled_matmul<Config>",
+        cat("struct Config {\n  using Math = ", math.type, "<", method.staged_type(format), ", ",
+            method.shape.row_tiles, ", ", method.shape.tokens, ">;\n", shape_text(method.shape),
+            "  static constexpr int kBlocksPerSm = ", method.blocks_per_sm, ";\n};\n"));
     product.needs = needs_of(method.math);
     // Its many scales and offsets leave the largest int8 tile short of registers, and at this level fewer are spilled.
     if (format.name == "q2_k" && method.math == Math::int8 && method.shape.tokens == 64) {

@@ -26,8 +26,9 @@ Candidate vector_kernel(std::span<const VectorPart> formats, VectorSharing shari
     if (sharing == VectorSharing::warps) codebook_at += part.method.codebook_bytes(*part.format);
     bytes = std::max(bytes, part.method.stream_bytes);
   }
-  Candidate kernel = jit::builtin_kernel({}, {"quant/staged.cuh", feed.header, "matmul/vector.cuh"},
-                                         cat(sharing == VectorSharing::warps ? "gated_" : "", "vector_matmul<", types, ">"));
+  Candidate kernel =
+      jit::builtin_kernel({}, {"quant/staged.cuh", feed.header, "matmul/vector.cuh"},
+                          cat(sharing == VectorSharing::warps ? "gated_" : "", "vector_matmul<", types, ">"));
   kernel.source.insert(0, source);
   kernel.needs = needs_of(method.math, method.feed);
   kernel.shared_bytes = bytes;
@@ -100,9 +101,9 @@ struct MixKey {
       parts.push_back(in_mix({*std::ranges::find(methods, feed, &Method::feed), &quant::info_of(format), {}}, sharing));
       names.push_back(name(format));
     }
-    return generated_ladder(cat(sharing == VectorSharing::warps ? "gated " : "", "matmul of 1 token in ",
-                                text::join(names, " and ")),
-                            vector_kernel(parts, sharing), std::move(problem));
+    return generated_ladder(
+        cat(sharing == VectorSharing::warps ? "gated " : "", "matmul of 1 token in ", text::join(names, " and ")),
+        vector_kernel(parts, sharing), std::move(problem));
   }
 
   auto operator<=>(const MixKey&) const = default;

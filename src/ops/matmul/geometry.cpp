@@ -23,8 +23,7 @@ bool may_take_turns(const Profile& profile) { return profile.multiprocessors >= 
 /// As deep as is of use and fits.
 gpu::StreamLayout with_deepest_rings(gpu::StreamLayout layout, int steps, const Method& method) {
   const int stages = std::min(steps, most_stages(method)), room = method.stream_bytes;
-  for (gpu::StreamLayout deeper = layout; ++deeper.rings.stages <= stages && deeper.bytes() <= room;)
-    layout = deeper;
+  for (gpu::StreamLayout deeper = layout; ++deeper.rings.stages <= stages && deeper.bytes() <= room;) layout = deeper;
   return layout;
 }
 
@@ -38,11 +37,12 @@ struct StreamDivision {
 gpu::StreamLayout fit_stream(const Method& method, const quant::FormatInfo& format, int tokens, int k_tiles,
                              const StreamDivision& division) {
   const bool ring = method.family == Method::Family::ring_stream;
-  gpu::StreamLayout layout{{format.strip.bytes(), division.tiles * division.warps_k, ring ? 1 : 0, method.codebook_bytes(format)},
-                           method.token_bytes(format),
-                           tokens,
-                           0,
-                           method.feed == Method::Feed::bulk && division.splits == 2};
+  gpu::StreamLayout layout{
+      {format.strip.bytes(), division.tiles * division.warps_k, ring ? 1 : 0, method.codebook_bytes(format)},
+      method.token_bytes(format),
+      tokens,
+      0,
+      method.feed == Method::Feed::bulk && division.splits == 2};
   const int room = std::max(method.stream_bytes - layout.bytes(), 0) / (tokens * layout.token_bytes);
   layout.staged_k_tiles = room >= k_tiles ? k_tiles : room / division.warps_k * division.warps_k;
   return ring ? with_deepest_rings(layout, ceil_div(k_tiles, division.warps_k), method) : layout;

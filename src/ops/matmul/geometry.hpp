@@ -14,7 +14,9 @@ namespace kiln::ops {
 inline constexpr int most_exact_stream_tokens = 128;
 
 /// A profile that names only an architecture is planned as a large card of it.
-inline int multiprocessors(const Profile& profile) { return profile.multiprocessors > 0 ? profile.multiprocessors : 132; }
+inline int multiprocessors(const Profile& profile) {
+  return profile.multiprocessors > 0 ? profile.multiprocessors : 132;
+}
 
 /// Of a streaming warp's ring.
 int most_stages(const Method& method);

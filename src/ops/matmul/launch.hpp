@@ -36,8 +36,8 @@ void plan_matmul(Planner& planner, const MatmulKernels& kernels, const Weights& 
                  const MatmulTerms& terms = {});
 
 /// Several products of one token, with the norm before them. They share x and its length, and none writes what another
-/// reads. Up to three share a launch. Only a single one may have a gate or experts. x is kept as precise as f16. Returns
-/// false, with nothing launched, unless the one-token kernel serves them all.
+/// reads. Up to three share a launch. Only a single one may have a gate or experts. x is kept as precise as f16.
+/// Returns false, with nothing launched, unless the one-token kernel serves them all.
 [[nodiscard]] bool plan_group(Planner& planner, std::span<const GroupPart> parts, const InputNorm& norm,
                               const MatmulTerms& terms = {});
 

@@ -34,7 +34,8 @@ struct Method {
   enum class Family { vector, ring_stream, stream, warpgroup, tiled, library, plain, strided_tiles, strided_dots };
   /// The `turing` ones do without the instructions that came with Ampere.
   enum class Math { f32, dp4a, f16, f16_turing, int8, int8_turing, fp4, fp4_stand_in, fixed, fixed_turing, fixed_dp4a };
-  /// How a streaming warp gets its weights: by loads, through a ring that cp.async fills, or through one of bulk copies.
+  /// How a streaming warp gets its weights: by loads, through a ring that cp.async fills, or through one of bulk
+  /// copies.
   enum class Feed { loads, copies, bulk };
 
   Family family = Family::plain;

@@ -50,9 +50,7 @@ int least_k_tiles(Parts parts) {
 }  // namespace
 
 int least_vector_bytes(const Method& method, const quant::FormatInfo& format) {
-  return layout_of(format, {1, StreamGeometry::kWarps, 1}, least_stages(method),
-                   method.codebook_bytes(format))
-      .bytes();
+  return layout_of(format, {1, StreamGeometry::kWarps, 1}, least_stages(method), method.codebook_bytes(format)).bytes();
 }
 
 VectorPlan plan_vector(Parts parts, VectorSharing sharing, const VectorDivision& division) {

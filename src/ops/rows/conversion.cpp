@@ -58,8 +58,9 @@ void check_conversion(const Check& check, const Tensor& to, const Tensor& from) 
                         (is_float(to) && is_quantized(from)) ||
                         (is_float(from) && is_quantized(to) && can_quantize(std::get<Format>(to.type)));
   if (!possible) {
-    check.fail("cannot convert " + describe(from) + " to " + describe(to) +
-               "; floats convert to and from i32, from any format, and to q4_0, q4_1, q5_0, q5_1, q8_0, iq4_nl and f8_e4m3");
+    check.fail(
+        "cannot convert " + describe(from) + " to " + describe(to) +
+        "; floats convert to and from i32, from any format, and to q4_0, q4_1, q5_0, q5_1, q8_0, iq4_nl and f8_e4m3");
   }
 }
 

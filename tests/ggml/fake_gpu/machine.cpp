@@ -10,6 +10,10 @@ namespace {
 [[gnu::constructor]] void set_up() {
   kiln::fake::Machine& machine = *fake_machine();
   machine.gpus.front().memory = std::size_t{16} << 30;
+  if (std::getenv("FAKE_INTEGRATED") != nullptr) {
+    machine.gpus.front().integrated = true;
+    machine.gpus.front().memory = std::size_t{1} << 46;  // more than any host has
+  }
   machine.has_memory = std::getenv("FAKE_HAS_MEMORY") != nullptr;
   if (const char* count = std::getenv("FAKE_LAUNCHES_UNTIL_FAULT"))
     machine.launches_until_fault = std::strtoul(count, nullptr, 10);

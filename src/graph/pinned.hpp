@@ -1,0 +1,22 @@
+#pragma once
+
+#include "cuda/handles.hpp"
+
+namespace kiln::graph {
+
+/// Host memory that every GPU can copy to and from by itself.
+class PinnedMemory {
+ public:
+  PinnedMemory(cuda::GpuPtr gpu, std::size_t bytes);
+  ~PinnedMemory();
+  PinnedMemory(const PinnedMemory&) = delete;
+  PinnedMemory& operator=(const PinnedMemory&) = delete;
+
+  [[nodiscard]] std::byte* data() const { return static_cast<std::byte*>(data_); }
+
+ private:
+  cuda::GpuPtr gpu_;
+  void* data_ = nullptr;
+};
+
+}  // namespace kiln::graph
