@@ -11,9 +11,10 @@ include(GNUInstallDirs)
 include(cmake/Modules.cmake)
 
 # In the order of their dependencies: a folder may use only those before it.
-set(folders src/platform cache src/cuda src/target src/jit src/formats src/ops src/api src/graph src/ggml_abi src/ggml)
+set(folders src/platform cache src/cuda src/target src/jit src/formats src/ops src/measure src/trial src/api
+            src/graph src/ggml_abi src/ggml)
 if(KILN_BUILD_PROGRAM)
-  list(APPEND folders cache/bundle src/gguf src/measure src/cli bench examples)
+  list(APPEND folders cache/bundle src/gguf src/cli bench examples)
 endif()
 foreach(folder ${folders})
   add_subdirectory(${folder})

@@ -93,14 +93,16 @@ KILN_INLINE void store_as(Storage storage, const Row& y, int column, const Value
 }
 
 template <int Parts>
-__global__ void __launch_bounds__(HeadFinish::kWarps* kWarpSize)
+__global__ void __launch_bounds__(HeadFinish::kWarps* kWarpSize, 1)
     rope_into_blocks(const RopeArguments args, const Array<HeadFinish, Parts> finishes) {
   float* const head = reinterpret_cast<float*>(dynamic_shared()) + threadIdx.y * HeadFinish::kMostColumns;
   const auto in_shared_memory = [&](const Row& y) {
     return Row{reinterpret_cast<u8*>(head), sizeof(float), y.length, Element::f32, true};
   };
   const auto [part, y] = run_rope<Access::any>(args, in_shared_memory);
-  const HeadFinish finish = finishes.at[part];
+  HeadFinish finish = finishes.at[0];  // an index that is no constant would move them to local memory
+  KILN_UNROLL
+  for (int i = 1; i < Parts; i++) finish = part == i ? finishes.at[i] : finish;
   __syncwarp();
   // Lanes past the head's end work on stale values, which meet no others and are not stored.
 #pragma unroll 1

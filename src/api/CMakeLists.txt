@@ -1,4 +1,4 @@
-kiln_module(api USES kiln_ops)
+kiln_module(api USES kiln_trial)
 target_compile_options(kiln_api PRIVATE ${KILN_COLD_CODE})
 set_source_files_properties(c_runtime.cpp PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
 

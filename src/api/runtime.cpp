@@ -4,6 +4,7 @@
 #include "jit/shared.hpp"
 #include "ops/scratch_pool.hpp"
 #include "platform/text.hpp"
+#include "trial/first_use.hpp"
 
 namespace kiln {
 
@@ -13,7 +14,9 @@ void Device::release_scratch(Stream captured) const {
   if (captured != nullptr) pool.release(captured);
 }
 
-Runtime::Runtime(const Options& options) : shared_(std::make_shared<jit::Shared>(options, jit::Machine{})) {}
+Runtime::Runtime(const Options& options) : shared_(std::make_shared<jit::Shared>(options, jit::Machine{})) {
+  shared_->try_ladder = trial::before_first_use;
+}
 
 int Runtime::device_count() const {
   int count = 0;

@@ -44,9 +44,11 @@ struct Command {
 
 Command bench_command();
 Command cache_command();
+Command check_command();
 Command compile_command();
 Command doctor_command();
 Command explain_command();
+Command tune_command();
 Command warm_command();
 
 }  // namespace kiln::cli

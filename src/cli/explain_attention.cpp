@@ -25,13 +25,14 @@ Outcome explain_attention(const Arguments& arguments, const Console& console) {
 
 Command explain_attention_command() {
   const auto arguments = std::make_shared<Arguments>();
-  Command command{.name = "attention",
-                  .help = "Queries against a KV cache",
-                  .options = {{"--type", "T", &arguments->type,
-                               "The cache's format: f16 (default), bf16, q8_0, q4_0, q4_1, q5_0, q5_1 or iq4_nl"},
-                              {"--queries", "N", &arguments->queries, "Of each sequence; default: 1"},
-                              {"--keys", "N", &arguments->keys, "Of each sequence; the choice does not depend on it"}},
-                  .run = [arguments](const Console& console) { return explain_attention(*arguments, console); }};
+  Command command{
+      .name = "attention",
+      .help = "Queries against a KV cache",
+      .options = {{"--type", "T", &arguments->type,
+                   "The cache's format: f16 (default), f32, bf16, f8_e4m3, q8_0, q4_0, q4_1, q5_0, q5_1 or iq4_nl"},
+                  {"--queries", "N", &arguments->queries, "Of each sequence; default: 1"},
+                  {"--keys", "N", &arguments->keys, "Of each sequence; the choice does not depend on it"}},
+      .run = [arguments](const Console& console) { return explain_attention(*arguments, console); }};
   arguments->heads.declare(command.options);
   arguments->declare(command.options);
   return command;

@@ -3,6 +3,7 @@
 #include "cli/experts.hpp"
 #include "cli/explain.hpp"
 #include "cli/values.hpp"
+#include "ops/matmul/plan.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -24,7 +25,11 @@ Outcome explain_matmul(const Arguments& arguments, const Console& console) {
                               .tokens = parse_count("--m", arguments.tokens.value_or("1")),
                               .gated = arguments.gated,
                               .experts_used = arguments.experts.used()};
-  return explain_plans(arguments, console, [&](const Device& device) { return explain(device, problem); });
+  return explain_plans(
+      arguments, console, [&](const Device& device) { return explain(device, problem); },
+      [&](const Profile& profile) {
+        return ops::ladder_for(ops::bucket_of(problem, profile), profile, problem.weights);
+      });
 }
 
 }  // namespace

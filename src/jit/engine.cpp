@@ -104,6 +104,7 @@ Plan Engine::explain(const Ladder& ladder) {
 
 Choice Engine::select(const Ladder& ladder) {
   shared_.recorder.add(ladder);
+  if (has_gpu() && ladder.key.has_value() && shared_.try_ladder != nullptr) shared_.try_ladder(*this, ladder);
   const Selection selection = selector().select(ladder);
   selector().announce_steps_down(ladder, selection);
   selector().announce_stand_ins(selection);

@@ -12,6 +12,7 @@ struct Objection {
   enum class Kind {
     ordinary,  ///< the rung is not meant for this GPU, problem or precision
     notable,   ///< the user loses speed, and might get it back
+    faulty,    ///< it has failed its check on this GPU
     no_compiler,
     not_cached,
   };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <any>
 #include <compare>
 #include <cstdint>
 #include <map>
@@ -18,6 +19,9 @@ struct Rung {
   std::string unfit{};  ///< the planner's own reason against it, if any
   bool uses_cublas = false;
   bool specialised = false;  ///< generated for one use; where it cannot be had, a general rung serves without a warning
+
+  /// A specialised rung may have the name of a general one, " with " and what it adds.
+  [[nodiscard]] std::string general_name() const { return name.substr(0, name.find(" with ")); }
 };
 
 /// What a built-in ladder was planned for, in terms that hold for any GPU. KILN_RECORD stores it.
@@ -35,6 +39,8 @@ struct Ladder {
   bool builtin = true;  ///< its sources may include the files of kernels-src
   Problem problem{};
   bool needs_record = false;  ///< a warm-up builds it only from a record
+  /// What it was planned from, if its last rung is a portable one that the others can be tried against.
+  std::any key{};
 };
 
 /// A user's candidates, one a rung.

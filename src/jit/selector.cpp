@@ -31,28 +31,71 @@ std::optional<Objection> missing_feature(const Candidate& candidate, const Assig
 
 bool has(const Selection& selection, Kind kind) { return std::ranges::count(selection.objections, kind) > 0; }
 
+bool is_empty(const Selection& selection, const Ladder& ladder) {
+  return selection.objections.size() == ladder.rungs.size();
+}
+
 }  // namespace
 
-Selection Selector::select(const Ladder& ladder) const { return walk(ladder, true); }
-Selection Selector::best(const Ladder& ladder) const { return walk(ladder, false); }
+Selector::Selector(Shared& shared, Situation situation)
+    : shared_(&shared), situation_(std::move(situation)), findings_(shared.store, situation_.profile) {}
+
+std::optional<Selection> Selector::find(const Ladder& ladder) const {
+  Selection selection = choose(ladder, true);
+  return is_empty(selection, ladder) ? std::nullopt : std::optional(std::move(selection));
+}
+
+Selection Selector::select(const Ladder& ladder) const {
+  Selection selection = choose(ladder, true);
+  if (is_empty(selection, ladder)) give_up(ladder, selection);
+  return selection;
+}
+
+Selection Selector::best(const Ladder& ladder) const {
+  Selection selection = choose(ladder, false);
+  if (is_empty(selection, ladder)) give_up(ladder, selection);
+  return selection;
+}
+
+Selection Selector::choose(const Ladder& ladder, bool needs_code) const {
+  if (const auto tuning = ladder.key.has_value() ? findings_.tuning(ladder) : std::nullopt) {
+    Selection tuned = walk(ladder, needs_code, tuning->rung);
+    if (!is_empty(tuned, ladder)) return tuned;
+  }
+  return walk(ladder, needs_code, "");
+}
 
 Request Selector::request_for(const Candidate& candidate, const Ladder& ladder) const {
   return {candidate, ladder.builtin, situation_.profile.capability, shared_->settings.pdl};
 }
 
-Selection Selector::walk(const Ladder& ladder, bool needs_code) const {
+std::optional<Objection> Selector::objection_to(const Rung& rung, const Ladder& ladder, bool needs_code,
+                                                Selection& selection) const {
+  selection.steps.clear();
+  std::optional<Objection> objection = gate(rung, situation_.profile, shared_->settings.precision);
+  for (const Candidate& kernel : rung.kernels) {
+    if (!objection && needs_code) objection = add_step(kernel, ladder, selection.steps);
+  }
+  if (objection && rung.specialised) objection->kind = Kind::ordinary;
+  if (!objection && rung.uses_cublas && situation_.cublas_problem) {
+    if (auto problem = situation_.cublas_problem(); !problem.empty())
+      return Objection{Kind::notable, std::move(problem)};
+  }
+  if (!objection && ladder.key.has_value() && !selection.steps.empty()) {
+    if (const std::string fault = findings_.verdict(ladder, rung, selection.compiler()).value_or(""); !fault.empty())
+      return Objection{Kind::faulty, cat(fault, "; `kiln check` tries it again, and prints a report for a bug")};
+  }
+  return objection;
+}
+
+Selection Selector::walk(const Ladder& ladder, bool needs_code, const std::string& only) const {
   Selection selection;
   Plan& plan = selection.plan;
   for (const Rung& rung : ladder.rungs) {
-    selection.steps.clear();
-    std::optional<Objection> objection = gate(rung, situation_.profile, shared_->settings.precision);
-    for (const Candidate& kernel : rung.kernels) {
-      if (!objection && needs_code) objection = add_step(kernel, ladder, selection.steps);
-    }
-    if (objection && rung.specialised) objection->kind = Kind::ordinary;
-    if (!objection && rung.uses_cublas && situation_.cublas_problem) {
-      if (auto problem = situation_.cublas_problem(); !problem.empty()) objection = {Kind::notable, std::move(problem)};
-    }
+    std::optional<Objection> objection = objection_to(rung, ladder, needs_code, selection);
+    const bool could_serve = !objection || objection->kind == Kind::not_cached;
+    if (could_serve && !only.empty() && rung.general_name() != only)
+      objection = {Kind::ordinary, cat("tuning on this GPU has chosen ", only)};
     if (objection) {
       plan.rejected.push_back({rung.name, std::move(objection->reason)});
       selection.objections.push_back(objection->kind);
@@ -67,7 +110,7 @@ Selection Selector::walk(const Ladder& ladder, bool needs_code) const {
     for (const Candidate& kernel : rung.kernels) plan.shared_bytes = std::max(plan.shared_bytes, kernel.shared_bytes);
     return selection;
   }
-  give_up(ladder, selection);
+  return selection;
 }
 
 CodePtr Selector::cached(const Request& request) const {

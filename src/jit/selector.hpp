@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "jit/builder.hpp"
+#include "jit/findings.hpp"
 #include "jit/gate.hpp"
 #include "jit/ladder.hpp"
 
@@ -39,17 +40,22 @@ struct Selection {
   Plan plan;
   std::vector<PlannedKernel> steps;
   std::vector<Objection::Kind> objections;  ///< to each of plan.rejected
+
+  [[nodiscard]] int compiler() const { return steps.empty() ? 0 : steps.front().compiler(); }
 };
 
 /// Walks down a ladder. It compiles nothing.
 class Selector {
  public:
-  Selector(Shared& shared, Situation situation) : shared_(&shared), situation_(std::move(situation)) {}
+  Selector(Shared& shared, Situation situation);
 
   [[nodiscard]] const Situation& situation() const { return situation_; }
+  [[nodiscard]] const Findings& findings() const { return findings_; }
 
-  /// The first rung that passes the gate and is cached or buildable. Throws if there is none.
+  /// The rung that tuning has chosen, or else the first, that passes the gate, is cached or buildable, and has not
+  /// failed its check. If there is none, the first of these throws.
   [[nodiscard]] Selection select(const Ladder& ladder) const;
+  [[nodiscard]] std::optional<Selection> find(const Ladder& ladder) const;
 
   /// The first rung that passes the gate, whatever is installed. It has no steps.
   [[nodiscard]] Selection best(const Ladder& ladder) const;
@@ -61,7 +67,11 @@ class Selector {
   [[nodiscard]] Request request_for(const Candidate& candidate, const Ladder& ladder) const;
 
  private:
-  [[nodiscard]] Selection walk(const Ladder& ladder, bool needs_code) const;
+  /// If no rung will do, each has its objection.
+  [[nodiscard]] Selection choose(const Ladder& ladder, bool needs_code) const;
+  [[nodiscard]] Selection walk(const Ladder& ladder, bool needs_code, const std::string& only) const;
+  [[nodiscard]] std::optional<Objection> objection_to(const Rung& rung, const Ladder& ladder, bool needs_code,
+                                                      Selection& selection) const;
   [[nodiscard]] std::optional<Objection> add_step(const Candidate& candidate, const Ladder& ladder,
                                                   std::vector<PlannedKernel>& steps) const;
   [[nodiscard]] CodePtr cached(const Request& request) const;
@@ -70,6 +80,7 @@ class Selector {
 
   Shared* shared_;
   Situation situation_;
+  Findings findings_;
 };
 
 }  // namespace kiln::jit

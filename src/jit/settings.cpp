@@ -34,6 +34,11 @@ bool parse_switch(std::string_view text) {
   throw Error(ErrorCode::invalid_argument, cat("'", text, "' is neither on (1, auto) nor off (0, never)"));
 }
 
+jit::Tune parse_tune(std::string_view text) {
+  if (const auto on = text::parse_switch(text)) return *on ? jit::Tune::quick : jit::Tune::off;
+  return parse_name<jit::Tune>(text, std::array<std::string_view, 3>{"off", "quick", "full"}, "way to tune");
+}
+
 int parse_bytes(std::string_view text) {
   const auto bytes = cache::parse_size(text);
   if (!bytes || *bytes > INT_MAX) {
@@ -74,7 +79,8 @@ jit::Settings::Settings(const Options& options)
       compile(setting(options.compile, "KILN_COMPILE", parse_switch).value_or(true)),
       pdl(setting(options.pdl, "KILN_PDL", parse_switch).value_or(true)),
       precision(setting(options.precision, "KILN_PRECISION", parse_precision).value_or(Precision::int8)),
-      log_level(setting(options.log_level, "KILN_LOG", parse_log_level).value_or(LogLevel::warn)) {
+      log_level(setting(options.log_level, "KILN_LOG", parse_log_level).value_or(LogLevel::warn)),
+      tune(setting<Tune>({}, "KILN_TUNE", parse_tune).value_or(Tune::quick)) {
   // An empty field switches its variable off.
   for (auto* path : {&nvrtc, &record}) {
     if (*path) *path = (*path)->empty() ? std::nullopt : std::optional(platform::anchored(**path));

@@ -8,6 +8,8 @@
 
 namespace kiln::jit {
 
+enum class Tune { off, quick, full };
+
 /// The options, with variables and defaults filled in. The cache reads its own.
 struct Settings {
   /// Throws for a value that makes no sense, naming its variable.
@@ -21,6 +23,7 @@ struct Settings {
   bool pdl;
   Precision precision;
   LogLevel log_level;
+  Tune tune;
 };
 
 }  // namespace kiln::jit

@@ -50,6 +50,9 @@ class Shared : public std::enable_shared_from_this<Shared> {
   Builder builder;
   Recorder recorder;
 
+  /// Runs before a GPU selects from a ladder that has a key, and may add to its findings.
+  void (*try_ladder)(Engine&, const Ladder&) = nullptr;
+
  private:
   [[nodiscard]] std::vector<std::filesystem::path> library_folders() const;
 

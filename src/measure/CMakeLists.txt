@@ -1,2 +1,2 @@
-kiln_module(measure USES kiln_static kiln_jit kiln_cuda)
+kiln_module(measure USES kiln_ops)
 target_compile_options(kiln_measure PRIVATE ${KILN_COLD_CODE})

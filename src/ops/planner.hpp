@@ -60,6 +60,9 @@ class Planner {
   template <class Key>
   [[nodiscard]] const auto& choose(const Key& key);
 
+  /// For trials: from now on, the ladder with this subject gives this choice, and the device keeps nothing of it.
+  void insist(std::string subject, jit::Choice choice) { insisted_ = {std::move(subject), std::move(choice), {}}; }
+
   /// An argument is copied byte by byte, and a vector stands for a gpu::view::Array of its items. The stream is set
   /// here.
   template <class... Arguments>
@@ -111,7 +114,14 @@ class Planner {
   void emit(const jit::Choice& choice, std::size_t kernel, Launch config, std::initializer_list<Bytes> arguments);
   void enter();
 
+  struct Insisted {
+    std::string subject;
+    jit::Choice choice;
+    std::shared_ptr<const void> value;
+  };
+
   jit::Engine& engine_;
+  std::optional<Insisted> insisted_;
   Stream stream_ = nullptr;
   DryRun* dry_run_ = nullptr;
   std::optional<cuda::ContextScope> scope_;
@@ -120,6 +130,10 @@ class Planner {
 template <class Key>
 const auto& Planner::choose(const Key& key) {
   using Value = decltype(loaded(engine_, key, {}));
+  if (insisted_ && key.ladder(profile()).subject == insisted_->subject) {
+    if (!insisted_->value) insisted_->value = std::make_shared<Value>(loaded(engine_, key, insisted_->choice));
+    return *static_cast<const Value*>(insisted_->value.get());
+  }
   auto& values = engine_.extension<Chosen<Key, Value>>().values;
   if (const Value* known = values.peek(key)) return *known;
   const auto load = [&engine = engine_, &values, key]() -> const Value& {

@@ -46,7 +46,9 @@ class Loading(InFolder):
         return re.findall(r"(?m)^ +(\w+): NVIDIA", log), log
 
     def test_an_integrated_gpu_has_the_memory_that_the_host_can_spare(self) -> None:
-        total, free = map(int, re.findall(r"\((\d+) MiB, (\d+) MiB free", self.devices(FAKE_INTEGRATED="1")[1])[0])
+        total, free = map(
+            int, re.findall(r"Kiln0.*\((\d+) MiB, (\d+) MiB free", self.devices(FAKE_INTEGRATED="1")[1])[0]
+        )
         self.assertEqual(total, 1 << 26)
         self.assertTrue(0 < free <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20, free)
 

@@ -1,1 +1,1 @@
-kiln_test(measure USES kiln_measure)
+kiln_test(measure USES kiln_static)

@@ -27,11 +27,6 @@ constexpr int most_split_rows = 64;
 
 int padded(int size) { return *std::ranges::lower_bound(padded_sizes, size); }
 
-int value_size(const AttentionKind& kind) {
-  if (kind.size > largest_narrow) return kind.size / largest_narrow * largest_narrow;
-  return kind.shorter_values != 0 ? kind.shorter_values : kind.size;
-}
-
 bool is_operand(Format format) { return format == Format::f16 || format == Format::bf16; }
 
 bool has_direct_kernel(const AttentionKind& kind) {
@@ -132,6 +127,7 @@ class LadderBuilder {
     if (kind_.size <= largest_narrow)
       result_.ladder.subject += cat(" and ", queries[static_cast<int>(kind_.rows)], " queries");
     result_.ladder.problem = attention_problem(kind_.key_format, kind_.value_format, kind_.size, kind_.shorter_values);
+    result_.ladder.key = kind_;
     return std::move(result_);
   }
 
@@ -174,6 +170,11 @@ class LadderBuilder {
 };
 
 }  // namespace
+
+int value_size(const AttentionKind& kind) {
+  if (kind.size > largest_narrow) return kind.size / largest_narrow * largest_narrow;
+  return kind.shorter_values != 0 ? kind.shorter_values : kind.size;
+}
 
 AttentionKind kind_of(const AttentionShape& shape) {
   AttentionKind kind{shape.key_format, value_format(shape), padded(std::max(shape.head_size, shape.value_size))};

@@ -28,6 +28,8 @@ struct AttentionKind {
   }
 };
 
+int value_size(const AttentionKind& kind);  ///< padded
+
 /// The shape must have been checked.
 AttentionKind kind_of(const AttentionShape& shape);
 

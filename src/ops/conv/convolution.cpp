@@ -163,7 +163,8 @@ jit::Ladder convolution_ladder(const Profile& profile) {
                  .kernels = {kernel("pack_convolution", 0),
                              kernel("implicit_convolution", ImplicitArguments::kSharedBytes), kernel("add_splits", 0)}},
                 {.name = "general"}},
-      .problem = family_problem(Convolution::family)};
+      .problem = family_problem(Convolution::family),
+      .key = Convolution{}};
 }
 
 }  // namespace kiln::ops

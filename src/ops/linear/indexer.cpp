@@ -90,7 +90,8 @@ jit::Ladder indexer_ladder(const Profile& profile, Format keys) {
   return {.subject = text::cat("an indexer on ", name(keys)),
           .rungs = {{.name = "mma", .kernels = {fast, direct}},
                     {.name = "portable", .kernels = {format_kernel("linear/indexer.cuh", "portable_indexer", keys)}}},
-          .problem = indexer_problem(keys)};
+          .problem = indexer_problem(keys),
+          .key = Indexer{.k = {.type = keys}}};
 }
 
 }  // namespace kiln::ops

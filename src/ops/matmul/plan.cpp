@@ -165,7 +165,8 @@ jit::Ladder ladder_for(const Bucket& bucket, const Profile& profile, const Weigh
   jit::Ladder ladder{
       .subject = subject_of(bucket),
       .problem = problem_of(bucket, shape),
-      .needs_record = bucket.too_wide_for_f16 || (bucket.rounding != Rounding::any && bucket.format != Format::f32)};
+      .needs_record = bucket.too_wide_for_f16 || (bucket.rounding != Rounding::any && bucket.format != Format::f32),
+      .key = bucket};
   const auto add_rungs = [&](const Expression& epilogue) {
     for (const Method& method : methods_for(bucket, profile)) {
       ladder.rungs.push_back(rung_of(method, quant::info_of(bucket.format), bucket.experts, epilogue));

@@ -3,7 +3,6 @@
 #include "ops/general.hpp"
 #include "ops/strided.hpp"
 #include "platform/text.hpp"
-#include "recurrent/chunk.cuh"
 
 namespace kiln::ops {
 namespace {
@@ -17,35 +16,6 @@ using view::ChunkLayout;
 constexpr int64_t least_tokens = 24;
 constexpr int64_t most_pass_bytes = 32 << 20;  // so that what is prepared stays in the L2 cache
 
-struct ChunkKey {
-  Chunking chunking;
-
-  [[nodiscard]] jit::Ladder ladder(const Profile& /*profile*/ = {}) const {
-    constexpr std::array names{"delta", "delta_by_column", "mamba"};
-    const char* kind = names.at(static_cast<int>(chunking));
-    const ChunkLayout layout{chunking};
-    const auto kernel = [&](const char* header, const char* function, const std::string& further, int shared_bytes) {
-      Candidate candidate = view_kernel({header}, cat(function, "<Chunking::", kind, further, ">"));
-      candidate.name = cat(function, " (", kind, ")");
-      candidate.needs = {Feature::mma_k8, Feature::mma_k16, Feature::cp_async};
-      candidate.shared_bytes = shared_bytes;
-      return candidate;
-    };
-    jit::Ladder result{.subject = cat("a long recurrence (", kind, ")"), .problem = family_problem(Recurrence::family)};
-    for (const int stages : {2, 1}) {
-      result.rungs.push_back(
-          {.name = cat("chunks in ", stages, stages > 1 ? " stages" : " stage"),
-           .kernels = {
-               kernel("recurrent/chunk_prepare.cuh", "prepare_chunks", "", layout.prepare_bytes()),
-               kernel("recurrent/chunk_scan.cuh", "scan_chunks", cat(", ", stages), stages * layout.stage_bytes())}});
-    }
-    result.rungs.push_back({.name = "general"});
-    return result;
-  }
-
-  auto operator<=>(const ChunkKey&) const = default;
-};
-
 std::optional<Chunking> chunking_of(const Recurrence& r) {
   const int64_t columns = r.k.sizes[0];
   if (r.update > Update::mamba || r.keys_outermost || columns > ChunkLayout::kColumns || columns % 8 != 0 ||
@@ -57,6 +27,30 @@ std::optional<Chunking> chunking_of(const Recurrence& r) {
 }
 
 }  // namespace
+
+jit::Ladder ChunkKey::ladder(const Profile& /*profile*/) const {
+  constexpr std::array names{"delta", "delta_by_column", "mamba"};
+  const char* kind = names.at(static_cast<int>(chunking));
+  const ChunkLayout layout{chunking};
+  const auto kernel = [&](const char* header, const char* function, const std::string& further, int shared_bytes) {
+    Candidate candidate = view_kernel({header}, cat(function, "<Chunking::", kind, further, ">"));
+    candidate.name = cat(function, " (", kind, ")");
+    candidate.needs = {Feature::mma_k8, Feature::mma_k16, Feature::cp_async};
+    candidate.shared_bytes = shared_bytes;
+    return candidate;
+  };
+  jit::Ladder result{
+      .subject = cat("a long recurrence (", kind, ")"), .problem = family_problem(Recurrence::family), .key = *this};
+  for (const int stages : {2, 1}) {
+    result.rungs.push_back(
+        {.name = cat("chunks in ", stages, stages > 1 ? " stages" : " stage"),
+         .kernels = {
+             kernel("recurrent/chunk_prepare.cuh", "prepare_chunks", "", layout.prepare_bytes()),
+             kernel("recurrent/chunk_scan.cuh", "scan_chunks", cat(", ", stages), stages * layout.stage_bytes())}});
+  }
+  result.rungs.push_back({.name = "general"});
+  return result;
+}
 
 bool plan_chunks(Planner& planner, const Recurrence& recurrence, int64_t tokens, view::StateArguments states) {
   const std::optional<Chunking> chunking = chunking_of(recurrence);

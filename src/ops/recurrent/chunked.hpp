@@ -4,8 +4,16 @@
 #include <vector>
 
 #include "ops/recurrent/recurrence.hpp"
+#include "recurrent/chunk.cuh"
 
 namespace kiln::ops {
+
+struct ChunkKey {
+  gpu::view::Chunking chunking;
+
+  [[nodiscard]] jit::Ladder ladder(const Profile& profile = {}) const;
+  auto operator<=>(const ChunkKey&) const = default;
+};
 
 /// Runs the first tokens, and leaves the state in the oldest snapshot. False, with nothing launched, if the form does
 /// not suit the recurrence or the GPU.

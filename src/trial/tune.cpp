@@ -1,0 +1,105 @@
+#include "trial/tune.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "formats/weights.hpp"
+#include "jit/selector.hpp"
+#include "measure/parallel.hpp"
+#include "measure/timing.hpp"
+#include "trial/check.hpp"
+#include "trial/samples.hpp"
+
+namespace kiln::trial {
+namespace {
+
+using ops::Bucket;
+using std::int64_t;
+
+constexpr double clear_win = 0.96;
+
+/// The guess, and those that may take its place. A one-token kernel has fusions that no time here shows, so only its
+/// own family may. cuBLAS takes much memory, and f32 never wins.
+std::vector<std::size_t> contenders(jit::Engine& engine, const jit::Ladder& ladder, std::size_t most) {
+  std::vector<std::size_t> found;
+  for (std::size_t i = 0; i + 1 < ladder.rungs.size() && found.size() < most; ++i) {
+    const jit::Rung& rung = ladder.rungs[i];
+    if (!found.empty()) {
+      const bool loses_fusions = ladder.rungs[found[0]].name.starts_with("vector") && !rung.name.starts_with("vector");
+      if (loses_fusions || rung.uses_cublas || rung.name.find(".f32") != std::string::npos) continue;
+    }
+    if (engine.selector().find({.subject = ladder.subject, .rungs = {rung}})) found.push_back(i);
+  }
+  return found;
+}
+
+/// A product of the bucket with such weights, cut down to what is quick to make, in enough copies to defeat the L2
+/// cache if there is room.
+ProductSize size_for(const Bucket& bucket, WeightsShape shape, std::size_t free_bytes) {
+  constexpr int64_t most_bytes = 48 << 20, large_tokens = 512;
+  constexpr std::size_t rotation = 256 << 20, most_copies = 64;
+  const bool one = bucket.size == Bucket::Size::one;
+  shape.matrices = !bucket.experts ? 1 : one ? 8 : 16;
+  const auto row = static_cast<int64_t>(row_bytes(shape.format, shape.columns));
+  shape.rows = std::min(shape.rows, std::max<int64_t>(most_bytes / shape.matrices / row / 256, 1) * 256);
+  const std::size_t copies = std::min(rotation, free_bytes / 4) / quant::repacked_bytes(shape);
+  ProductSize size{shape, bucket.size >= Bucket::Size::tile128 ? large_tokens : bucket.tokens(), 0,
+                   static_cast<int>(std::clamp<std::size_t>(copies, 1, most_copies))};
+  if (bucket.experts) {
+    size.experts_used = 8;
+    size.tokens = one ? 1 : shape.matrices * bucket.tokens() * 2 / 3 / size.experts_used;
+  }
+  return size;
+}
+
+void add_times(jit::Engine& engine, const Bucket& bucket, const WeightsShape& shape, std::span<const Loaded> rungs,
+               std::span<Timing> timings) {
+  Bench bench(engine);
+  std::size_t free = 0, total = 0;
+  engine.driver().mem_info(&free, &total);
+  const Sample sample = product_sample(bench, bucket, size_for(bucket, shape, free));
+  std::vector<double> best(rungs.size(), HUGE_VAL);
+  for (int round = 0; round < 2; ++round) {  // an idle GPU's clocks are low at first
+    for (std::size_t i = 0; i < rungs.size(); ++i) {
+      const auto link = [&](int copy) { sample.run(rungs[i], copy); };
+      best[i] = std::min(best[i], measure::time_chain(bench.gpu(), sample.copies, link));
+    }
+  }
+  for (std::size_t i = 0; i < rungs.size(); ++i) timings[i].microseconds += best[i];
+}
+
+}  // namespace
+
+bool is_tunable(const jit::Ladder& ladder) {
+  const auto* bucket = std::any_cast<Bucket>(&ladder.key);
+  return bucket != nullptr && !bucket->strided && bucket->rounding == ops::Rounding::any && !bucket->too_wide_for_f16;
+}
+
+Tuned tune(jit::Engine& engine, const jit::Ladder& ladder, std::span<const WeightsShape> shapes,
+           std::size_t most_rungs) {
+  const std::vector<std::size_t> places = contenders(engine, ladder, most_rungs);
+  if (places.size() < 2) return {{}, engine.selector().select(ladder).plan.name};
+  std::vector<std::optional<Loaded>> loaded(places.size());
+  measure::for_pieces(places.size(), 1, [&](std::size_t i, std::size_t /*count*/) {
+    loaded[i] = load_rung(engine, ladder, places[i]);
+    if (loaded[i] && !check_rung(engine, ladder, *loaded[i]).value_or("").empty()) loaded[i].reset();
+  });
+  Tuned tuned;
+  std::vector<Loaded> rungs;
+  for (const std::optional<Loaded>& rung : loaded) {
+    if (!rung) continue;
+    rungs.push_back(*rung);
+    tuned.timings.push_back({rung->rung->name, 0});
+  }
+  if (rungs.empty()) return {{}, engine.selector().select(ladder).plan.name};
+
+  for (const WeightsShape& shape : shapes)
+    add_times(engine, std::any_cast<Bucket>(ladder.key), shape, rungs, tuned.timings);
+  const Timing& fastest = *std::ranges::min_element(tuned.timings, {}, &Timing::microseconds);
+  const Timing& guess = tuned.timings.front();
+  tuned.winner = fastest.microseconds < clear_win * guess.microseconds ? fastest.rung : guess.rung;
+  engine.selector().findings().remember(ladder, {tuned.winner, true});
+  return tuned;
+}
+
+}  // namespace kiln::trial

@@ -1,0 +1,30 @@
+// Times the rungs of a product's ladder on the GPU at hand.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "jit/engine.hpp"
+#include "kiln/matmul.hpp"
+
+namespace kiln::trial {
+
+struct Timing {
+  std::string rung;
+  double microseconds;  ///< over all the shapes
+};
+
+struct Tuned {
+  std::vector<Timing> timings;  ///< the planner's guess first. None if it has no rival
+  std::string winner;
+};
+
+[[nodiscard]] bool is_tunable(const jit::Ladder& ladder);
+
+/// Times the first `most_rungs` that could win and are right, and remembers the winner. The planner's guess stays
+/// unless another is clearly faster.
+Tuned tune(jit::Engine& engine, const jit::Ladder& ladder, std::span<const WeightsShape> shapes,
+           std::size_t most_rungs = SIZE_MAX);
+
+}  // namespace kiln::trial

@@ -1,0 +1,1 @@
+kiln_test(trial USES kiln_static)
