@@ -76,12 +76,22 @@ struct Map {
     }
   }
 
-  KILN_INLINE void compute_and_store(const float (&inputs)[kInputs][kWidth], u32 number, bool is_wanted) const {
+  // Only the elements from `first` to `end` are stored.
+  KILN_INLINE void compute_and_store(const float (&inputs)[kInputs][kWidth], u32 number, int first, int end) const {
     float results[kWidth];
     KILN_UNROLL
     for (int i = 0; i < kWidth; i++)
       results[i] = Steps::run(inputs[0][i], numbers.at, [&](int operand) { return inputs[1 + operand][i]; });
-    if (is_wanted) Of<0>::store(data.at[0], offset<0>(number), results);
+    const int at = offset<0>(number);
+    if (first <= 0 && end >= kWidth) {
+      Of<0>::store(data.at[0], at, results);
+    } else if (kWidth > 1 && end > 0) {
+      KILN_UNROLL
+      for (int i = 0; i < kWidth; i++) {
+        const float one[1] = {results[i]};
+        if (i >= first && i < end) Of<0>::store(data.at[0], at + i, one);
+      }
+    }
   }
 };
 

@@ -76,7 +76,7 @@ KILN_INLINE u32 round_to_bf16(float value) {
 
 KILN_INLINE u32 narrow_pair(Element element, float low, float high) {
   if (element == Element::f16) return pack_halves(low, high);
-  if (element == Element::bits16) return __byte_perm(as_bits(low), as_bits(high), 0x7632);
+  if (element == Element::bits16) return as_bits(low) >> 16U | (as_bits(high) & 0xffff0000U);
   return __byte_perm(round_to_bf16(low), round_to_bf16(high), 0x7632);
 }
 

@@ -6,6 +6,7 @@
 
 #include "ops/general.hpp"
 #include "ops/recorded.hpp"
+#include "target/features.hpp"
 
 namespace kiln::ops {
 namespace {
@@ -21,8 +22,7 @@ constexpr std::array function_names{KILN_FUNCTIONS(KILN_NAME)};
 
 // In the order of their enumerations.
 constexpr std::array element_names{"f32", "i32", "f16", "bf16", "bits16"};
-constexpr std::array reach_names{"flat",     "vector",    "broadcast", "strided",
-                                 "two_rows", "scattered", "staged",    "staged_vector"};
+constexpr std::array reach_names{"flat", "vector", "broadcast", "strided", "two_rows", "scattered", "staged"};
 
 template <class Names, class Enum>
 std::string name_in(const Names& names, Enum value) {
@@ -37,12 +37,12 @@ std::string function_list(const Expression& expression, std::string_view prefix)
 }
 
 std::string config_of(const MapKey& key) {
-  const auto& [rank, width, tile] = key.shape;
-  const std::string tile_numbers =
-      text::join(std::array{tile.split, tile.columns, tile.rows, tile.band, tile.alignment}, ", ");
+  const auto& [rank, width, repeats, box] = key.shape;
+  const std::string box_numbers =
+      text::join(std::array{box.run_rank, box.segment_end, box.runs, box.segments, box.long_rows}, ", ");
   std::string source =
       cat("struct Config {\n  using Steps = ", key.expression.source(), ";\n", "  static constexpr MapShape kShape{",
-          rank, ", ", width, ", {", tile_numbers, "}};\n", "  static constexpr MapView kViews[] = {\n");
+          rank, ", ", width, ", ", repeats, ", {", box_numbers, "}};\n", "  static constexpr MapView kViews[] = {\n");
   for (const MapView& view : key.views) {
     source += cat("    {Element::", name_in(element_names, view.element), ", Reach::", name_in(reach_names, view.reach),
                   ", ", int{view.dimensions}, "},\n");
@@ -51,11 +51,13 @@ std::string config_of(const MapKey& key) {
 }
 
 jit::Problem problem_of(const MapKey& key) {
-  const auto& [rank, width, tile] = key.shape;
-  jit::Problem problem{"map", {{"rank", rank}, {"width", width}, {"split", tile.split}}};
-  if (tile.split > 0)
-    problem.values.insert(
-        {{"columns", tile.columns}, {"rows", tile.rows}, {"band", tile.band}, {"alignment", tile.alignment}});
+  const auto& [rank, width, repeats, box] = key.shape;
+  jit::Problem problem{"map", {{"rank", rank}, {"width", width}, {"repeats", repeats}, {"run rank", box.run_rank}}};
+  if (box.run_rank > 0)
+    problem.values.insert({{"segment end", box.segment_end},
+                           {"runs", box.runs},
+                           {"segments", box.segments},
+                           {"long rows", box.long_rows}});
   key.expression.record(problem, "step");
   for (std::size_t i = 0; i < key.views.size(); ++i) {
     problem.values[cat("type ", i)] = static_cast<int>(key.views[i].element);
@@ -100,11 +102,16 @@ std::vector<gpu::view::Numbers> numbers_of(std::span<const ChainStep> chain) {
   return numbers;
 }
 
-jit::Ladder MapKey::ladder(const Profile& /*profile*/) const {
+int MapKey::box_bytes(const Profile& profile) {
+  constexpr int blocks = 6, kept_by_driver = 1 << 10, least = 16 << 10;
+  return std::max(profile.smpbo / blocks - kept_by_driver, least);
+}
+
+jit::Ladder MapKey::ladder(const Profile& profile) const {
   Candidate kernel = view_kernel({"map/generated.cuh"}, "map<Config>", config_of(*this));
-  if (shape.tile.split > 0) {
-    const auto staged = static_cast<int>(std::ranges::count_if(views, gpu::view::is_staged, &MapView::reach));
-    kernel.shared_bytes = staged * shape.tile.staged_bytes();
+  if (shape.box.run_rank > 0) {
+    kernel.shared_bytes = box_bytes(profile);
+    if (target::why_absent(Feature::cp_async, profile).empty()) kernel.needs = {Feature::cp_async};
   }
   return generated_ladder(cat("element-wise ", expression.description()), std::move(kernel), problem_of(*this));
 }
@@ -116,10 +123,11 @@ MapKey MapKey::recorded(const jit::Problem& problem) {
   MapKey key{Expression::recorded(problem, "step")};
   key.shape.rank = value("rank", 1, most_dimensions);
   key.shape.width = value("width", 1, 8);
-  if (const int split = value("split", 0, key.shape.rank - 1); split > 0) {
-    const int columns = value("columns", key.shape.width, tile_elements),
-              rows = value("rows", 1, 2 * tile_elements / columns);
-    key.shape.tile = {split, columns, rows, value("band", 1, rows), value("alignment", 1, 16)};
+  key.shape.repeats = value("repeats", 1, 16);
+  if (const int run_rank = value("run rank", 0, key.shape.rank); run_rank > 0) {
+    const std::size_t all = (1U << key.shape.rank) - 1;
+    key.shape.box = {run_rank, value("segment end", 0, key.shape.rank - 1), value("runs", 0, all),
+                     value("segments", 0, all), value("long rows", 0, 1)};
   }
   for (int i = 0; i < 2 + key.expression.operands(); ++i) {
     key.views.push_back({static_cast<Element>(value(cat("type ", i), 0, element_names.size() - 1)),

@@ -36,7 +36,9 @@ struct Expression {
 struct MapKey {
   /// The limits of one kernel, which keep its arguments within CUDA's 4 KiB.
   static constexpr int most_steps = 64, most_operands = 24, most_dimensions = 8;
-  static constexpr int tile_elements = 4096;  ///< about what a block takes of a transposed tensor
+
+  /// The shared memory of a block that takes a box. Six such blocks keep a multiprocessor's memory busy.
+  static int box_bytes(const Profile& profile);
 
   Expression expression{};
   gpu::view::MapShape shape{};

@@ -1,10 +1,10 @@
 #include "ops/map/index_map.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <limits>
 
 #include "ops/aligned.hpp"
+#include "ops/map/boxes.hpp"
 #include "ops/row_space.hpp"
 
 namespace kiln::ops {
@@ -18,7 +18,6 @@ using view::Reach;
 constexpr int64_t most_offset = std::numeric_limits<int>::max();
 constexpr int64_t most_elements = most_offset - (1 << 16);  // threads past the end still count
 constexpr int vector_bytes = 16;
-constexpr int most_staged_bytes = 48 << 10;  // fits any GPU
 
 int bytes_of(Element element) { return element <= Element::i32 ? 4 : 2; }
 
@@ -32,12 +31,6 @@ void append(Walk& walk, int64_t size, int64_t stride_bytes) {
     walk.axes.push_back({size, stride});
   }
 }
-
-struct Dimension {
-  int64_t size;
-  std::vector<int64_t> strides;  ///< one for each walk
-};
-using Nest = std::vector<Dimension>;
 
 /// Cuts every walk wherever any has the end of an axis. Each such place must divide the next.
 std::optional<Nest> common_nest(std::span<const Walk> walks) {
@@ -117,79 +110,54 @@ Reach reach_along_rows(const Nest& nest, const Walk& walk, std::size_t tensor, i
 }
 
 /// A thread takes a vector if the result can be written so. Otherwise the lanes of a warp take neighbouring elements.
+/// Where an input's rows are ragged, wide vectors would spread each of a warp's loads over too many lines of the cache.
 int width_of(const Nest& nest, std::span<const Walk> walks) {
   const auto widest = std::ranges::min(walks, {}, &Walk::element).element;
-  for (const int width : {vector_bytes / bytes_of(widest), 4}) {
+  bool is_narrow = false;
+  for (std::size_t tensor = 1; tensor < walks.size(); ++tensor)
+    is_narrow |= nest[0].strides[tensor] == 1 && nest[0].size % 8 != 0 && !is_flat(nest, walks[tensor], tensor, 1);
+  for (const int width : {is_narrow ? 4 : vector_bytes / bytes_of(widest), 4}) {
     if (has_vectors(nest, walks[0], 0, width, 0) || is_flat(nest, walks[0], 0, width)) return width;
   }
   return 1;
 }
 
-/// The dimension along which an input lies without gaps, if that is not the result's innermost one; else 0.
-int transposed_dimension(const Nest& nest, std::size_t tensor) {
-  if (std::abs(nest[0].strides[tensor]) <= 1) return 0;
-  const auto found = std::ranges::find(nest, 1, [&](const Dimension& dimension) { return dimension.strides[tensor]; });
-  return found != nest.end() ? static_cast<int>(found - nest.begin()) : 0;
+/// Enough to keep memory busy, while the registers last.
+int repeats_of(std::span<const Walk> walks, int width) {
+  constexpr std::size_t many_tensors = 6;
+  const int bytes = width == 1 ? 4 : bytes_of(std::ranges::min(walks, {}, &Walk::element).element);
+  return std::max((walks.size() >= many_tensors ? 4 : 2 * vector_bytes / bytes) / width, 1);
 }
 
-/// For rows of `length` elements, of which the input holds `run` together.
-view::MapTile tile_for(int split, int64_t length, int64_t run, int width) {
-  constexpr int most_narrow_run = 8, most_columns = 80, column_step = 16, usual_side = 64;
-  view::MapTile tile{.split = split, .columns = usual_side, .rows = usual_side, .band = usual_side, .alignment = 1};
-  if (run <= most_narrow_run) {
-    tile.band = static_cast<int>(run);
-    tile.columns = static_cast<int>(
-        std::min(std::bit_floor<std::uint64_t>(MapKey::tile_elements / run), std::bit_ceil<std::uint64_t>(length)));
-    tile.rows = MapKey::tile_elements / tile.columns / tile.band * tile.band;
-  } else if (const auto tiles = ceil_div<int64_t>(length, most_columns); tiles <= 4) {
-    // Short rows are divided evenly, so that no tile is nearly empty.
-    tile.columns = gpu::round_up(static_cast<int>(ceil_div(length, tiles)), column_step);
-    tile.rows = tile.band = std::max(MapKey::tile_elements / tile.columns / usual_side, 1) * usual_side;
-  }
-  // Two vectors are a sector of memory, which two blocks should not share.
-  if (length % width != 0) tile.alignment = length > tile.columns ? 2 * width : width;
-  return tile;
-}
-
-/// Where the result's rows are very short, or what is transposed is small, a block's elements lie together anyway, and
-/// the L1 cache does the job.
-view::MapTile choose_tile(const Nest& nest, int width) {
-  constexpr int least_length = 8, most_cached = 256;
-  for (std::size_t tensor = 1; tensor < nest[0].strides.size(); ++tensor) {
-    const int split = transposed_dimension(nest, tensor);
-    const int64_t length = elements_before(nest, split), run = nest[split].size;
-    if (length >= least_length && length * run > most_cached) return tile_for(split, length, run, width);
-  }
-  return {};
-}
-
-void choose_reaches(const Nest& nest, std::span<const Walk> walks, MapKey& key) {
-  const auto& [rank, width, tile] = key.shape;
+/// The first input that gains by it is staged, and with it a few that lie just like it.
+void launch_by_boxes(const Nest& nest, std::size_t model, int box_bytes, IndexMap& map) {
+  constexpr int most_staged = 4;
+  std::vector<view::MapView>& views = map.key.views;
+  const int bytes = bytes_of(views[model].element);
   int staged = 0;
-  for (std::size_t tensor = 0; tensor < walks.size(); ++tensor) {
-    const Walk& walk = walks[tensor];
-    Reach reach = is_flat(nest, walk, tensor, width) ? Reach::flat : reach_along_rows(nest, walk, tensor, width);
-    if (tensor > 0 && tile.split > 0 && transposed_dimension(nest, tensor) == tile.split &&
-        ++staged * tile.staged_bytes() <= most_staged_bytes)
-      reach = has_vectors(nest, walk, tensor, width, tile.split) ? Reach::staged_vector : Reach::staged;
-    key.views.push_back({walk.element, reach, 0});
+  for (std::size_t tensor = model; tensor < views.size() && staged < most_staged; ++tensor) {
+    const auto agrees = [&](const Dimension& each) { return each.strides[tensor] == each.strides[model]; };
+    if (bytes_of(views[tensor].element) != bytes || !std::ranges::all_of(nest, agrees)) continue;
+    views[tensor].reach = Reach::staged;
+    ++staged;
   }
+  Boxes boxes =
+      plan_boxes({nest, model, bytes, map.key.shape.width, views[0].reach == Reach::flat, box_bytes / staged});
+  map.key.shape.box = boxes.shape;
+  map.extent.box = boxes.extent;
+  map.sides = std::move(boxes.sides);
+  map.launch = {
+      .grid = boxes.count, .block = view::kBoxThreads, .shared_bytes = staged * static_cast<int>(boxes.extent.bytes)};
 }
 
-void plan_launch(const Nest& nest, IndexMap& map) {
-  const view::MapShape& shape = map.key.shape;
-  view::MapExtent& extent = map.extent;
-  extent.elements = elements_before(nest, nest.size());
-  if (shape.tile.split == 0) {
-    const int block_elements = view::kMapThreads * shape.width * shape.repeats(static_cast<int>(map.data.size()) - 1);
-    map.launch = {.grid = ceil_div<unsigned>(extent.elements, block_elements), .block = view::kMapThreads};
-    return;
+void plan_launch(const Nest& nest, int box_bytes, IndexMap& map) {
+  for (std::size_t tensor = 1; tensor < map.data.size(); ++tensor) {
+    if (gains_by_boxes(nest, tensor)) return launch_by_boxes(nest, tensor, box_bytes, map);
   }
-  extent.columns = elements_before(nest, shape.tile.split);
-  extent.rows = extent.elements / extent.columns;
-  extent.tiles_of_a_row = view::Radix::of(ceil_div<int64_t>(extent.columns, shape.tile.columns));
-  map.launch = {.grid = extent.tiles_of_a_row.size * ceil_div<unsigned>(extent.rows, shape.tile.rows),
-                .block = view::kMapTileThreads};
+  const view::MapShape& shape = map.key.shape;
+  const int block_elements = view::kMapThreads * shape.width * shape.repeats;
+  map.sides.resize(nest.size());
+  map.launch = {.grid = ceil_div<unsigned>(map.extent.elements, block_elements), .block = view::kMapThreads};
 }
 
 }  // namespace
@@ -205,24 +173,27 @@ Walk Walk::repeated(const Tensor& tensor, const Sizes& shape) {
   return walk;
 }
 
-std::optional<IndexMap> index_map(std::span<const Walk> walks) {
+std::optional<IndexMap> index_map(std::span<const Walk> walks, int box_bytes) {
   std::optional<Nest> common = common_nest(walks);
   if (!common) return std::nullopt;
   const Nest nest = simplified(std::move(*common));
   if (nest.size() > MapKey::most_dimensions) return std::nullopt;
 
   const int width = width_of(nest, walks);
-  IndexMap map{{.shape = {static_cast<int>(nest.size()), width, choose_tile(nest, width)}}};
+  IndexMap map{{.shape = {static_cast<int>(nest.size()), width, repeats_of(walks, width), {}}}};
+  map.extent.elements = elements_before(nest, nest.size());
   for (const Dimension& dimension : nest) map.sizes.push_back(view::Radix::of(dimension.size));
-  for (const Walk& walk : walks) map.data.push_back(walk.data);
-  choose_reaches(nest, walks, map.key);
-  plan_launch(nest, map);
   for (std::size_t tensor = 0; tensor < walks.size(); ++tensor) {
+    const Walk& walk = walks[tensor];
+    const Reach reach = is_flat(nest, walk, tensor, width) ? Reach::flat : reach_along_rows(nest, walk, tensor, width);
+    map.data.push_back(walk.data);
+    map.key.views.push_back({walk.element, reach, 0});
     for (std::size_t d = 0; d < nest.size(); ++d) {
       map.strides.push_back(static_cast<int>(nest[d].strides[tensor]));
       if (map.strides.back() != 0) map.key.views[tensor].dimensions |= 1U << d;
     }
   }
+  plan_launch(nest, box_bytes, map);
   return map;
 }
 

@@ -36,10 +36,11 @@ struct IndexMap {
   std::vector<gpu::view::Radix> sizes{};
   std::vector<void*> data{};
   std::vector<int> strides{};
+  std::vector<gpu::view::BoxSide> sides{};
 };
 
 /// The first walk is the result's, and all have as many elements. Nothing if they fit no common nest of up to eight
 /// dimensions, or if a count or an offset needs more than 31 bits.
-[[nodiscard]] std::optional<IndexMap> index_map(std::span<const Walk> walks);
+[[nodiscard]] std::optional<IndexMap> index_map(std::span<const Walk> walks, int box_bytes);
 
 }  // namespace kiln::ops

@@ -70,12 +70,13 @@ void check_steps(const Check& check, Steps steps) {
 }
 
 bool launch_generated(Planner& planner, std::span<const Walk> walks, Steps steps) {
-  std::optional<IndexMap> map = index_map(walks);
+  std::optional<IndexMap> map = index_map(walks, MapKey::box_bytes(planner.profile()));
   if (!map) return false;
   map->key.expression = Expression::of(steps);
   const jit::Choice& choice = planner.choose(map->key);
   if (!is_generated(choice)) return false;
-  planner.launch(choice, 0, map->launch, map->extent, map->sizes, map->data, map->strides, numbers_of(steps));
+  planner.launch(choice, 0, map->launch, map->extent, map->sizes, map->data, map->strides, numbers_of(steps),
+                 map->sides);
   return true;
 }
 
