@@ -53,6 +53,7 @@ struct SplitArguments {
   u8* mailboxes;  // [sequence][KV head][row][split], with all bits set between launches
   Divisor by_splits;
   int splits;
+  int collectors;  // the last splits, which share the merging of all
 };
 
 constexpr int kMaxSplits = kWarpSize;

@@ -1,5 +1,5 @@
 // How the split and the portable kernel deal out keys, and put the results together again: first those of a block's
-// warps, then, in the block of the last split, those of all blocks. The order is fixed, and so are the bits.
+// warps, then, in the blocks of the last splits, those of all blocks. The order is fixed, and so are the bits.
 #pragma once
 
 #include "arch/memory.cuh"
@@ -149,25 +149,34 @@ KILN_INLINE void combine(const SplitArguments& a, const u8* sums, const Stats* s
   const int tasks = lesser(Rows, o.rows - place.first_row) * kRowTasks;
   const u32 first_task = ((place.kv.sequence * o.kv_heads + place.kv.index) * o.rows + place.first_row) * kRowTasks;
 
-  __syncthreads();
-#pragma unroll 1
-  for (int task = warp_uniform(threadIdx.x / kWarpSize); task < tasks; task += Warps) {
-    const int row = task / kRowTasks, column = task % kRowTasks * kColumns + lane_index() * 4 % kColumns;
-    const Scaling scaling(o, units[row]);
+  const int warp = warp_uniform(threadIdx.x / kWarpSize);
+  const auto column_of = [](int task) { return task % kRowTasks * kColumns + lane_index() * 4 % kColumns; };
+  const auto of_block = [&](int task, const Scaling& scaling) {
+    const int row = task / kRowTasks;
     Merger all = Merger::of<Teams>(stats[lane_index() % Teams * Rows + row], scaling);
     KILN_UNROLL
-    for (int team = 0; team < Teams; team++) {
-      all.add(team, *reinterpret_cast<const float4*>(sums + team * TeamBytes + 4 * sum_index<Size>(row, column)));
-    }
+    for (int team = 0; team < Teams; team++)
+      all.add(team,
+              *reinterpret_cast<const float4*>(sums + team * TeamBytes + 4 * sum_index<Size>(row, column_of(task))));
+    return all;
+  };
 
+  __syncthreads();
+#pragma unroll 1
+  for (int task = warp; task < tasks && a.splits > 1; task += Warps)
+    Mailbox<kColumns>(a, first_task + task).post(place.split, of_block(task, Scaling(o, units[task / kRowTasks])));
+
+  // The blocks that wait are the last to start.
+  const int collector = a.splits - 1 - place.split;
+#pragma unroll 1
+  for (int task = collector * Warps + warp; task < tasks && collector < a.collectors; task += a.collectors * Warps) {
+    const int row = task / kRowTasks, column = column_of(task);
+    const Scaling scaling(o, units[row]);
     const Mailbox<kColumns> mailbox(a, first_task + task);
-    if (a.splits > 1) mailbox.post(place.split, all);
-    // The block that waits starts after those that it waits for.
-    if (place.split != a.splits - 1) continue;
     const Row where(o, place.kv, place.first_row + row);
     const Stats sink = sink_of(o, where, scaling);
     float* const y = opaque(where.in(o.y, place.kv) + column);
-    if (a.splits > 1) all = mailbox.collect(scaling);
+    const Merger all = a.splits > 1 ? mailbox.collect(scaling) : of_block(task, scaling);
 
     const Union whole(all.stats, sink, scaling);
     const float factor = whole.first * whole.normaliser();

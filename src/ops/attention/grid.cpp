@@ -13,7 +13,7 @@ using gpu::i64;
 
 /// A second step of every warp takes less time than the partials' way through L2.
 constexpr int steps_without_split = 2;
-constexpr int least_split_keys = 32;
+constexpr int least_split_keys = 32, most_collectors = 4;
 /// One block adds up the work of all items of a pass.
 constexpr int most_items = 2048;
 constexpr i64 most_packed_bytes = 32 << 20;
@@ -53,7 +53,9 @@ SplitLaunch spread(const Operands& operands, int sequences, const Layout& layout
   if (splits < 1 || operands.keys <= steps_without_split * block_keys) splits = 1;
 
   const auto count = static_cast<int>(splits);
-  return {{operands, reinterpret_cast<gpu::u8*>(room.mailboxes.data()), Divisor::of(count), count},
+  // A block may wait for later ones only where the GPU holds the waiting blocks of several kernels at once.
+  const int collectors = room.multiprocessors >= 64 ? std::min(count, most_collectors) : 1;
+  return {{operands, reinterpret_cast<gpu::u8*>(room.mailboxes.data()), Divisor::of(count), count, collectors},
           Dim3(row_tiles * count, operands.kv_heads, sequences)};
 }
 

@@ -91,11 +91,11 @@ class LadderBuilder {
                              deep,
                              static_cast<int>(row_bytes(kind_.key_format, kind_.size)),
                              static_cast<int>(row_bytes(kind_.value_format, value_size(kind_)))};
-    add({.name = cat("split_", warps, "_warps", deep ? "_deep" : ""),
-         .kernels = {kernel("split", "SplitConfig", kind_, cat(", ", warps, deep ? ", true" : ", false"), mma_needs_,
-                            layout.threads(), layout.bytes())},
-         .unfit = why_never_fits(layout.bytes())},
-        layout);
+    const std::string name = cat("split_", warps, "_warps", deep ? "_deep" : "");
+    Candidate split = kernel("split", "SplitConfig", kind_, cat(", ", warps, deep ? ", true" : ", false"), mma_needs_,
+                             layout.threads(), layout.bytes());
+    split.name.replace(0, split.name.find(' '), cat("attention_", name));
+    add({.name = name, .kernels = {std::move(split)}, .unfit = why_never_fits(layout.bytes())}, layout);
   }
 
   /// With tiles of 64 keys it uses wgmma.
