@@ -215,18 +215,25 @@ class Sweep {
     return std::move(load({*found}).front());
   }
 
-  /// Other divisions of an mma.sync tile among warps and blocks.
-  static std::vector<Method> warp_variants(const Method& base) {
+  /// Other divisions of an mma.sync tile among warps and blocks, in either arithmetic.
+  [[nodiscard]] std::vector<Method> warp_variants(const Method& base) const {
+    using Variants = std::vector<std::pair<gpu::TileShape, int>>;  // with the blocks that share a multiprocessor
+    const int tokens = static_cast<int>(std::min<std::int64_t>(problem_.tokens, 32));
+    const Variants few{{{tokens, 8, 1, 2, 0}, 2}, {{tokens, 8, 1, 4, 0}, 2}, {{tokens, 16, 1, 3, 0}, 1},
+                       {{tokens, 8, 2, 3, 0}, 1}, {{tokens, 4, 1, 3, 0}, 4}, {{tokens, 4, 2, 3, 0}, 3},
+                       {{tokens, 8, 1, 3, 0}, 1}};
+    const Variants many{{{64, 8, 2, 2, 0}, 1}, {{64, 4, 2, 2, 0}, 2}, {{128, 8, 2, 2, 0}, 1}, {{128, 4, 2, 2, 0}, 2},
+                        {{96, 8, 2, 2, 0}, 1}, {{64, 8, 1, 2, 0}, 2}, {{128, 12, 1, 2, 0}, 1}};
     std::vector<Method> methods;
-    const int tokens = base.shape.tokens;
-    for (const auto& [shape, blocks] : {std::pair{gpu::TileShape{tokens, 8, 1, 2, 0}, 2},
-                                        {{tokens, 16, 1, 2, 0}, 1},
-                                        {{tokens, 4, 2, 2, 0}, 2},
-                                        {{tokens, 4, 2, 2, 0}, 3},
-                                        {{2 * tokens, 12, 1, 2, 0}, 1}}) {
-      methods.emplace_back(base).shape = shape;
-      methods.back().blocks_per_sm = blocks;
+    for (const Method& other : runnable(bucket_of(problem_, profile_))) {
+      const bool is_new = std::ranges::count(methods, other.math, &Method::math) == 0;
+      if (other.family != base.family || !is_new || methods.size() > few.size()) continue;
+      for (const auto& [shape, blocks] : problem_.tokens <= 32 ? few : many) {
+        methods.emplace_back(other).shape = shape;
+        methods.back().blocks_per_sm = blocks;
+      }
     }
+    std::erase_if(methods, [&](const Method& method) { return method.shared_bytes(format_) > profile_.smpbo; });
     return methods;
   }
 

@@ -57,6 +57,9 @@ KILN_INLINE u32 to_tf32(float value) {
   return rounded;
 }
 
+// The tensor cores ignore the low bits.
+KILN_INLINE u32 finite_to_tf32(float value) { return __float_as_uint(value) + 0x1000; }
+
 // 8 values of k: t in a[0], a[1] and b0, and t + 4 in the others.
 KILN_INLINE void mma_tf32(float (&sum)[4], const u32 (&a)[4], u32 b0, u32 b1) {
   asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"

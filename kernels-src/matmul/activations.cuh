@@ -109,10 +109,31 @@ struct Halves : PieceEncoding<Encoding::halves, Piece> {
   }
 };
 
-// A piece is [word][plane], like the weights' bytes. Each 32 values have a scale, then their sum.
+// The same, for lanes that read one piece of four tokens at once: two of those have their 16-byte units swapped in
+// pairs, which puts them in other banks.
+template <int Piece>
+struct TwistedHalves : PieceEncoding<Encoding::halves, Piece> {
+  static KILN_INLINE int byte_of(int vec4, int position) { return 8 * (vec4 ^ (position & 2)); }
+
+  static KILN_INLINE void put(const Destination& to, int vec4, const Item& item) {
+    KILN_UNROLL
+    for (int q = 0; q < 4 && to.valid; q++)
+      TwistedHalves::template at<uint2>(to.bytes, q, byte_of(vec4, to.position)) = pack_vec4(item.vec4s[q]);
+  }
+};
+
+// A piece is [word][plane], like the weights' bytes. Each block of 32 values has a scale and a sum.
 template <int Piece>
 struct SignedBytes : PieceEncoding<Encoding::bytes, Piece> {
   static constexpr int kPlanes = Piece / 16;
+
+  struct alignas(Piece / 8) OfBlocks {
+    float at[Piece / 32];
+  };
+  struct alignas(Piece / 4) Blocks {
+    OfBlocks scales, sums;
+  };
+  static constexpr int kSumsAt = SignedBytes::kScalesAt + sizeof(OfBlocks);
 
   // The piece that another's scales follow. A quad of lanes reads those of four pairs of tokens at once, from other
   // banks.
@@ -123,17 +144,16 @@ struct SignedBytes : PieceEncoding<Encoding::bytes, Piece> {
     for (int q = 0; q < 4; q++) {
       const float4 v = item.vec4s[q];
       const float peak = as_float(max(lane_max<8>(peak_of(v)), as_bits(1e-35F)));
-      // Two bits shorter than an f32, so that its product with 3 * 2^22 is exact.
-      const float scale = as_float(as_bits(peak * (1.F / 127)) & ~3U), inverse = __frcp_rn(scale);
+      const float scale = peak * (1.F / 127), inverse = __frcp_rn(scale);
       const int a = __float2int_rn(v.x * inverse), b = __float2int_rn(v.y * inverse);
       const int c = __float2int_rn(v.z * inverse), d = __float2int_rn(v.w * inverse);
       const float sum = scale * lane_sum<8>(a + b + c + d);
       if (!to.valid) continue;
       SignedBytes::template at<u32>(to.bytes, q, 4 * (vec4 % 4 * kPlanes + vec4 / 4)) =
           __byte_perm(__byte_perm(a, c, 0x40), __byte_perm(b, d, 0x40), 0x5410);
-      if (vec4 % 8 == 0)
-        SignedBytes::template at<float2>(to.bytes, scales_quarter(q, to.position), SignedBytes::kScalesAt + vec4) =
-            make_float2(scale, sum);
+      Blocks& blocks =
+          SignedBytes::template at<Blocks>(to.bytes, scales_quarter(q, to.position), SignedBytes::kScalesAt);
+      if (vec4 % 8 == 0) blocks.scales.at[vec4 / 8] = scale, blocks.sums.at[vec4 / 8] = sum;
     }
   }
 };

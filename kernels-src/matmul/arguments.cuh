@@ -15,6 +15,8 @@ struct Glu {
 
 struct Product {
   static constexpr int kMostEpilogueSteps = 4;
+  // In place of an expert: the slot's row of y becomes zeros, or is left to another launch.
+  static constexpr int kNoExpert = -1, kOtherPart = -2;
 
   // The matrix and its gate; without a gate, the same twice.
   const u8* weights[2];
@@ -39,15 +41,14 @@ struct Product {
 
   bool plain;       // y_in_pairs, and no bias, epilogue or residual
   bool y_in_pairs;  // y may be written as float2
-  bool skips;       // an expert's number may be -1
+  bool skips;       // a slot may have one of those two
 
   view::Numbers epilogue_numbers[kMostEpilogueSteps];
 
   // False if the slot's expert is a number out of range.
   [[nodiscard]] KILN_INLINE bool has_matrix(int slot) const { return !experts || u32(experts[slot]) < u32(matrices); }
 
-  // Such a slot's row of y is zeros.
-  [[nodiscard]] KILN_INLINE bool is_skipped(int slot) const { return skips && experts[slot] == -1; }
+  [[nodiscard]] KILN_INLINE bool is_skipped(int slot) const { return skips && u32(experts[slot]) >= u32(kOtherPart); }
 };
 
 // How the few-token kernel divides a product. The grid is (splits of k, groups of tiles, groups of slots), and a

@@ -64,17 +64,18 @@ KILN_INLINE void write_results(SumTile<Tiles, Columns>& sums, const Product& p, 
   }
 
   // Calls step(offset in y, the top row's sum, the bottom row's, rows from the top one on) for the tokens that count.
-  const auto for_each_pair = [&](const auto& step) {
+  const auto for_each_pair_of = [&](SumTile<Tiles, Columns>& tile, const auto& step) {
     KILN_UNROLL
     for (int i = 0; i < 2 * Columns; i++) {
       const int n = i / 2, e = i % 2;
       const i64 offset = i64{slots[n][e]} * p.y_stride + first_row;
       KILN_UNROLL
       for (int r = 0; r < Tiles; r++) {
-        step(offset + r * tile_rows, sums[r][n][e], sums[r][n][2 + e], slots[n][e] < 0 ? 0 : rows_left - r * tile_rows);
+        step(offset + r * tile_rows, tile[r][n][e], tile[r][n][2 + e], slots[n][e] < 0 ? 0 : rows_left - r * tile_rows);
       }
     }
   };
+  const auto for_each_pair = [&](const auto& step) { for_each_pair_of(sums, step); };
   if (p.gated) for_each_pair([&](i64, float& top, float bottom, int) { top = apply_glu(p.glu, top, bottom); });
   if constexpr (view::Epilogue::kSteps > 0) {
     const auto finished = [&](float sum) {
@@ -83,13 +84,16 @@ KILN_INLINE void write_results(SumTile<Tiles, Columns>& sums, const Product& p, 
     for_each_pair([&](i64, float& top, float& bottom, int) { top = finished(top), bottom = finished(bottom); });
   }
   if (p.residual) {
-    for_each_pair([&](i64 at, float& top, float& bottom, int rows) {
-      const auto joined = [&](float sum, float other) {
-        return p.residual_is_gate ? apply_glu(p.glu, sum, other) : sum + other;
-      };
-      top = joined(top, rows > 0 ? p.residual[at] : 0);
-      bottom = joined(bottom, rows > 1 && !p.gated ? p.residual[at + 1] : 0);
+    SumTile<Tiles, Columns> others;
+    for_each_pair_of(others, [&](i64 at, float& top, float& bottom, int rows) {
+      top = rows > 0 ? p.residual[at] : 0;
+      bottom = rows > 1 && !p.gated ? p.residual[at + 1] : 0;
     });
+    if (p.residual_is_gate) {
+      sums.each([&](float& sum, auto at) { sum = apply_glu(p.glu, sum, others[at]); });
+    } else {
+      sums.each([&](float& sum, auto at) { sum += others[at]; });
+    }
   }
   if (p.y_in_pairs) {
     for_each_pair([&](i64 at, float top, float bottom, int rows) {
@@ -106,7 +110,7 @@ KILN_INLINE void write_results(SumTile<Tiles, Columns>& sums, const Product& p, 
 // A warp writes one tile of a slot that is skipped. Its sums mean nothing, and may not even be finite.
 KILN_INLINE void write_zeros(const Product& p, int tile, int slot) {
   const int tile_rows = p.gated ? 8 : 16, row = tile * tile_rows + lane_index();
-  if (lane_index() < tile_rows && row < p.rows) p.y[i64{slot} * p.y_stride + row] = 0;
+  if (lane_index() < tile_rows && row < p.rows && p.experts[slot] == p.kNoExpert) p.y[i64{slot} * p.y_stride + row] = 0;
 }
 
 // write_results() for one fragment, in slots that follow each other. Here every instruction delays the next kernel.

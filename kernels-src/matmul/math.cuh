@@ -1,13 +1,13 @@
 // A Math multiplies one k-tile of a warp's Tiles tiles by Tokens tokens. It has
 //   Format, Activations   what it reads;
 //   kInHalves             whether weights become f16, and so need their gain;
-//   kTransposed            how its pieces are loaded;
-//   add(pieces, gains, x, tokens)   x is the k-tile's image, of which the first `tokens` tokens matter;
+//   Reader                how the many-token kernel loads its weights;
+//   add(weights, gains, x, tokens)  x is the k-tile's image, of which the first `tokens` tokens matter;
 //   collect(sums)         the totals, as mma fragments.
 #pragma once
 
 #include "matmul/activations.cuh"
-#include "matmul/tile.cuh"
+#include "matmul/tile_readers.cuh"
 
 namespace kiln::gpu {
 
@@ -15,8 +15,9 @@ namespace kiln::gpu {
 template <class F, int Tiles, int Tokens>
 struct FragmentSums {
   using Format = F;
+  using Reader = PieceReader<F, Tiles, Tokens>;
   static constexpr int kTiles = Tiles, kTokens = Tokens, kColumns = Tokens / 8;
-  static constexpr bool kInHalves = false, kTransposed = false;
+  static constexpr bool kInHalves = false;
 
   SumTile<Tiles, kColumns> sums = {};
 
@@ -27,8 +28,9 @@ struct FragmentSums {
 template <class F, int Tiles, int Tokens>
 struct LaneSums {
   using Format = F;
+  using Reader = PieceReader<F, Tiles, 4 * Tokens>;  // each lane has sums for every token
   static constexpr int kTiles = Tiles, kTokens = Tokens, kColumns = (Tokens + 7) / 8, kRows = 2 * Tiles;
-  static constexpr bool kInHalves = false, kTransposed = false;
+  static constexpr bool kInHalves = false;
 
   float sums[kRows][Tokens] = {};
 

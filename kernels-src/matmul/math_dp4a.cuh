@@ -8,6 +8,7 @@ namespace kiln::gpu {
 template <class F, int Tiles, int Tokens>
 struct Dp4aMath : LaneSums<F, Tiles, Tokens> {
   using Activations = SignedBytes<F::kPiece>;
+  using Blocks = typename Activations::Blocks;
   static constexpr int kRows = 2 * Tiles, kPlanes = Piece<F>::kPlanes, kGroups = Piece<F>::kGroups;
 
   KILN_INLINE void add(const Piece<F> (&pieces)[Tiles][2], const float (&)[2], const u8* x, int tokens) {
@@ -28,7 +29,7 @@ struct Dp4aMath : LaneSums<F, Tiles, Tokens> {
         // The few-token kernel stages all its tokens as position 0.
         const int scales_quarter = Activations::scales_quarter(lane_quarter(), Tokens > 8 ? token : 0);
         add_token(token, levels, scales, Activations::template at<Values>(from, lane_quarter(), 0),
-                  Activations::template at<BlockScales>(from, scales_quarter, Activations::kScalesAt));
+                  Activations::template at<Blocks>(from, scales_quarter, Activations::kScalesAt));
       }
     }
   }
@@ -37,12 +38,9 @@ struct Dp4aMath : LaneSums<F, Tiles, Tokens> {
   struct alignas(16) Values {
     u32 words[4][kPlanes];
   };
-  struct alignas(4 * kPlanes) BlockScales {
-    float2 scale_and_sum[kPlanes / 2];
-  };
 
   KILN_INLINE void add_token(int token, const u32 (&levels)[kRows][4 * kPlanes], const Scale (&scales)[kRows][kGroups],
-                             const Values& x, const BlockScales& x_scales) {
+                             const Values& x, const Blocks& x_scales) {
     constexpr int kGroupVec4s = F::kGroup / 4;
     KILN_UNROLL
     for (int group = 0; group < kGroups; group++) {
@@ -54,7 +52,8 @@ struct Dp4aMath : LaneSums<F, Tiles, Tokens> {
         }
         return static_cast<float>(sum);
       };
-      float2 of_x = x_scales.scale_and_sum[group * F::kGroup / 32];
+      const int block = group * F::kGroup / 32;
+      float2 of_x{x_scales.scales.at[block], x_scales.sums.at[block]};
       if constexpr (F::kHasOffset && F::kGroup == 16) of_x.y = of_x.x * dot([](int) { return in_each_byte(1); });
       KILN_UNROLL
       for (int row = 0; row < kRows; row++) {

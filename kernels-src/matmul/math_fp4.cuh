@@ -10,7 +10,7 @@ template <class F, int Tiles, int Tokens>
 struct Fp4Math : FragmentSums<F, Tiles, Tokens> {
   static_assert(F::kCoding == Coding::e2m1 && F::kGroup == 32);
   using Activations = Nibbles<F::kPiece>;
-  static constexpr bool kTransposed = true;
+  using Reader = PieceReader<F, Tiles, Tokens, true>;
 
   KILN_INLINE void add(const Piece<F> (&pieces)[Tiles][2], const float (&)[2], const u8* x, int /*tokens*/) {
     KILN_UNROLL

@@ -58,7 +58,7 @@ KILN_INLINE u32 block_max(u32 value) {
 KILN_INLINE void zero_skipped_slots(const Product& p, int first_slot) {
 #pragma unroll 1
   for (int slot = first_slot; slot < first_slot + p.slots_per_x; slot++) {
-    if (!p.is_skipped(slot)) continue;
+    if (p.experts[slot] != p.kNoExpert) continue;
 #pragma unroll 1
     for (int row = threadIdx.x; row < p.rows; row += blockDim.x) p.y[i64{slot} * p.y_stride + row] = 0;
   }

@@ -36,7 +36,7 @@ KILN_INLINE void run_tiled_matmul(const Product& p, const Packed& packed, const 
       for (int i = threadIdx.x; i < units; i += kThreads) start_copy(stage(k_tile) + 16 * i, from + i);
       commit_copies();
     };
-    const int first_tile = work.first_tile + warp * kTiles;
+    typename Math::Reader reader(p, work, work.first_tile + warp * kTiles);
 
     __syncthreads();  // the last work's x has been read
 
@@ -46,16 +46,11 @@ KILN_INLINE void run_tiled_matmul(const Product& p, const Packed& packed, const 
     Math math;
 #pragma unroll 1
     for (int k_tile = work.first_k_tile; k_tile < work.end_k_tile; k_tile++) {
-      Piece<F> pieces[kTiles][2];
-      KILN_UNROLL
-      for (int r = 0; r < kTiles; r++) {
-        load_tile<Math::kTransposed>(pieces[r], p, work.batch.matrix, first_tile + r, k_tile);
-        if (k_tile + 1 < work.end_k_tile) prefetch_tile<F>(p, work.batch.matrix, first_tile + r, k_tile + 1);
-      }
+      reader.begin(p, work, k_tile);
       wait_for_copies<kStages - 2>();
       __syncthreads();
       fetch_x(k_tile + kStages - 1);
-      math.add(pieces, gains.of_scales, stage(k_tile), Math::kTokens);
+      math.add(reader.weights(), gains.of_scales, stage(k_tile), Math::kTokens);
     }
 
     SumTile<kTiles, Math::kColumns> sums;

@@ -59,19 +59,28 @@ struct Piece {
       return;
     }
     KILN_UNROLL
-    for (int q = 0; q < 4; q++) {
-      const u32* words = reinterpret_cast<const u32*>(strip + S::low_at(position, q)) + lane;
-      KILN_UNROLL
-      for (int unit = 0; unit < S::kUnits; unit++) low[unit][q] = q < quarters ? words[unit * S::kUnitStride / 4] : 0;
-      const u32* high_words = reinterpret_cast<const u32*>(strip + S::high_at(position, q));
-      if constexpr (F::kHighBits == 1) high[q] = q < quarters ? high_words[lane % 2] >> (lane / 2 * 4) : 0;
-      if constexpr (F::kHighBits == 2) high[q] = q < quarters ? high_words[lane] : 0;
-    }
+    for (int q = 0; q < 4; q++) load_quarter(q, strip, position, lane, lesser(q, quarters - 1));
     load_header(strip, PiecePlace<F>::of(0, position, lesser(lane, quarters - 1)));
   }
 
-  // After load_transposed(), for each quarter in turn: the levels of this lane's vec4 of each plane of that piece.
-  KILN_INLINE void next_transposed_levels(int quarter, u32 (&of_plane)[kPlanes]) {
+  // One word of that.
+  KILN_INLINE void load_quarter(int word, const u8* strip, int position, int lane, int quarter) {
+    const u32* words = reinterpret_cast<const u32*>(strip + S::low_at(position, quarter)) + lane;
+    KILN_UNROLL
+    for (int unit = 0; unit < S::kUnits; unit++) low[unit][word] = words[unit * S::kUnitStride / 4];
+    const u32* high_words = reinterpret_cast<const u32*>(strip + S::high_at(position, quarter));
+    if constexpr (F::kHighBits > 0) high[word] = high_words[F::kHighBits == 1 ? lane % 2 : lane];
+  }
+
+  KILN_INLINE void load_header(const u8* base, const PiecePlace<F>& place) {
+    if constexpr (kHasCodebook<F>) return load_chunks(base, place);
+    load_words<Header<F>::kSharedBytes>(header.shared.words, base + place.shared);
+    load_words<Header<F>::kOwnBytes>(header.own.words, base + place.own);
+  }
+
+  // For each quarter in turn: the levels of this lane's vec4 of each plane of that piece. Bit fields are taken from
+  // word 0, and the others are as load_transposed() has left them.
+  KILN_INLINE void next_transposed_levels(int quarter, int lane, u32 (&of_plane)[kPlanes]) {
     if constexpr (kHasCodebook<F>) {
       Header<F> theirs;
       KILN_UNROLL
@@ -79,18 +88,15 @@ struct Piece {
         theirs.own.words[i] = from_quad_lane(header.own.words[i], quarter);
       KILN_UNROLL
       for (int plane = 0; plane < kPlanes; plane++)
-        of_plane[plane] = CodebookLevels<F>::of_piece(theirs, plane, threadIdx.x % 4) ^ in_each_byte(128);
+        of_plane[plane] = CodebookLevels<F>::of_piece(theirs, plane, lane) ^ in_each_byte(128);
       return;
     }
+    if constexpr (F::kHighBits == 1) high[0] >>= lane / 2 * 4;
     KILN_UNROLL
     for (int plane = 0; plane < kPlanes; plane++) of_plane[plane] = levels(4 * plane);
     // Each word takes the place of the one before, so the caller's loop need not be unrolled.
     KILN_UNROLL
-    for (int q = 0; q < 3; q++) {
-      KILN_UNROLL
-      for (int unit = 0; unit < S::kUnits; unit++) low[unit][q] = low[unit][q + 1];
-      if constexpr (F::kHighBits > 0) high[q] = high[q + 1];
-    }
+    for (int i = 0; i < 3 * S::kUnits && kHasDigits<F>; i++) low[i / 3][i % 3] = low[i / 3][i % 3 + 1];
   }
 
   // Level + kLevelBias of a vec4, as unsigned bytes.
@@ -187,11 +193,6 @@ struct Piece {
       const u32 traded = __shfl_xor_sync(0xffffffff, upper ? first : second, distance);
       first = upper ? traded : first, second = upper ? second : traded;
     }
-  }
-
-  KILN_INLINE void load_header(const u8* base, const PiecePlace<F>& place) {
-    load_words<Header<F>::kSharedBytes>(header.shared.words, base + place.shared);
-    load_words<Header<F>::kOwnBytes>(header.own.words, base + place.own);
   }
 
   template <int Count>

@@ -12,6 +12,8 @@ struct RepackArguments {
   u32* peaks;  // [matrix][k-tile], zero at first: the bits of the largest finite magnitude() there
   i64 row_bytes, matrix_bytes;
   int rows, columns;
+  i64 source_matrix_bytes = rows * row_bytes;
+  const int* sources = nullptr;  // [matrix]: which of `blocks` it is, or -1 for none. Without them, the same
 };
 
 // What the gain must keep within f16's range. An offset is added after the scale has been cut down by kHalfUnit.
@@ -129,8 +131,9 @@ KILN_INLINE u32 repack_share(const RepackArguments& job, int matrix, int k_tile,
   using S = Strip<F>;
   const int position = lane / 4, row = strip * kStripRows + row_at_position(position);
   const int quarters = S::quarters(job.columns, k_tile);
-  if (kHasBitFields<F> && lane % 4 >= quarters) return 0;
-  const BlockRow<F> from{job.blocks + (i64{matrix} * job.rows + lesser(row, job.rows - 1)) * job.row_bytes,
+  const int source = job.sources != nullptr ? job.sources[matrix] : matrix;
+  if (source < 0 || (kHasBitFields<F> && lane % 4 >= quarters)) return 0;
+  const BlockRow<F> from{job.blocks + source * job.source_matrix_bytes + lesser(row, job.rows - 1) * job.row_bytes,
                          row < job.rows ? job.columns : 0};
   u8* to = job.strips + matrix * job.matrix_bytes + S::offset(ceil_div(job.rows, kStripRows), k_tile, strip, quarters);
   if constexpr (kHasBitFields<F>) {

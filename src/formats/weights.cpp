@@ -39,29 +39,6 @@ void grow(cuda::Memory& memory, const cuda::GpuPtr& gpu, std::size_t bytes) {
   memory = cuda::Memory(gpu, bytes);
 }
 
-/// From the peaks, which are [matrix][k-tile].
-void set_gains(Weights::State& state, std::span<const float> peaks, Stream stream) {
-  const WeightsShape& shape = state.shape;
-  const FormatInfo& format = info_of(shape.format);
-  std::vector<float> gains(shape.matrices);
-  const std::size_t k_tiles = peaks.size() / gains.size();
-  for (std::size_t matrix = 0; matrix < gains.size(); ++matrix) {
-    const Gain gain = gain_for(format, peaks.subspan(matrix * k_tiles, k_tiles));
-    gains[matrix] = gain.value;
-    state.too_wide_for_f16 |= gain.too_wide;
-  }
-  state.first_gain = gains.front();
-  const cuda::Driver& driver = state.engine->driver();
-  driver.copy_to_device_async(state.gain_memory.address(), gains.data(), state.gain_memory.size(), stream);
-  driver.stream_synchronize(stream);
-  if (state.too_wide_for_f16) {
-    state.engine->shared().log.once(
-        LogLevel::warn,
-        text::cat("these ", format.name, " weights of ", shape.rows, " x ", shape.columns,
-                  " differ too much in size for f16, so their products take slower kernels that scale in f32"));
-  }
-}
-
 Weights uploaded(const Device& device, const WeightsShape& shape, std::span<const std::byte> bytes) {
   check_shape(shape);
   check_size(shape, bytes.size());
@@ -116,6 +93,44 @@ std::size_t repacked_bytes(const WeightsShape& shape) {
          shape.matrices;
 }
 
+std::size_t peak_count(const WeightsShape& shape) {
+  return shape.matrices * gpu::ceil_div<std::int64_t>(shape.columns, info_of(shape.format).strip.k_tile());
+}
+
+Repacking repacking(const WeightsShape& shape, const std::byte* blocks, std::byte* strips, float* peaks) {
+  const auto rows = static_cast<int>(shape.rows);
+  const Dim3 grid(gpu::ceil_div(rows, gpu::kStripRows * repack_warps), peak_count(shape) / shape.matrices,
+                  shape.matrices);
+  return {{.grid = grid, .block = {gpu::kWarpSize, repack_warps}},
+          {reinterpret_cast<const gpu::u8*>(blocks), reinterpret_cast<gpu::u8*>(strips),
+           reinterpret_cast<gpu::u32*>(peaks), static_cast<std::int64_t>(row_bytes(shape.format, shape.columns)),
+           static_cast<std::int64_t>(repacked_bytes(shape)) / shape.matrices, rows, static_cast<int>(shape.columns)}};
+}
+
+void set_gains(jit::Engine& engine, Weights::State& state, const float* peaks, Stream stream) {
+  const auto scope = engine.enter();
+  const cuda::Driver& driver = engine.driver();
+  const WeightsShape& shape = state.shape;
+  const FormatInfo& format = info_of(shape.format);
+  std::vector<float> found(peak_count(shape)), gains(shape.matrices);
+  driver.copy_to_host_async(found.data(), cuda::address(peaks), std::span(found).size_bytes(), stream);
+  driver.stream_synchronize(stream);
+  const std::size_t k_tiles = found.size() / gains.size();
+  for (std::size_t matrix = 0; matrix < gains.size(); ++matrix) {
+    const Gain gain = gain_for(format, std::span(found).subspan(matrix * k_tiles, k_tiles));
+    gains[matrix] = gain.value;
+    state.too_wide_for_f16 |= gain.too_wide;
+  }
+  state.first_gain = gains.front();
+  driver.copy_to_device_async(cuda::address(state.gains), gains.data(), std::span(gains).size_bytes(), stream);
+  if (state.too_wide_for_f16) {
+    engine.shared().log.once(
+        LogLevel::warn,
+        text::cat("these ", format.name, " weights of ", shape.rows, " x ", shape.columns,
+                  " differ too much in size for f16, so their products take slower kernels that scale in f32"));
+  }
+}
+
 Weights Repacker::upload(const WeightsShape& shape, std::span<const std::byte> bytes) {
   return repack(shape, nullptr, [&](std::size_t offset, std::size_t count) {
     engine_->driver().copy_to_device_async(cuda::address(staging(count)), &bytes[offset], count, stream_);
@@ -123,11 +138,10 @@ Weights Repacker::upload(const WeightsShape& shape, std::span<const std::byte> b
   });
 }
 
-Weights Repacker::copy_of(const WeightsShape& shape, const void* on_device, std::span<const std::int32_t> used) {
-  return repack(
-      shape, nullptr,
-      [&](std::size_t offset, std::size_t /*count*/) { return static_cast<const std::byte*>(on_device) + offset; },
-      used);
+Weights Repacker::copy_of(const WeightsShape& shape, const void* on_device) {
+  return repack(shape, nullptr, [&](std::size_t offset, std::size_t /*count*/) {
+    return static_cast<const std::byte*>(on_device) + offset;
+  });
 }
 
 Weights Repacker::in_place(const WeightsShape& shape, std::byte* on_device, std::byte* pinned) {
@@ -147,8 +161,7 @@ std::byte* Repacker::staging(std::size_t bytes) {
   return staging_.data();
 }
 
-Weights Repacker::repack(const WeightsShape& shape, std::byte* destination, const Source& source,
-                         std::span<const std::int32_t> used) {
+Weights Repacker::repack(const WeightsShape& shape, std::byte* destination, const Source& source) {
   const auto scope = engine_->enter();
   const cuda::Driver& driver = engine_->driver();
   const cuda::RelaxedCapture relaxed(driver);
@@ -160,12 +173,9 @@ Weights Repacker::repack(const WeightsShape& shape, std::byte* destination, cons
   state.context = scope.id();
   state.data = destination != nullptr ? destination : state.memory.data();
   state.gain_memory = cuda::Memory(engine_->gpu(), shape.matrices * sizeof(float));
+  state.gains = state.gain_memory.data<float>();
 
-  const auto rows = static_cast<int>(shape.rows);
-  const auto columns = static_cast<int>(shape.columns);
-  const int k_tiles = gpu::ceil_div(columns, info_of(shape.format).strip.k_tile());
-  std::vector<float> peaks(shape.matrices * k_tiles);
-  const std::size_t peak_bytes = peaks.size() * sizeof(float);
+  const std::size_t k_tiles = peak_count(shape) / shape.matrices, peak_bytes = peak_count(shape) * sizeof(float);
   grow(peaks_, engine_->gpu(), peak_bytes);
   driver.memset8_async(peaks_.address(), 0, peak_bytes, stream_);
 
@@ -174,20 +184,14 @@ Weights Repacker::repack(const WeightsShape& shape, std::byte* destination, cons
   const std::int64_t batch = std::max<std::int64_t>(staging_bytes / each, 1);
   for (std::int64_t end = shape.matrices; end > 0; end -= batch) {
     const std::int64_t first = std::max<std::int64_t>(end - batch, 0);
-    const Dim3 grid(gpu::ceil_div(rows, gpu::kStripRows * repack_warps), k_tiles, end - first);
-    kernel.launch({.grid = grid, .block = {gpu::kWarpSize, repack_warps}, .stream = stream_},
-                  gpu::RepackArguments{reinterpret_cast<const gpu::u8*>(source(first * each, (end - first) * each)),
-                                       reinterpret_cast<gpu::u8*>(state.data) + first * state.matrix_bytes,
-                                       peaks_.data<gpu::u32>() + first * k_tiles, each / rows, state.matrix_bytes, rows,
-                                       columns});
+    auto [launch, arguments] =
+        repacking({shape.format, shape.rows, shape.columns, end - first}, source(first * each, (end - first) * each),
+                  state.data + first * state.matrix_bytes, peaks_.data<float>() + first * k_tiles);
+    launch.stream = stream_;
+    kernel.launch(launch, arguments);
   }
-  driver.copy_to_host_async(peaks.data(), peaks_.address(), peak_bytes, stream_);
+  set_gains(*engine_, state, peaks_.data<float>(), stream_);
   driver.stream_synchronize(stream_);
-  for (int matrix = 0; matrix < shape.matrices && !used.empty(); ++matrix) {
-    if (std::ranges::find(used, matrix) == used.end())
-      std::fill_n(peaks.begin() + std::ptrdiff_t{matrix} * k_tiles, k_tiles, 0.0F);
-  }
-  set_gains(state, peaks, stream_);
   return Weights::State::share(std::move(state));
 }
 

@@ -7,6 +7,7 @@
 #include "formats/table.hpp"
 #include "jit/engine.hpp"
 #include "kiln/matmul.hpp"
+#include "quant/repack.cuh"
 
 namespace kiln {
 
@@ -20,7 +21,8 @@ struct Weights::State {
   std::byte* data = nullptr;  ///< the repacked matrices (quant/strips.cuh)
   cuda::Memory memory{};      ///< what `data` points to, unless that is the caller's
   cuda::Memory gain_memory{};
-  float first_gain = 1;  ///< of the first matrix, for the host
+  float* gains = nullptr;  ///< of each matrix
+  float first_gain = 1;    ///< of the first matrix, for the host
   bool too_wide_for_f16 = false;
   cuda::ContextId context = 0;
 
@@ -28,7 +30,6 @@ struct Weights::State {
   void check_exists() const;
 
   [[nodiscard]] const gpu::u8* strips() const { return reinterpret_cast<const gpu::u8*>(data); }
-  [[nodiscard]] const float* gains() const { return gain_memory.data<float>(); }
 };
 
 namespace quant {
@@ -45,15 +46,24 @@ jit::Ladder repack_ladder(const WeightsShape& shape);
 std::size_t file_bytes(const WeightsShape& shape);
 std::size_t repacked_bytes(const WeightsShape& shape);
 
+/// The launch that repacks such weights, and finds their peaks: one for each k-tile of each matrix, and zero before.
+struct Repacking {
+  Launch launch;
+  gpu::RepackArguments arguments;
+};
+Repacking repacking(const WeightsShape& shape, const std::byte* blocks, std::byte* strips, float* peaks);
+std::size_t peak_count(const WeightsShape& shape);
+
+/// Waits for the peaks, and sends the gains after them.
+void set_gains(jit::Engine& engine, Weights::State& state, const float* peaks, Stream stream);
+
 /// Makes Weights on a stream, and returns when that is done. It keeps its staging memory from one call to the next.
 class Repacker {
  public:
   Repacker(const Device& device, Stream stream) : engine_(jit::Engine::of(device)), stream_(stream) {}
 
   [[nodiscard]] Weights upload(const WeightsShape& shape, std::span<const std::byte> bytes);
-  /// If `used` lists matrices, the others may hold any bytes.
-  [[nodiscard]] Weights copy_of(const WeightsShape& shape, const void* on_device,
-                                std::span<const std::int32_t> used = {});
+  [[nodiscard]] Weights copy_of(const WeightsShape& shape, const void* on_device);
 
   /// The memory has room for repacked_bytes(), is aligned to 16, and outlives the result. If this throws for want of
   /// memory or of a kernel, the bytes are as they were. They pass through the device's memory, or through `pinned`,
@@ -64,8 +74,7 @@ class Repacker {
   /// Brings a range of the file's bytes to where the kernel may read them.
   using Source = std::function<const std::byte*(std::size_t offset, std::size_t bytes)>;
 
-  Weights repack(const WeightsShape& shape, std::byte* destination, const Source& source,
-                 std::span<const std::int32_t> used = {});
+  Weights repack(const WeightsShape& shape, std::byte* destination, const Source& source);
   std::byte* staging(std::size_t bytes);
 
   std::shared_ptr<jit::Engine> engine_;

@@ -14,10 +14,6 @@ namespace {
 constexpr std::size_t most_known_steps = 8192;
 constexpr std::size_t least_captured_steps = 4;
 
-bool is_worth_capturing(const Program& program) {
-  return program.steps.size() >= least_captured_steps && std::ranges::none_of(program.steps, &ops::Operation::waits);
-}
-
 void give_addresses(Segment& segment, std::byte* spare) {
   const std::vector<std::byte*> addresses = segment.placement.addresses(segment.program, spare);
   for (ops::Operation& step : segment.program.steps)
@@ -27,7 +23,17 @@ void give_addresses(Segment& segment, std::byte* spare) {
 }  // namespace
 
 Executor::Executor(const Device& device, Warmer& warmer, bool captures)
-    : engine_(jit::Engine::of(device)), warmer_(warmer), captures_(captures), stream_(engine_->gpu()) {}
+    : engine_(jit::Engine::of(device)), warmer_(warmer), captures_(captures), stream_(engine_->gpu()) {
+  engine_->extension<ops::ScratchPool>().keep(stream());
+  try {
+    ops::Planner(*engine_, stream()).scratch().reserve();
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::out_of_memory) throw;
+    engine_->shared().log.once(
+        LogLevel::warn,
+        "the GPU is too full to set scratch memory aside, so a long prompt may fail; leave 120 MiB more free");
+  }
+}
 
 Executor::~Executor() {
   cuda::clean_up(*engine_->gpu(), [&](const cuda::Driver& driver) {
@@ -55,9 +61,10 @@ void Executor::run(Known& known, HostGraph& graph) {
   for (std::size_t i = 0; i < known.segments.size(); ++i) {
     const Segment& segment = known.segments[i];
     std::optional<cuda::Graph>& replay = known.replays[i];
-    replay ? replay->launch(stream()) : launch(segment.program);
+    if (replay) replay->launch(stream());
+    const bool may_capture = !replay && launch(segment.program);
     // The capture comes after the launches, so that the GPU works meanwhile.
-    if (known.runs == 2) replay = capture(segment.program);
+    if (may_capture && known.runs == 2) replay = capture(segment.program);
     if (segment.host_step) graph.run_on_host(*segment.host_step);
   }
 }
@@ -80,7 +87,6 @@ Executor::Known& Executor::recall(HostGraph& graph, const RepackedTensors& repac
 }
 
 void Executor::learn(HostGraph& graph, const RepackedTensors& repacked, const cache::Key& key) {
-  engine_->extension<ops::ScratchPool>().keep(stream());
   Known fresh{.key = key, .segments = graph.prepare(), .replays = {}};
   fresh.replays.resize(fresh.segments.size());
   if (epoch_ != repacked.epoch()) known_.clear();
@@ -102,9 +108,10 @@ void Executor::learn(HostGraph& graph, const RepackedTensors& repacked, const ca
   known_.push_front(std::move(fresh));
 }
 
-void Executor::launch(const Program& program) const {
+bool Executor::launch(const Program& program) const {
   ops::Planner planner(*engine_, stream());
   for (const ops::Operation& step : program.steps) step.plan(planner);
+  return !planner.has_waited();
 }
 
 std::optional<MissingKernels> Executor::missing_kernels(const Known& known) const {
@@ -142,7 +149,7 @@ void Executor::load(const MissingKernels& missing) const {
 }
 
 std::optional<cuda::Graph> Executor::capture(const Program& program) const {
-  if (!captures_ || !is_worth_capturing(program)) return std::nullopt;
+  if (!captures_ || program.steps.size() < least_captured_steps) return std::nullopt;
   try {
     return cuda::Graph(engine_->gpu(), stream(), [&] { launch(program); });
   } catch (const Error& error) {

@@ -35,6 +35,7 @@ struct MissingKernels {
 };
 
 /// Runs graphs on a stream of its own. It remembers their steps, and replays a CUDA graph for those that recur.
+/// It takes its scratch memory at once, so that a host which then asks what is free is not misled.
 class Executor {
  public:
   Executor(const Device& device, Warmer& warmer, bool captures);
@@ -68,7 +69,8 @@ class Executor {
   void learn(HostGraph& graph, const RepackedTensors& repacked, const cache::Key& key);
   void run(Known& known, HostGraph& graph);
   [[nodiscard]] std::optional<MissingKernels> missing_kernels(const Known& known) const;
-  void launch(const Program& program) const;
+  /// False if a step has waited for the stream.
+  bool launch(const Program& program) const;
   [[nodiscard]] std::optional<cuda::Graph> capture(const Program& program) const;
 
   std::shared_ptr<jit::Engine> engine_;

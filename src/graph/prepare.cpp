@@ -126,9 +126,10 @@ void announce_copied_weights(const Device& device, const Program& program) {
     const Tensor& weights = product->parts.front().weights.tensor;
     if (program.values[value_of(weights)].kind != Value::Kind::persistent) continue;
     const WeightsShape shape = ops::weights_shape(weights);
-    log_once(device, LogLevel::warn,
-             text::cat(name(shape.format), " weights of ", shape.matrices, " x ", shape.rows, " x ", shape.columns,
-                       " cannot be repacked where they lie, so each product repacks a copy, which is slow"));
+    log_once(
+        device, LogLevel::warn,
+        text::cat(name(shape.format), " weights of ", shape.matrices, " x ", shape.rows, " x ", shape.columns,
+                  " cannot be repacked where they lie, so each product repacks those that it uses, which is slower"));
   }
 }
 

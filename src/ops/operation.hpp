@@ -9,7 +9,6 @@
 //
 //   family          the folder of its general kernels, if only some models need them (see optional_families)
 //   problems()      what to warm for it, whatever the token count; by default, the general kernels of its family
-//   waits()         whether its launches wait for the stream, so that no CUDA graph can hold them
 #pragma once
 
 #include <array>
@@ -120,7 +119,6 @@ class Operation {
   void check() const { self_->check(); }
   void plan(Planner& planner) const { self_->plan(planner); }
   [[nodiscard]] std::vector<jit::Problem> problems() const { return self_->problems(); }
-  [[nodiscard]] bool waits() const { return self_->waits(); }
 
   /// What check() would throw; empty if the operation can be done.
   [[nodiscard]] std::string objection() const;
@@ -139,7 +137,6 @@ class Operation {
     virtual void check() const = 0;
     virtual void plan(Planner& planner) const = 0;
     [[nodiscard]] virtual std::vector<jit::Problem> problems() const = 0;
-    [[nodiscard]] virtual bool waits() const = 0;
   };
 
   template <class T>
@@ -157,10 +154,6 @@ class Operation {
       if constexpr (requires { value.problems(); }) return value.problems();
       if constexpr (requires { T::family; }) return {family_problem(T::family)};
       return {general_problem()};
-    }
-    [[nodiscard]] bool waits() const override {
-      if constexpr (requires { value.waits(); }) return value.waits();
-      return false;
     }
 
     T value;

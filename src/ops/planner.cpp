@@ -22,6 +22,17 @@ Scratch Planner::scratch() {
   return {engine_, stream_};
 }
 
+std::byte* Planner::weights_room(std::size_t bytes) {
+  if (!is_dry()) engine_.extension<ScratchPool>().keep(stream_);
+  return scratch().weights_room(bytes);
+}
+
+void Planner::clear(void* data, std::size_t bytes) {
+  if (is_dry()) return;
+  enter();
+  engine_.driver().memset8_async(cuda::address(data), 0, bytes, stream_);
+}
+
 const jit::Choice& Planner::general(const gpu::view::GeneralKernel& kernel) { return choose(GeneralKey{kernel.entry}); }
 
 jit::Choice Planner::best_of(const jit::Ladder& ladder) const { return {engine_.selector().best(ladder).plan, {}}; }

@@ -79,6 +79,16 @@ class Planner {
   /// A plan holds one at a time.
   [[nodiscard]] Scratch scratch();
 
+  /// Memory beside that, for copies of weights. The stream keeps its set from now on.
+  [[nodiscard]] std::byte* weights_room(std::size_t bytes);
+
+  /// Sets bytes to zero. No kernel overlaps this.
+  void clear(void* data, std::size_t bytes);
+
+  /// The plan is about to wait for the stream, so no CUDA graph can hold it. False in a dry run, which must not.
+  [[nodiscard]] bool will_wait() { return has_waited_ = !is_dry(); }
+  [[nodiscard]] bool has_waited() const { return has_waited_; }
+
  private:
   using Bytes = std::span<const std::byte>;
   static constexpr std::size_t most_arguments = 8;
@@ -124,6 +134,7 @@ class Planner {
   std::optional<Insisted> insisted_;
   Stream stream_ = nullptr;
   DryRun* dry_run_ = nullptr;
+  bool has_waited_ = false;
   std::optional<cuda::ContextScope> scope_;
 };
 

@@ -11,6 +11,13 @@ T* made_up() {
   return reinterpret_cast<T*>(std::uintptr_t{1} << 32U);
 }
 
+std::byte* at_least(std::size_t count, std::vector<cuda::Memory>& buffers, jit::Engine& engine) {
+  constexpr std::size_t least = 2 << 20;
+  if (buffers.empty() || buffers.back().size() < count)
+    buffers.emplace_back(engine.gpu(), std::bit_ceil(std::max(count, least)));
+  return buffers.back().data();
+}
+
 }  // namespace
 
 Scratch::Scratch(jit::Engine& engine, Stream stream)
@@ -33,12 +40,19 @@ std::uint32_t* Scratch::flags() const {
 }
 
 std::byte* Scratch::bytes(std::size_t count) {
-  if (!lease_.set) return made_up();
-  constexpr std::size_t least = 2 << 20;
-  std::vector<cuda::Memory>& buffers = lease_.set->buffers;
-  if (buffers.empty() || buffers.back().size() < count)
-    buffers.emplace_back(engine_.gpu(), std::bit_ceil(std::max(count, least)));
-  return buffers.back().data();
+  return lease_.set ? at_least(count, lease_.set->buffers, engine_) : made_up();
+}
+
+std::byte* Scratch::weights_room(std::size_t count) {
+  return lease_.set ? at_least(count, lease_.set->rooms, engine_) : made_up();
+}
+
+void Scratch::reserve() {
+  (void)mailboxes();
+  for (const auto& [buffers, bytes] :
+       {std::pair{&lease_.set->rooms, usual_weights_room}, {&lease_.set->buffers, usual_bytes}}) {
+    if (buffers->empty()) buffers->emplace_back(engine_.gpu(), bytes);
+  }
 }
 
 void* Scratch::mailboxes() {

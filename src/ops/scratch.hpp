@@ -16,7 +16,7 @@ namespace kiln::ops {
 class Scratch {
  public:
   static constexpr std::size_t flag_count = ScratchSet::flag_count;
-  static constexpr std::size_t mailbox_bytes = 18 << 20;
+  static constexpr std::size_t mailbox_bytes = 18 << 20, usual_bytes = 66 << 20, usual_weights_room = 32 << 20;
 
   Scratch(jit::Engine& engine, Stream stream);
   /// For a dry run: it has no memory, and makes addresses up.
@@ -27,6 +27,12 @@ class Scratch {
 
   /// Aligned to 256, with any contents. Each call gives the same memory unless it asks for more than before.
   [[nodiscard]] std::byte* bytes(std::size_t count);
+
+  /// The same, in a second place.
+  [[nodiscard]] std::byte* weights_room(std::size_t count);
+
+  /// Takes what usual operations need, so that they allocate nothing.
+  void reserve();
 
   /// Words that are zero between operations. A kernel that sets one resets it.
   [[nodiscard]] std::uint32_t* flags() const;

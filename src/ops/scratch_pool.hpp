@@ -27,8 +27,8 @@ struct ScratchSet {
 
   std::mutex mutex;
   const cuda::Memory flags;
-  cuda::Event last_use;               ///< while the set is shared
-  std::vector<cuda::Memory> buffers;  ///< each at least twice the one before
+  cuda::Event last_use;                      ///< while the set is shared
+  std::vector<cuda::Memory> buffers, rooms;  ///< each larger than the one before
   cuda::Memory mailboxes;
   cuda::Memory blas_workspace;
 };

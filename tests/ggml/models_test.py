@@ -1,4 +1,4 @@
-"""Models inside llama.cpp. Only Logits and RpcLogits need a GPU."""
+"""Models inside llama.cpp. Only Logits, RpcLogits and ExpertsCache need a GPU."""
 
 import contextlib
 import json
@@ -172,6 +172,18 @@ class Logits(WithModels):
         self.save_logits("llama", "-b 128")
         for setting in ("-b 1", "-b 4", "-b 128 -ctk f32 -ctv q8_0"):
             self.assertLess(self.divergence("llama", f"-fa on {setting} -dev Kiln0")[0], 1e-3, setting)
+
+
+class ExpertsCache(WithModels):
+    def test_it_agrees_with_the_cpu(self) -> None:
+        self.need_gpu()
+        self.generate("qwen3-moe")
+        self.save_logits("qwen3-moe", "-b 128")
+        for batch in (1, 4, 64):
+            setting = f"-fa on -b {batch} -ngl 99 --cpu-moe --moe-cache-mib 4 -dev Kiln0 -lv 4"
+            divergence, log = self.divergence("qwen3-moe", setting)
+            self.assertRegex(log, r"\d+ slots")
+            self.assertLess(divergence, 1e-2, batch)
 
 
 class Judge(InFolder):

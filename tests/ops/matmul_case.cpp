@@ -189,6 +189,9 @@ std::vector<ops::Method> runnable_methods(Format format, const Profile& profile)
   for (int size = 0; size <= static_cast<int>(ops::Bucket::Size::large); ++size) {
     ops::Bucket bucket{format, static_cast<ops::Bucket::Size>(size)};
     std::vector<ops::Method> all = ops::methods_for(bucket, profile);
+    for (const ops::Method& method : ops::methods_for(bucket, parse_targets("70").front())) {
+      if (method.math == ops::Method::Math::f16_volta && profile.capability >= 70) all.push_back(method);
+    }
     bucket.rounding = ops::Rounding::none;
     std::ranges::copy(ops::methods_for(bucket, profile), std::back_inserter(all));
     for (ops::Method method : all) {

@@ -79,7 +79,7 @@ std::string kind_of(const jit::Rung& rung) {
        {Feature::block_scaled_mma, Feature::wgmma, Feature::mma_k16, Feature::mma_k8, Feature::dp4a}) {
     if (needs(rung, feature)) return std::string(name(feature));
   }
-  return rung.uses_cublas ? "cublas" : "portable";
+  return rung.uses_cublas ? "cublas" : rung.name.starts_with("tiled.mma_f16_k4") ? "mma_k4" : "portable";
 }
 
 std::set<std::string> kernels_of(const jit::Rung& rung) {
@@ -130,7 +130,7 @@ TEST(MatmulPlan, AlwaysExistsWithOrWithoutCublasAndKeepsToTheLimits) {
     }
     ASSERT_TRUE(draw.passes(ladder.rungs.back()) && !ladder.rungs.back().uses_cublas) << draw.text();
   }
-  EXPECT_EQ(kinds.size(), 7) << "the draws must reach every kind of rung";
+  EXPECT_EQ(kinds.size(), 8) << "the draws must reach every kind of rung";
 }
 
 TEST_F(MatmulPlanWithCompilers, ARejectedCandidateNeverReachesTheCompiler) {
@@ -168,7 +168,7 @@ TEST(MatmulPlan, GivesEachGenerationItsRungInEveryQuantisedFormat) {
   };
   const std::vector<Generation> generations{
       {gpu("35"), "portable", "cublas"}, {gpu("52"), "portable", "cublas"}, {gpu("60"), "portable", "cublas"},
-      {gpu("61"), "dp4a", "dp4a"},       {gpu("70"), "dp4a", "dp4a"},       {gtx1660, "dp4a", "dp4a"},
+      {gpu("61"), "dp4a", "dp4a"},       {gpu("70"), "dp4a", "mma_k4"},     {gtx1660, "dp4a", "dp4a"},
       {gpu("75"), "mma_k8", "mma_k8"},   {gpu("80"), "mma_k16", "mma_k16"}, {gpu("86"), "mma_k16", "mma_k16"},
       {gpu("89"), "mma_k16", "mma_k16"}, {gpu("90"), "mma_k16", "wgmma"},   {gpu("100"), "mma_k16", "mma_k16"},
       {gpu("120"), "mma_k16", "mma_k16"}};
@@ -177,7 +177,8 @@ TEST(MatmulPlan, GivesEachGenerationItsRungInEveryQuantisedFormat) {
       if (block_length(format) == 1) continue;
       for (const int tokens : {1, 8, 32, 512}) {
         const MatmulDraw draw{profile, product(format, tokens)};
-        EXPECT_EQ(kind_of(rung_for(draw)), tokens <= 8 ? few_tokens : many_tokens) << draw.text();
+        const bool stays_dp4a = profile.capability == 70 && format == Format::tq1_0;
+        EXPECT_EQ(kind_of(rung_for(draw)), tokens <= 8 || stays_dp4a ? few_tokens : many_tokens) << draw.text();
       }
     }
   }

@@ -57,18 +57,6 @@ TEST_F(MatmulOnGpu, RepacksInPlaceByWayOfTheHost) {
   EXPECT_NE(memory.download(), bytes);
 }
 
-TEST_F(MatmulOnGpu, JudgesTheRangeOfACopyByItsUsedMatricesAlone) {
-  const WeightsShape shape{Format::mxfp4, 8, 256, 2};
-  auto bytes = measure::random_weights(shape, 1);
-  std::fill(bytes.begin() + std::ssize(bytes) / 2, bytes.end(), std::byte{0xf7});
-  const Array<std::byte> memory(*gpu_, bytes);
-  quant::Repacker repacker(gpu_->device(), gpu_->stream());
-  for (const std::int32_t used : {0, 1}) {
-    const Weights copy = repacker.copy_of(shape, memory.data(), {&used, 1});
-    EXPECT_EQ(Weights::State::of(copy).too_wide_for_f16, used == 1);
-  }
-}
-
 TEST_F(MatmulOnGpu, IsRightAtEveryBoundaryOfTheTokenCount) {
   for (const int tokens : {1, 2, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 257}) {
     EXPECT_TRUE(is_right({.shape = {Format::q4_k, 530, 1024}, .tokens = tokens}));
@@ -213,7 +201,7 @@ TEST_F(MatmulOnGpu, RefusesBadArgumentsByName) {
   refusal({.y = x + 63, .x = x}, "y overlaps x");
   refusal({.y = y, .x = x, .tokens = -1}, "not -1");
   refusal({.y = y, .x = x, .x_stride = 63}, "stride of 63");
-  refusal({.y = y, .x = x, .gate = &other}, "the weights' format and shape");
+  refusal({.y = y, .x = x, .gate = &other}, "the weights' shape");
   refusal({.y = y, .x = x, .experts_used = 2}, "set together");
   EXPECT_THAT([&] { Weights(gpu_->device(), shape, {}); }, ThrowsMessage<Error>(HasSubstr("take 1152 bytes")));
 }

@@ -63,7 +63,8 @@ class OneStrip {
         Piece owner{};
         owner.header = gpu::StripRow<F>{strip_.data(), rows, columns, gpu::row_at_position(position)}.header(quarter);
         u32 levels[Piece::kPlanes];
-        piece.next_transposed_levels(quarter, levels);
+        if constexpr (gpu::kHasBitFields<F>) piece.load_quarter(0, strip_.data(), position, lane, quarter);
+        piece.next_transposed_levels(quarter, lane, levels);
         for (int plane = 0; plane < Piece::kPlanes; ++plane) put(levels[plane], owner, quarter, 4 * plane + lane, row);
       }
     });

@@ -67,6 +67,59 @@ Case experts_with_an_epilogue(const char* name, int64_t tokens) {
           }};
 }
 
+/// There is room for a few of the experts that are used, or with one token, for some rows of one.
+Case experts_in_parts(const char* name, int64_t tokens, Format gate_format) {
+  return {name, [=](Trial& t) -> ops::Operation {
+            constexpr int64_t rows = 300, matrices = 11, used = 3;
+            const auto expert = [](int64_t slot, int64_t token) {
+              return slot == 1 && token % 3 == 0 ? -1 : (slot + 3 * token) % 5 * 2;
+            };
+            const auto weights = [&](Format type) -> const Mirror& {
+              return t.random(type, {256, rows, matrices, 1}, Layout::dense, 0.05);
+            };
+            const Mirror &up = weights(q4_0), &gate = weights(gate_format),
+                         &x = t.random(f32, {256, 1, tokens, 1}, Layout::dense);
+            const Mirror& experts =
+                t.blank(Integer::i32, {used, tokens, 1, 1}, Layout::dense).fill([&](const Index& i) {
+                  return expert(i[0], i[1]);
+                });
+            const Mirror& y = t.blank(f32, {rows, used, tokens, 1}, Layout::dense);
+            t.expect(
+                y,
+                [&, expert](const Index& i) {
+                  const int64_t matrix = expert(i[1], i[2]);
+                  const auto with = [&](const Mirror& a) {
+                    return sum_of(256, [&](int64_t k) { return a({k, i[0], matrix}) * x({k, 0, i[2]}); });
+                  };
+                  return matrix < 0 ? 0 : with(up) * with(gate) / (1 + std::exp(-with(gate)));
+                },
+                2 * f16_error);
+            return ops::Product{.parts = {{y, {up}}},
+                                .x = x,
+                                .gate = {gate},
+                                .experts = experts,
+                                .rounding = ops::Rounding::f16,
+                                .persistent = false,
+                                .room = tokens > 1 ? 400U << 10U : 100U << 10U};
+          }};
+}
+
+ops::Operation product_in_parts(Trial& t) {
+  const auto dense = [&](Format type, const Index& sizes) -> const Mirror& {
+    return t.random(type, sizes, Layout::dense, 0.3);
+  };
+  const Mirror &a = dense(q8_0, {96, 700, 1, 1}), &x = dense(f32, {96, 40, 1, 1}), &bias = dense(f32, {700, 1, 1, 1});
+  const Mirror &residual = dense(f32, {700, 40, 1, 1}), &y = t.blank(f32, {700, 40, 1, 1}, Layout::dense);
+  t.expect(
+      y, [&](const Index& i) { return dot(a, i[0], x, i) + bias({i[0]}) + residual(i); }, f16_error);
+  return ops::Product{.parts = {{y, {a}, bias}},
+                      .x = x,
+                      .residual = residual,
+                      .rounding = ops::Rounding::f16,
+                      .persistent = false,
+                      .room = 1};
+}
+
 /// As a router is: several groups of tokens, the last one ragged, with a bound that f16 would miss.
 ops::Operation product_wholly_in_f32(Trial& t) {
   const Mirror &a = t.random(f32, {256, 40, 1, 1}, Layout::dense, 0.05),
@@ -106,6 +159,11 @@ std::vector<Case> cases() {
           {"product_with_an_epilogue", product_with_an_epilogue},
           experts_with_an_epilogue("experts_of_one_token_with_an_epilogue", 1),
           experts_with_an_epilogue("experts_of_many_tokens_with_an_epilogue", 70),
+          experts_in_parts("experts_of_one_token_in_parts", 1, q4_0),
+          experts_in_parts("experts_of_one_token_in_parts_and_two_formats", 1, q8_0),
+          experts_in_parts("experts_of_many_tokens_in_parts", 50, q4_0),
+          experts_in_parts("experts_of_many_tokens_in_parts_and_two_formats", 50, q8_0),
+          {"product_in_parts", product_in_parts},
           {"product_wholly_in_f32", product_wholly_in_f32},
           attending("attention_of_one_token", 64, 64, 1),
           attending("attention_with_shorter_values", 192, 128, 70)};

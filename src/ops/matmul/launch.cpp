@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "formats/weights.hpp"
+#include "jit/shared.hpp"
 #include "ops/aligned.hpp"
 #include "ops/map/launch.hpp"
 #include "ops/matmul/plan.hpp"
@@ -47,7 +48,9 @@ const Weights::State& gate_of(const Weights& weights, const Matmul& product) {
 
 const MatmulKernels& best_kernels(Planner& planner, const Weights& weights, const Matmul& product,
                                   const MatmulTerms& terms) {
-  Bucket bucket = bucket_of(problem_of(weights, product), planner.profile(), terms.rounding);
+  MatmulProblem problem = problem_of(weights, product);
+  if (terms.all_matrices > 0) problem.weights.matrices = terms.all_matrices;
+  Bucket bucket = bucket_of(problem, planner.profile(), terms.rounding);
   bucket.too_wide_for_f16 = Weights::State::of(weights).too_wide_for_f16 || gate_of(weights, product).too_wide_for_f16;
   bucket.epilogue = Expression::of(terms.epilogue);
   return kernels_of(planner, bucket, weights.shape());
@@ -114,15 +117,32 @@ void plan_matmul(Planner& planner, const Weights& weights, const Matmul& product
 void plan_matmul(Planner& planner, const MatmulKernels& kernels, const Weights& weights, const Matmul& product,
                  const MatmulTerms& terms) {
   const Family& family = family_of(kernels.method.family);
-  const int64_t step = std::max<int64_t>(
+  const int tile = std::max(kernels.method.shape.tokens, 1);
+  int64_t step = std::max<int64_t>(
       family.most_slots(kernels, problem_of(weights, product)) / std::max(product.experts_used, 1), 1);
-  for (int64_t first = 0; first < product.tokens; first += step) {
+  for (int64_t first = 0; first < product.tokens;) {
     const Matmul part = part_of(weights, product, first, std::min(step, product.tokens - first));
-    family.launch(planner, kernels,
-                  RepackedJob{describe(weights, part, terms),
-                              {Weights::State::of(weights).first_gain, gate_of(weights, product).first_gain}});
+    try {
+      family.launch(planner, kernels,
+                    RepackedJob{describe(weights, part, terms),
+                                {Weights::State::of(weights).first_gain, gate_of(weights, product).first_gain}});
+      first += part.tokens;
+    } catch (const Error& error) {  // a family takes its scratch memory before it launches anything
+      if (error.code() != ErrorCode::out_of_memory || part.tokens <= tile) throw;
+      planner.engine().shared().log.once(LogLevel::warn,
+                                         "the GPU is nearly full, so products run in smaller parts, which is slower");
+      step = gpu::round_up<int64_t>(part.tokens / 2, tile);
+    }
   }
   finish(planner, kernels, weights, product, terms);
+}
+
+bool computes_in_halves(Planner& planner, const Weights& weights, const Matmul& product, const MatmulTerms& terms) {
+  const auto does = [&](const GroupPart& part) {
+    return best_kernels(planner, *part.weights, part.product, terms).method.in_halves();
+  };
+  const GroupPart whole{&weights, product};
+  return has_foreign_gate(whole) ? std::ranges::any_of(taken_apart(whole), does) : does(whole);
 }
 
 bool plan_group(Planner& planner, std::span<const GroupPart> parts, const InputNorm& norm, const MatmulTerms& terms) {
@@ -174,7 +194,7 @@ gpu::Product describe(const Weights& weights, const Matmul& product, const Matmu
   const bool y_in_pairs = !gated && is_aligned(product.y, 8) && y_stride % 2 == 0 && rows % 2 == 0;
   gpu::Product described{
       .weights = {up.strips(), gate.strips()},
-      .gains = {up.gains(), gate.gains()},
+      .gains = {up.gains, gate.gains},
       .biases = {product.bias, gated ? product.gate_bias : product.bias},
       .x = product.x,
       .y = product.y,

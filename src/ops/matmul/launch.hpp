@@ -13,6 +13,7 @@ struct MatmulTerms {
   bool skips = false;  ///< a slot whose expert is -1 gets zeros, with no bias or residual, instead of NaN
   std::span<const ChainStep> epilogue{};  ///< after the gate. It has no operands, and the product no residual
   bool residual_is_gate = false;          ///< the residual has the gate's results, before their activation
+  std::int64_t all_matrices = 0;          ///< if the weights are a part of so many, which then decide the kernels
 };
 
 /// x is divided by the root of its mean square plus epsilon, and multiplied by the weight. No weight means no norm.
@@ -34,6 +35,10 @@ struct GroupPart {
 void plan_matmul(Planner& planner, const Weights& weights, const Matmul& product, const MatmulTerms& terms = {});
 void plan_matmul(Planner& planner, const MatmulKernels& kernels, const Weights& weights, const Matmul& product,
                  const MatmulTerms& terms = {});
+
+/// Whether the best kernels read the weights' gains.
+[[nodiscard]] bool computes_in_halves(Planner& planner, const Weights& weights, const Matmul& product,
+                                      const MatmulTerms& terms);
 
 /// Several products of one token, with the norm before them. They share x and its length, and none writes what another
 /// reads. Up to three share a launch. Only a single one may have a gate or experts. x is kept as precise as f16.

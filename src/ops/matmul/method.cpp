@@ -11,7 +11,7 @@ namespace {
 using gpu::Encoding;
 
 /// In the order of Method::Math.
-constexpr std::array<MathInfo, 11> maths{{
+constexpr std::array<MathInfo, 12> maths{{
     {"f32", "FloatMath", "matmul/math_float.cuh", "Floats", Encoding::floats, Precision::f16},
     {"dp4a", "Dp4aMath", "matmul/math_dp4a.cuh", "SignedBytes", Encoding::bytes, Precision::int8},
     {"mma_f16", "HalfMath", "matmul/math_half.cuh", "Halves", Encoding::halves, Precision::f16},
@@ -23,6 +23,7 @@ constexpr std::array<MathInfo, 11> maths{{
     {"mma_int16", "FixedMath", "matmul/math_fixed.cuh", "", Encoding::halves, Precision::f16},
     {"mma_int16_k16", "FixedMath", "matmul/math_fixed.cuh", "", Encoding::halves, Precision::f16},
     {"dp4a_int16", "FixedMath", "matmul/math_fixed.cuh", "", Encoding::halves, Precision::f16},
+    {"mma_f16_k4", "VoltaMath", "matmul/math_volta.cuh", "TwistedHalves", Encoding::halves, Precision::f16},
 }};
 
 /// In the order of Method::Feed.
@@ -43,6 +44,8 @@ std::vector<Feature> needs_of_math(Method::Math math) {
     case Method::Math::f16_turing:
     case Method::Math::int8_turing:
       return {mma_k8, f16_math};
+    case Method::Math::f16_volta:
+      return {f16_math};
     case Method::Math::f16:
     case Method::Math::int8:
       return {mma_k16, cp_async, f16_math};

@@ -33,7 +33,20 @@ struct Bucket {
 struct Method {
   enum class Family { vector, ring_stream, stream, warpgroup, tiled, library, plain, strided_tiles, strided_dots };
   /// The `turing` ones do without the instructions that came with Ampere.
-  enum class Math { f32, dp4a, f16, f16_turing, int8, int8_turing, fp4, fp4_stand_in, fixed, fixed_turing, fixed_dp4a };
+  enum class Math {
+    f32,
+    dp4a,
+    f16,
+    f16_turing,
+    int8,
+    int8_turing,
+    fp4,
+    fp4_stand_in,
+    fixed,
+    fixed_turing,
+    fixed_dp4a,
+    f16_volta
+  };
   /// How a streaming warp gets its weights: by loads, through a ring that cp.async fills, or through one of bulk
   /// copies.
   enum class Feed { loads, copies, bulk };
@@ -48,7 +61,9 @@ struct Method {
   int codebook_copies = 1;  ///< in shared memory
 
   [[nodiscard]] bool streams() const { return family <= Family::stream; }
-  [[nodiscard]] bool in_halves() const { return math == Math::f16 || math == Math::f16_turing; }
+  [[nodiscard]] bool in_halves() const {
+    return math == Math::f16 || math == Math::f16_turing || math == Math::f16_volta;
+  }
   [[nodiscard]] Rounding rounding() const;
 
   [[nodiscard]] int codebook_bytes(const quant::FormatInfo& format) const {

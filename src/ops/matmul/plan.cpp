@@ -6,6 +6,7 @@
 #include "formats/weights.hpp"
 #include "matmul/strided_arguments.cuh"
 #include "ops/matmul/family.hpp"
+#include "ops/matmul/transient.hpp"
 #include "ops/matmul/tuning.hpp"
 
 namespace kiln::ops {
@@ -19,7 +20,8 @@ using Size = Bucket::Size;
 constexpr std::array all_sizes{Size::one,    Size::few,     Size::tile16, Size::tile32,
                                Size::tile64, Size::tile128, Size::large};
 
-/// GeForce cards, and their like, run int8 mma at up to four times their rate for f16 with f32 sums.
+/// GeForce cards, and their like, run int8 mma at up to four times their rate for f16 with f32 sums. Up to 16
+/// tokens, memory bounds them either way, and f16 takes fewer instructions.
 bool prefers_int8(const Profile& profile) {
   const int c = profile.capability;
   return c == 75 || (c > 80 && c < 90) || c >= 120;
@@ -36,7 +38,7 @@ struct Candidates {
     Bucket asked = bucket;
     asked.size = size.value_or(bucket.size);
     for (const Math math : maths) {
-      const bool in_floats = math == Math::f32 || math == Math::f16 || math == Math::f16_turing;
+      const bool in_floats = math == Math::f32 || Method{.math = math}.in_halves();
       if (in_floats || !quant::info_of(bucket.format).is_float())
         std::ranges::copy(family_of(family).methods(math, asked, profile), std::back_inserter(methods));
     }
@@ -60,8 +62,12 @@ struct Candidates {
   void add_for_many_tokens() {
     if (bucket.format == Format::mxfp4) add(Kind::tiled, {Math::fp4});
     add(Kind::warpgroup, {Math::f16});
-    prefers_int8(profile) ? add(Kind::tiled, {Math::int8, Math::f16, Math::int8_turing, Math::f16_turing})
-                          : add(Kind::tiled, {Math::f16, Math::int8, Math::f16_turing, Math::int8_turing});
+    prefers_int8(profile) && bucket.size > Size::tile16
+        ? add(Kind::tiled, {Math::int8, Math::f16, Math::int8_turing, Math::f16_turing})
+        : add(Kind::tiled, {Math::f16, Math::int8, Math::f16_turing, Math::int8_turing});
+    // Later GPUs have this mma too, but run it slowly.
+    const bool is_volta = profile.capability == 70 || profile.capability == 72;
+    if (is_volta && !quant::info_of(bucket.format).has_digits) add(Kind::tiled, {Math::f16_volta});
     add(Kind::tiled, {Math::dp4a});
     add(Kind::library, {Math::f16, Math::f32});
     add(Kind::tiled, {Math::f32});
@@ -120,9 +126,6 @@ Bucket bucket_of(const MatmulProblem& problem, const Profile& profile, Rounding 
   } else if (rounding == Rounding::none && shape.format == Format::f32 && problem.tokens <= most_exact_stream_tokens) {
     // The tiles need a pass that packs x, which takes longer than the whole product of a router.
     bucket.size = std::min(bucket.size, Size::few);
-  } else if (bucket.size == Size::one && quant::info_of(shape.format).coding == gpu::Coding::e2m1) {
-    // Each block of the one-token kernel converts all of x, for which decoding these formats leaves no time.
-    if (shape.columns >= tuning::long_row && shape.rows <= shape.columns) bucket.size = Size::few;
   } else if (bucket.size == Size::tile128) {
     const quant::FormatInfo& format = quant::info_of(shape.format);
     const Extent extent = extent_of(problem, format);
@@ -190,6 +193,7 @@ jit::Problem problem_of(const Bucket& bucket, const WeightsShape& shape) {
 std::vector<jit::Ladder> matmul_ladders(const Profile& profile, const WeightsShape& shape, const Bucket& kind) {
   const bool any_shape = shape.rows == 0 && shape.columns == 0;
   std::vector<jit::Ladder> ladders{quant::repack_ladder(shape)};
+  if (any_shape || shape.matrices > 1) ladders.push_back(renumbering_ladder(shape));
   Bucket bucket = kind;
   bucket.format = shape.format;
   for (const Size size : all_sizes) {

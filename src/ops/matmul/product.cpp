@@ -3,9 +3,11 @@
 #include <limits>
 
 #include "formats/weights.hpp"
+#include "ops/general.hpp"
 #include "ops/map/launch.hpp"
 #include "ops/matmul/launch.hpp"
 #include "ops/matmul/plan.hpp"
+#include "ops/matmul/transient.hpp"
 
 namespace kiln::ops {
 namespace {
@@ -35,23 +37,12 @@ Matmul matmul_of(const Product& p, const Product::Part& part) {
           .x_per_expert = experts && p.x.sizes[1] > 1};
 }
 
-/// Gives the matrices that do not lie repacked a repacked copy. A dry run only needs their shapes.
-Product with_copies(Product product, Planner& planner) {
-  jit::Engine& engine = planner.engine();
-  // Of the experts that lie on the host, ggml sends only those that are used.
-  std::vector<std::int32_t> used(elements_of(product.experts));
-  if (!used.empty() && !planner.is_dry()) {
-    const auto scope = engine.enter();
-    engine.driver().copy_to_host_async(used.data(), cuda::address(product.experts.data), std::span(used).size_bytes(),
-                                       planner.stream());
-    engine.driver().stream_synchronize(planner.stream());
-  }
-  quant::Repacker repacker(engine.device(), planner.stream());
+/// A dry run only needs the matrices' shapes.
+Product with_shapes(Product product) {
   const auto complete = [&](Matrix& matrix) {
-    if (!given(matrix.tensor) || matrix.repacked) return;
-    const WeightsShape shape = weights_shape(matrix.tensor);
-    matrix.repacked = std::make_shared<Weights>(planner.is_dry() ? Weights::State::share({.engine = {}, .shape = shape})
-                                                                 : repacker.copy_of(shape, matrix.tensor.data, used));
+    if (given(matrix.tensor) && !matrix.repacked)
+      matrix.repacked =
+          std::make_shared<Weights>(Weights::State::share({.engine = {}, .shape = weights_shape(matrix.tensor)}));
   };
   for (Product::Part& part : product.parts) complete(part.weights);
   complete(product.gate);
@@ -85,7 +76,12 @@ void check_part(const Check& check, const Product& product, const Product::Part&
   check.tensor("y", part.y, Types::f32);
   if (!is_dense(weights) || weights.sizes[3] != 1 || (weights.sizes[2] > 1 && !given(product.experts)))
     check.fail("the weights must be one dense matrix, or one for each expert");
-  quant::check_shape(weights_shape(weights));
+  WeightsShape shape = weights_shape(weights);
+  if (!product.persistent && shape.matrices <= TransientWeights::most_matrices)
+    shape.matrices = std::min<std::int64_t>(shape.matrices, 1);
+  quant::check_shape(shape);
+  if (!product.persistent && given(product.experts) && (given(part.bias) || given(product.gate_bias)))
+    check.fail("experts that do not lie repacked have no biases");
   if (!is_dense(part.y) || rows_of(part.y) > most_product_slots) check.fail("y must be dense, with up to 2^24 rows");
   if (given(part.bias)) check.shape("the bias", part.bias, {weights.sizes[1], weights.sizes[2], 1, 1});
   if (const Tensor& gate = product.gate.tensor; given(gate)) {
@@ -136,6 +132,8 @@ void Product::check() const {
   }
   if (parts.size() > 1 && (given(gate.tensor) || !epilogue.empty() || given(residual) || given(experts)))
     check.fail("only a single product may have a gate, an epilogue, a residual or experts");
+  if (!persistent && (parts.size() > 1 || given(norm.x)))
+    check.fail("weights that do not lie repacked are multiplied by themselves");
   if (epilogue.size() > gpu::Product::kMostEpilogueSteps || Expression::of(epilogue).operands() > 0 ||
       (!epilogue.empty() && given(residual))) {
     check.fail("an epilogue has up to four steps, and no operand or residual");
@@ -145,10 +143,8 @@ void Product::check() const {
 }
 
 void Product::plan(Planner& planner) const {
-  if (persistent && parts.front().weights.repacked) return plan_repacked(*this, planner);
-  const Product copied = with_copies(*this, planner);
-  plan_repacked(copied, planner);
-  if (!planner.is_dry()) planner.engine().driver().stream_synchronize(planner.stream());  // before the copies are freed
+  if (persistent) return planner.is_dry() ? plan_repacked(with_shapes(*this), planner) : plan_repacked(*this, planner);
+  plan_transient(planner, {parts[0].weights.tensor, gate.tensor, room}, matmul_of(*this, parts[0]), terms_of(*this));
 }
 
 std::vector<jit::Problem> Product::problems() const {
@@ -160,6 +156,7 @@ std::vector<jit::Problem> Product::problems() const {
   };
   for (const Part& part : parts) add(part.weights);
   if (given(gate.tensor)) add(gate);
+  if (!epilogue.empty()) all.push_back(general_problem());  // for where the epilogue is a launch of its own
   return all;
 }
 

@@ -27,14 +27,14 @@ struct Product {
   Norm norm{};       ///< optional: a weighted RMS norm of one token. x stands for its y, and need not be written
   Tensor experts{};  ///< dense i32 [slot, token]; -1 gives zeros
   Rounding rounding = Rounding::any;
-  bool persistent = true;  ///< the weights lie repacked; otherwise a copy is repacked at each run
+  bool persistent = true;       ///< the weights lie repacked; otherwise copies are repacked at each run
+  std::size_t room = 30 << 20;  ///< for those copies; with their bookkeeping, Scratch::usual_weights_room
 
   [[nodiscard]] std::string name() const;
   void list(Operands& operands) const;
   void check() const;
   void plan(Planner& planner) const;
   [[nodiscard]] std::vector<jit::Problem> problems() const;
-  [[nodiscard]] bool waits() const { return !persistent; }
 };
 
 }  // namespace kiln::ops

@@ -23,7 +23,6 @@ constexpr int least_ring_bytes(int most) { return multiprocessor_bytes / (most >
 
 /// Copies of a codebook spare bank conflicts only from 16 on, so a kernel that has no room for those makes one.
 inline int codebook_copies(const quant::FormatInfo& format) {
-  if (std::getenv("KILN_X_ONE")) return 1;
   constexpr int room = 32 << 10, least_of_use = 16;
   const int copies = room / std::max(format.codebook_bytes, 1);
   return format.codebook_bytes > 0 && copies >= least_of_use ? copies : 1;
@@ -32,8 +31,8 @@ inline int codebook_copies(const quant::FormatInfo& format) {
 inline constexpr int stream_trigger_steps = 4;
 inline constexpr int vector_trigger_steps = 2;
 inline constexpr int vector_long_stream = 300 << 10;  ///< bytes of one multiprocessor
+inline constexpr int codebook_strip_bytes = 880;      ///< IQ3_S's; smaller strips with a codebook take as long
 inline constexpr int vector_tiles = 16;
-inline constexpr int long_row = 4096;
 
 inline constexpr double slots_per_expert_to_sort = 0.75;
 
@@ -60,13 +59,16 @@ struct TiledTile {
   int blocks_per_sm;
 };
 
-inline constexpr std::array<TiledTile, 9> tiled_tiles{{
+inline constexpr std::array<TiledTile, 12> tiled_tiles{{
     {Method::Math::f16, {64, 8, 2, 2, 0}, 1},
     {Method::Math::f16, {32, 8, 2, 2, 0}, 1},
-    {Method::Math::f16, {16, 8, 1, 2, 0}, 2},
+    {Method::Math::f16, {16, 8, 1, 2, 0}, 1},
     {Method::Math::int8, {64, 8, 2, 2, 0}, 1},
     {Method::Math::int8, {32, 8, 2, 2, 0}, 1},
     {Method::Math::int8, {16, 8, 1, 2, 0}, 2},
+    {Method::Math::f16_volta, {64, 8, 4, 2, 0}, 1},  // these three are guesses
+    {Method::Math::f16_volta, {32, 4, 4, 2, 0}, 2},
+    {Method::Math::f16_volta, {16, 4, 4, 2, 0}, 2},
     {Method::Math::dp4a, {32, 8, 1, 2, 0}, 1},
     {Method::Math::dp4a, {16, 8, 1, 2, 0}, 1},
     {Method::Math::f32, {16, 8, 1, 2, 0}, 1},

@@ -89,8 +89,10 @@ VectorPlan plan_vector(Parts parts, VectorSharing sharing, const Profile& profil
   // The fewest waves, of blocks that are all as long: a short one's successor would start early and hinder the others.
   int tiles = tuning::vector_tiles;
   while (tiles > 1 && waves(tiles - 1) == waves(tiles)) --tiles;
-  // Long streams keep the memory busier with two blocks on each multiprocessor.
-  const int tile_bytes = 2 * together * parts[0].extent.k_tiles * parts[0].format->strip.bytes();
+  // Long streams keep the memory busier with two blocks on each multiprocessor, and so does slow decoding.
+  const quant::FormatInfo& format = *parts[0].format;
+  const int strip_bytes = std::max(format.strip.bytes(), format.codebook_bytes > 0 ? tuning::codebook_strip_bytes : 0);
+  const int tile_bytes = 2 * together * parts[0].extent.k_tiles * strip_bytes;
   if (parts[0].method.blocks_per_sm > 1 && waves(tiles) == 1 && tiles * tile_bytes > tuning::vector_long_stream)
     tiles = ceil_div(tiles, 2);
   const int warps = StreamGeometry::kWarps / together, k_tiles = least_k_tiles(parts);
