@@ -6,6 +6,7 @@
 #include "ggml/tables.hpp"
 #include "platform/process.hpp"
 #include "platform/text.hpp"
+#include "trial/first_use.hpp"
 
 namespace kiln::ggml {
 namespace {
@@ -27,6 +28,7 @@ std::unique_ptr<Plugin> Plugin::open(const Lookup& lookup, Options options, cons
   try {
     if (!options.log) options.log = to_standard_error;
     runtime = jit::Shared::runtime(options, machine);
+    jit::Shared::of(*runtime).try_ladder = trial::before_first_use;
     return std::unique_ptr<Plugin>(new Plugin(lookup, *runtime));
   } catch (const std::exception& error) {
     const std::string message = cat("not used: ", error.what());

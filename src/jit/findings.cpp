@@ -30,7 +30,10 @@ cache::Key Findings::verdict_key(const Ladder& ladder, const Rung& rung, int com
 }
 
 cache::Entry Findings::entry(std::string name, std::string payload) const {
-  return {{{"name", std::move(name)}, {"gpu", cat("sm_", profile_.capability)}, {"model", profile_.name}},
+  return {{{"name", std::move(name)},
+           {"gpu", cat("sm_", profile_.capability)},
+           {"target", "findings"},
+           {"model", profile_.name}},
           std::move(payload)};
 }
 

@@ -18,6 +18,10 @@ int rotation_length(std::size_t bytes);
 /// graph, which hides the graph's own start. Takes about 5 ms, or four replays if those take longer.
 double time_chain(const Gpu& gpu, int length, const std::function<void(int)>& launch);
 
+/// The same without a CUDA graph, for use inside a host: while any stream is captured, another thread's wait for the
+/// whole context fails. A link of a few microseconds is then bound by the host.
+[[nodiscard]] double time_launches(const Gpu& gpu, int length, const std::function<void(int)>& launch);
+
 /// Bytes a second of a kernel that only reads 1 GB. A product's memory limit is its weights' bytes over this.
 double read_bandwidth(const Gpu& gpu);
 

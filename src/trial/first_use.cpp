@@ -59,7 +59,6 @@ WeightsShape shape_of(const jit::Ladder& ladder) {
 }
 
 void tune_once(jit::Engine& engine, const jit::Ladder& ladder) {
-  constexpr std::size_t quick_rungs = 3;
   jit::Shared& shared = engine.shared();
   const jit::Findings& findings = engine.selector().findings();
   const bool full = shared.settings.tune == jit::Tune::full;
@@ -71,12 +70,16 @@ void tune_once(jit::Engine& engine, const jit::Ladder& ladder) {
 
   shared.log.once(LogLevel::warn, cat("timing kernels on the ", engine.profile().name,
                                       " to find the fastest; later runs keep the choices. KILN_TUNE=off skips this"));
-  const auto work = [&] { tune(engine, ladder, {&shape, 1}, full ? SIZE_MAX : quick_rungs); };
+  const auto work = [&] { tune(engine, ladder, {&shape, 1}, !full); };
   try {
     full ? work() : (void)engine.extension<QuickBudget>().spend(work);
   } catch (const Error& error) {
-    if (error.code() != ErrorCode::out_of_memory) throw;
-    shared.log.once(LogLevel::warn, "the GPU is too full to time kernels; `kiln tune` does it while the GPU is free");
+    const auto scope = engine.enter();
+    if (error.code() == ErrorCode::driver_failed &&
+        engine.driver().stream_synchronize.unchecked(CU_STREAM_PER_THREAD) != CUDA_SUCCESS)
+      throw;
+    shared.log.once(LogLevel::warn,
+                    cat("kernels could not be timed, since ", error.what(), "; `kiln tune` tries again"));
   }
   // So that results keep their bits, a ladder that has been used is not tuned unasked.
   if (!findings.tuning(ladder)) findings.remember(ladder, {engine.selector().select(ladder).plan.name, false});

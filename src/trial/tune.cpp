@@ -20,13 +20,19 @@ constexpr double clear_win = 0.96;
 
 /// The guess, and those that may take its place. A one-token kernel has fusions that no time here shows, so only its
 /// own family may. cuBLAS takes much memory, and f32 never wins.
-std::vector<std::size_t> contenders(jit::Engine& engine, const jit::Ladder& ladder, std::size_t most) {
+std::vector<std::size_t> contenders(jit::Engine& engine, const jit::Ladder& ladder, bool quickly) {
+  constexpr std::size_t quick_rungs = 2;
+  const auto arithmetic = [&](std::size_t i) {
+    const std::string& name = ladder.rungs[i].name;
+    return name.starts_with("tiled") ? name.substr(0, name.rfind('.')) : name;
+  };
   std::vector<std::size_t> found;
-  for (std::size_t i = 0; i + 1 < ladder.rungs.size() && found.size() < most; ++i) {
+  for (std::size_t i = 0; i + 1 < ladder.rungs.size() && (!quickly || found.size() < quick_rungs); ++i) {
     const jit::Rung& rung = ladder.rungs[i];
     if (!found.empty()) {
       const bool loses_fusions = ladder.rungs[found[0]].name.starts_with("vector") && !rung.name.starts_with("vector");
       if (loses_fusions || rung.uses_cublas || rung.name.find(".f32") != std::string::npos) continue;
+      if (quickly && arithmetic(i) == arithmetic(found[0])) continue;  // a smaller tile seldom wins
     }
     if (engine.selector().find({.subject = ladder.subject, .rungs = {rung}})) found.push_back(i);
   }
@@ -62,7 +68,7 @@ void add_times(jit::Engine& engine, const Bucket& bucket, const WeightsShape& sh
   for (int round = 0; round < 2; ++round) {  // an idle GPU's clocks are low at first
     for (std::size_t i = 0; i < rungs.size(); ++i) {
       const auto link = [&](int copy) { sample.run(rungs[i], copy); };
-      best[i] = std::min(best[i], measure::time_chain(bench.gpu(), sample.copies, link));
+      best[i] = std::min(best[i], measure::time_launches(bench.gpu(), sample.copies, link));
     }
   }
   for (std::size_t i = 0; i < rungs.size(); ++i) timings[i].microseconds += best[i];
@@ -75,9 +81,8 @@ bool is_tunable(const jit::Ladder& ladder) {
   return bucket != nullptr && !bucket->strided && bucket->rounding == ops::Rounding::any && !bucket->too_wide_for_f16;
 }
 
-Tuned tune(jit::Engine& engine, const jit::Ladder& ladder, std::span<const WeightsShape> shapes,
-           std::size_t most_rungs) {
-  const std::vector<std::size_t> places = contenders(engine, ladder, most_rungs);
+Tuned tune(jit::Engine& engine, const jit::Ladder& ladder, std::span<const WeightsShape> shapes, bool quickly) {
+  const std::vector<std::size_t> places = contenders(engine, ladder, quickly);
   if (places.size() < 2) return {{}, engine.selector().select(ladder).plan.name};
   std::vector<std::optional<Loaded>> loaded(places.size());
   measure::for_pieces(places.size(), 1, [&](std::size_t i, std::size_t /*count*/) {

@@ -22,9 +22,8 @@ struct Tuned {
 
 [[nodiscard]] bool is_tunable(const jit::Ladder& ladder);
 
-/// Times the first `most_rungs` that could win and are right, and remembers the winner. The planner's guess stays
-/// unless another is clearly faster.
-Tuned tune(jit::Engine& engine, const jit::Ladder& ladder, std::span<const WeightsShape> shapes,
-           std::size_t most_rungs = SIZE_MAX);
+/// Times the rungs that could win and are right, or `quickly` only the likeliest rival, and remembers the winner. The
+/// planner's guess stays unless another is clearly faster.
+Tuned tune(jit::Engine& engine, const jit::Ladder& ladder, std::span<const WeightsShape> shapes, bool quickly = false);
 
 }  // namespace kiln::trial

@@ -97,6 +97,11 @@ CUresult cuEventCreate(CUevent* event, unsigned) { return create(event); }
 CUresult cuEventDestroy_v2(CUevent event) { return destroy(event); }
 CUresult cuEventRecord(CUevent, CUstream) { return order("record"); }
 CUresult cuEventSynchronize(CUevent) { return wait(); }
+#undef cuEventElapsedTime  // newer headers rename it
+CUresult cuEventElapsedTime(float* milliseconds, CUevent, CUevent) {
+  *milliseconds = 1;
+  return CUDA_SUCCESS;
+}
 
 #if CUDA_VERSION >= 12040 && FAKE_VERSION >= 12040
 CUresult cuStreamGetGreenCtx(CUstream stream, CUgreenCtx* green) {

@@ -1,5 +1,6 @@
 """How the backend comes into llama.cpp, what it tells the user, and how it ends after a fault. None needs a GPU."""
 
+import json
 import os
 import re
 import shutil
@@ -46,9 +47,8 @@ class Loading(InFolder):
         return re.findall(r"(?m)^ +(\w+): NVIDIA", log), log
 
     def test_an_integrated_gpu_has_the_memory_that_the_host_can_spare(self) -> None:
-        total, free = map(
-            int, re.findall(r"Kiln0.*\((\d+) MiB, (\d+) MiB free", self.devices(FAKE_INTEGRATED="1")[1])[0]
-        )
+        _, log = self.devices(GGML_BACKEND_PATH=str(PLUGIN), FAKE_INTEGRATED="1")
+        total, free = map(int, re.findall(r"Kiln0.*\((\d+) MiB, (\d+) MiB free", log)[0])
         self.assertEqual(total, 1 << 26)
         self.assertTrue(0 < free <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20, free)
 
@@ -109,6 +109,28 @@ class Messages(InFolder):
         self.generate("llama")
         log = self.llama("bench", GENERATE, GGML_OP_OFFLOAD_MIN_BATCH="many", **FAKE_GPU)
         self.assertEqual(log.count("kiln: not used: GGML_OP_OFFLOAD_MIN_BATCH is 'many'"), 1, log)
+
+
+class Trials(InFolder):
+    def run_as_ada(self, **variables: str) -> str:
+        return self.llama("bench", GENERATE, KILN_TARGET="89", **FAKE_GPU, **variables)
+
+    def findings(self) -> list[str]:
+        entries = json.loads(self.output(BUILD / "kiln", "cache", "list", "--json"))["entries"]
+        return [entry["name"] for entry in entries if entry["target"] == "findings"]
+
+    def test_an_unknown_gpu_is_always_checked_and_tuned_once_for_all_who_get_its_bundle(self) -> None:
+        self.generate("llama", options="--format Q8_0")
+        self.assertNotIn("timing kernels", self.run_as_ada(KILN_TUNE="off"))
+        self.assertEqual({name.split()[0] for name in self.findings()}, {"check"})
+        log = self.run_as_ada()
+        self.assertIn("timing kernels", log)
+        self.assertNotIn("could not be timed", log)
+        self.assertIn("tuning of q8_0 matmul of 1 token", self.findings())
+        self.output(BUILD / "kiln", "cache", "export", "bundle", "--target", "89")
+        self.variables["KILN_CACHE_DIR"] = str(self.folder / "elsewhere")
+        self.output(BUILD / "kiln", "cache", "import", "bundle")
+        self.assertNotRegex(self.run_as_ada(), "kiln: (timing kernels|kernels could not be timed)")
 
 
 class Faults(InFolder):
