@@ -32,6 +32,10 @@ QWEN_CUT = Weights("Qwen3 30B-A3B Q4_K_M, 12 layers", "qwen3-30b-a3b", layers=12
 ON_HOST = "-ncmoe 99 -p 2048 -n 0 -ub 512,2048 -r 2"
 
 
+def planned_as(capability: int) -> dict[str, str]:
+    return {"KILN_TARGET": str(capability), "KILN_TUNE": "off"}
+
+
 def cache_case(kind: str) -> Case:
     """Not by llama-bench, which has no f32 cache."""
     options = f"-npp 16384 -ntg 128 -c 16640 -ctk {kind} -ctv {kind}"
@@ -61,9 +65,17 @@ CASES = (
     Case("minilm", Weights("MiniLM Q8_0", "minilm", "Q8_0"), "embeddings", "-embd 1 -p 512 -n 0 -r 50"),
     Case("vision", Weights("SigLIP 400M F16", "siglip-400m", "F16"), "896 by 896", medium="image", positions=4096),
     Case("whisper", Weights("Whisper large F16", "whisper-large", "F16"), "30 s", medium="audio", positions=1500),
-    Case("8b-as-89", LLAMA_8B, "planned as sm_89", "-p 16,512 -n 128", variables={"KILN_TARGET": "89"}),
-    Case("8b-as-75", LLAMA_8B, "planned as sm_75", "-p 16,512 -n 128", variables={"KILN_TARGET": "75"}),
-    Case("30b-as-89", QWEN_30B, "planned as sm_89", variables={"KILN_TARGET": "89"}),
+    Case("8b-as-89", LLAMA_8B, "planned as sm_89", "-p 16,512 -n 128", variables=planned_as(89)),
+    Case("8b-as-75", LLAMA_8B, "planned as sm_75", "-p 16,512 -n 128", variables=planned_as(75)),
+    Case("30b-as-89", QWEN_30B, "planned as sm_89", variables=planned_as(89)),
+    Case("30b-as-75", QWEN_30B, "planned as sm_75", variables=planned_as(75)),
     Case("mapped", QWEN_CUT, "experts in a mapped file", ON_HOST),
     Case("pinned", QWEN_CUT, "experts in pinned memory", f"{ON_HOST} -lm none"),
+    Case(
+        "cached",
+        QWEN_CUT,
+        "a third of the experts cached",
+        "-ncmoe 99 --moe-cache-mib 1500 -npp 32 -ntg 64 -c 256",
+        (1,),
+    ),
 )

@@ -40,7 +40,7 @@ KILN_API void elementwise(const Device& device, const Tensor& y, const Tensor& x
                           Stream stream = nullptr);
 
 /// Copies elements in their order; the shapes may differ. Converts among the float types and i32, from any format to
-/// floats, and from floats to q4_0, q4_1, q5_0, q5_1, q8_0 and iq4_nl.
+/// floats, and from floats to q4_0, q4_1, q5_0, q5_1, q8_0, iq4_nl and f8_e4m3.
 KILN_API void copy(const Device& device, const Tensor& y, const Tensor& x, Stream stream = nullptr);
 
 /// y[:, i, j, k] = table[:, rows[i, j, k], j, k], converted as by copy(). A row outside the table reads as zeros.
