@@ -52,7 +52,7 @@ std::optional<Fault> check_rung(jit::Engine& engine, const jit::Ladder& ladder, 
   const Sample sample = small_sample(bench, ladder);
   const std::vector<float> wanted = results_of(bench, sample, *portable);
   bool has_faulted = false;
-  const Fault fault = findings.judge(ladder, *rung.rung, rung.compiler, again, [&]() -> Fault {
+  Fault fault = findings.judge(ladder, *rung.rung, rung.compiler, again, [&]() -> Fault {
     try {
       return difference(results_of(bench, sample, rung), wanted, rung.rung->precision);
     } catch (const Error& error) {

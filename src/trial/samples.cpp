@@ -1,6 +1,7 @@
 #include "trial/samples.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "formats/weights.hpp"
 #include "ops/attention/attention.hpp"

@@ -64,7 +64,7 @@ class BoxPlanner {
     const int last = shape.run_rank - 1;
     const int64_t run = int64_t{extent.run_unit} * sides[last].step,
                   segment = int64_t{extent.segment_unit} * sides[shape.segment_end].step;
-    const bool is_ragged = std::gcd(run, extent.run_unit * nest_[last].size) % (2 * job_.width) != 0;
+    const bool is_ragged = std::gcd(run, extent.run_unit * nest_[last].size) % (int64_t{2} * job_.width) != 0;
     const double run_end = !is_ragged ? 1 : extent.run_alignment > 1 ? 3 : 8;
     double idle = 1;  // the last box along a dimension may be nearly empty, but takes as many steps
     for (std::size_t d = 0; d < nest_.size(); ++d)
@@ -193,7 +193,7 @@ class BoxPlanner {
     extent.chunks_of_a_segment =
         SmallRadix::of(std::max<int64_t>(round_up(ceil_div(length - 1, chunk) + grid, grid), 2));
     extent.chunks = segments * extent.chunks_of_a_segment.size;
-    extent.bytes = round_up<int64_t>((span + chunk - 1) * job_.element_bytes, 8 * kChunkBytes);
+    extent.bytes = round_up<int64_t>((span + chunk - 1) * job_.element_bytes, line_bytes);
   }
 
   static int64_t offset_in_run(const Boxes& boxes, int64_t number) {
@@ -209,7 +209,7 @@ class BoxPlanner {
   [[nodiscard]] unsigned swizzle_for(const Boxes& boxes) const {
     constexpr unsigned none = 31, least = 3;
     const auto apart = static_cast<std::uint64_t>(offset_in_run(boxes, job_.width) * job_.element_bytes);
-    if (apart % (2 * kChunkBytes) != 0) return none;
+    if (apart % (std::uint64_t{2} * kChunkBytes) != 0) return none;
     return std::max<unsigned>(std::bit_width(apart / kChunkBytes), least + 1) - 1;
   }
 

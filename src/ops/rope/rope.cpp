@@ -254,7 +254,7 @@ std::vector<jit::Problem> Rope::problems() const {
 jit::Ladder quantised_cache_ladder() {
   Candidate kernel =
       view_kernel({"rope/rope_into_blocks.cuh"}, text::cat("rope_into_blocks<", view::RopeArguments::kMaxParts, ">"));
-  kernel.shared_bytes = HeadFinish::kWarps * HeadFinish::kMostColumns * sizeof(float);
+  kernel.shared_bytes = sizeof(float) * HeadFinish::kWarps * HeadFinish::kMostColumns;
   return only_rung("rope into a quantised cache", std::move(kernel), quantised_cache_problem());
 }
 
