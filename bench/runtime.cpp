@@ -69,7 +69,7 @@ void time_launches(const kiln::Device& device) {
   const kiln::cuda::OwnedStream stream(engine->gpu());
   const kiln::Kernel plain = device.kernel(numbered_kernel(0));
   const kiln::Kernel with_pdl = device.kernel(numbered_kernel(0, true));
-  CUfunction function = kiln::jit::function_of(plain);
+  CUfunction function = plain.function();
   const kiln::cuda::Driver& driver = engine->driver();
   float* y = nullptr;
   int n = 0;

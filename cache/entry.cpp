@@ -55,4 +55,14 @@ std::optional<Entry> decode(const Key& key, std::string_view bytes) {
   return Entry{std::move(*attributes), std::string(*payload)};
 }
 
+std::optional<std::pair<Key, Entry>> take_entry(std::string_view& bytes) {
+  std::string_view rest = bytes.substr(std::min(magic.size() + checksum_digits, bytes.size()));
+  const auto key = Key::parse(take_field(rest).value_or(""));
+  if (!key || !take_field(rest) || !take_field(rest)) return std::nullopt;
+  auto entry = decode(*key, bytes.substr(0, bytes.size() - rest.size()));
+  if (!entry) return std::nullopt;
+  bytes = rest;
+  return std::pair(*key, std::move(*entry));
+}
+
 }  // namespace kiln::cache

@@ -34,4 +34,7 @@ std::string encode(const Key& key, const Entry& entry);
 /// Nothing unless the bytes are a whole, unchanged entry of this very key.
 std::optional<Entry> decode(const Key& key, std::string_view bytes);
 
+/// Takes one entry off the front of several that were encoded one after another. Nothing if it is not whole.
+std::optional<std::pair<Key, Entry>> take_entry(std::string_view& bytes);
+
 }  // namespace kiln::cache

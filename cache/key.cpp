@@ -52,10 +52,14 @@ Hasher::Hasher() : state_(std::make_unique<State>()) { XXH3_128bits_reset(&state
 
 Hasher::~Hasher() = default;
 
-Hasher& Hasher::add(std::string_view field) {
-  const std::string length = little_endian(field.size());
+Hasher& Hasher::add(std::string_view field) { return add_joined({&field, 1}); }
+
+Hasher& Hasher::add_joined(std::span<const std::string_view> pieces) {
+  std::size_t size = 0;
+  for (const std::string_view piece : pieces) size += piece.size();
+  const std::string length = little_endian(size);
   XXH3_128bits_update(&state_->xxh3, length.data(), length.size());
-  XXH3_128bits_update(&state_->xxh3, field.data(), field.size());
+  for (const std::string_view piece : pieces) XXH3_128bits_update(&state_->xxh3, piece.data(), piece.size());
   return *this;
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -30,6 +31,8 @@ class Hasher {
   ~Hasher();
 
   Hasher& add(std::string_view field);
+  /// One field that is these pieces, one after another.
+  Hasher& add_joined(std::span<const std::string_view> pieces);
   Hasher& add(std::uint64_t field);
   Hasher& add(const Key& field);
   [[nodiscard]] Key finish() const;

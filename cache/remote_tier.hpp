@@ -16,10 +16,11 @@ class RemoteTier {
   RemoteTier(const Config& config, Warnings& warnings);
 
   std::vector<Entry> read(const Key& key);
-  void write(const Key& key, const Entry& entry);
+  /// Whether a server took it.
+  bool write(const Key& key, const Entry& entry);
 
  private:
-  void warn(std::string_view what);
+  void warn(std::string_view subject, std::string_view what);
   void give_up(const std::exception& error);
 
   Warnings& warnings_;

@@ -24,7 +24,7 @@ std::optional<Found> best_of(std::vector<Entry> entries, const Rank& rank, Origi
   return Found{std::move(*best), origin};
 }
 
-/// What could not be written to disk.
+/// Entries that only this process has.
 class MemoryTier {
  public:
   std::vector<Entry> read(const Key& key) {
@@ -82,6 +82,7 @@ struct Store::Tiers {
   }
 
   std::optional<Found> find_readonly(const Key& key, const Rank& rank) {
+    if (auto found = best_of(embedded.read(key), rank, Origin::readonly)) return found;
     for (ReadonlyTier& tier : readonly) {
       if (auto found = best_of(tier.read(key), rank, Origin::readonly)) return found;
     }
@@ -105,14 +106,20 @@ struct Store::Tiers {
     if (!writable.write(key, entry)) memory.write(key, entry);
   }
 
+  void send(const Key& key, const Entry& entry) {
+    if (!remote.write(key, entry) && !config.remote.empty()) ++unsent;
+  }
+
   Config config;
   Warnings warnings;
+  MemoryTier embedded;
   std::vector<ReadonlyTier> readonly;
   WritableTier writable;
-  MemoryTier memory;
+  MemoryTier memory;  ///< what could not be written to disk
   MemoryTier memory_records;
   RemoteTier remote;
   Turns turns;
+  std::atomic<std::size_t> unsent = 0;
 };
 
 Store::Store(Config config) : tiers_(std::make_unique<Tiers>(std::move(config))) {}
@@ -138,14 +145,16 @@ Found Store::find_or_build(const Key& key, const Rank& rank, const std::function
   Found built{build(), Origin::built};
   tiers_->keep(key, built.entry);
   lock.reset();
-  tiers_->remote.write(key, built.entry);
+  tiers_->send(key, built.entry);
   return built;
 }
 
 void Store::put(const Key& key, const Entry& entry) {
   tiers_->keep(key, entry);
-  tiers_->remote.write(key, entry);
+  tiers_->send(key, entry);
 }
+
+void Store::add_readonly(const Key& key, const Entry& entry) { tiers_->embedded.write(key, entry); }
 
 // Newest first, unlike entries: a record that was put again must hide the old one.
 std::optional<std::string> Store::find_record(const Key& key) {
@@ -161,6 +170,8 @@ void Store::put_record(const Key& key, std::string_view value) {
   tiers_->memory_records.write(key, {{}, std::string(value)});
   tiers_->writable.write_record(key, value);
 }
+
+std::size_t Store::unsent() const { return tiers_->unsent; }
 
 const Config& Store::config() const { return tiers_->config; }
 

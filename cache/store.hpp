@@ -41,9 +41,15 @@ class Store {
   /// Writes to the writable tier, or to memory if that fails, and to the remote.
   void put(const Key& key, const Entry& entry);
 
+  /// Adds to a read-only tier in memory, which is searched first.
+  void add_readonly(const Key& key, const Entry& entry);
+
   /// Records are small facts about this machine. They stay out of bundles and the remote.
   std::optional<std::string> find_record(const Key& key);
   void put_record(const Key& key, std::string_view value);
+
+  /// How many new entries the configured server has not taken.
+  [[nodiscard]] std::size_t unsent() const;
 
   [[nodiscard]] const Config& config() const;
 

@@ -91,6 +91,9 @@ KILN_API kiln_status kiln_runtime_target(const kiln_runtime* runtime, const char
 KILN_API kiln_status kiln_runtime_profile(const kiln_runtime* runtime, const kiln_profile* profile,
                                           kiln_device** device);
 
+/// Adds the cache entries that kiln_warm_kernels(EMBED) of CMake has written. They are copied.
+KILN_API kiln_status kiln_runtime_add_cache(const kiln_runtime* runtime, const void* entries, size_t bytes);
+
 KILN_API void kiln_device_destroy(kiln_device* device);
 /// The name lasts as long as the device.
 KILN_API kiln_status kiln_device_profile(const kiln_device* device, kiln_profile* profile);
@@ -100,6 +103,7 @@ KILN_API kiln_status kiln_device_release_scratch(const kiln_device* device, kiln
 // Your own kernels: kiln/kernel.hpp
 
 typedef struct kiln_kernel kiln_kernel;
+struct CUfunc_st;
 
 enum {
   KILN_FEATURE_F16_MATH = 1 << 0,
@@ -164,14 +168,46 @@ typedef struct kiln_launch {
   uint32_t cluster;
 } kiln_launch;
 
+typedef struct kiln_grouping {
+  uint32_t cluster[3];  ///< in place of kiln_launch's; each defaults to 1
+  bool cooperative;
+} kiln_grouping;
+
+typedef struct kiln_resources {
+  int32_t registers;
+  int32_t static_shared_bytes;
+  int32_t local_bytes;
+} kiln_resources;
+
 /// The first candidate that this GPU can run, from the cache or compiled now.
 KILN_API kiln_status kiln_kernel_create(const kiln_device* device, const kiln_candidate* candidates, size_t count,
                                         kiln_kernel** kernel);
+/// The same as PTX.
+KILN_API kiln_status kiln_kernel_create_ptx(const kiln_device* device, const kiln_candidate* candidate,
+                                            kiln_kernel** kernel);
+/// The fastest candidate. `launch` is lent each to launch on `stream`, and ends the call by returning a failure.
+KILN_API kiln_status kiln_kernel_create_fastest(const kiln_device* device, const kiln_candidate* candidates,
+                                                size_t count, const char* problem, kiln_stream stream,
+                                                kiln_status (*launch)(void* context, const kiln_kernel* kernel),
+                                                void* context, kiln_kernel** kernel);
+/// Another kernel of the same compile, as a new handle.
+KILN_API kiln_status kiln_kernel_sibling(const kiln_kernel* kernel, const char* name, kiln_kernel** sibling);
 KILN_API void kiln_kernel_destroy(kiln_kernel* kernel);
 KILN_API kiln_status kiln_kernel_describe(const kiln_kernel* kernel, kiln_kernel_info* info);
 /// `values` holds the address of each argument, and `sizes` its size, which is checked against the kernel's.
 KILN_API kiln_status kiln_kernel_launch(const kiln_kernel* kernel, const kiln_launch* launch, const void* const* values,
                                         const size_t* sizes, size_t count);
+KILN_API kiln_status kiln_kernel_launch_grouped(const kiln_kernel* kernel, const kiln_launch* launch,
+                                                const kiln_grouping* grouping, const void* const* values,
+                                                const size_t* sizes, size_t count);
+/// `bytes` may be null.
+KILN_API kiln_status kiln_kernel_global(const kiln_kernel* kernel, const char* name, void** address, size_t* bytes);
+/// Gives a CUfunction.
+KILN_API kiln_status kiln_kernel_function(const kiln_kernel* kernel, struct CUfunc_st** function);
+KILN_API kiln_status kiln_kernel_resources(const kiln_kernel* kernel, kiln_resources* resources);
+/// A `shared_bytes` below 0 stands for the candidate's.
+KILN_API kiln_status kiln_kernel_occupancy(const kiln_kernel* kernel, int32_t threads, int32_t shared_bytes,
+                                           int32_t* blocks);
 
 // Formats: kiln/format.hpp
 

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <cstddef>
+#include <functional>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -26,6 +29,15 @@ class KILN_API Device {
   }
   [[nodiscard]] Kernel kernel(const Candidate& candidate) const;
 
+  /// As kernel(), but its code is PTX. Once that is cached, it serves later GPUs too where there is no compiler.
+  [[nodiscard]] Kernel ptx(const Candidate& candidate) const;
+
+  /// The candidate that runs fastest on this model of GPU. The first call times each by calling `launch` many times,
+  /// which must launch on `stream`. The winner is remembered in the cache for these candidates and this `problem`,
+  /// which is any text, such as the sizes.
+  [[nodiscard]] Kernel fastest(const std::vector<Candidate>& candidates, std::string_view problem, Stream stream,
+                               const std::function<void(const Kernel&)>& launch) const;
+
   /// Waits for the current context, and frees the scratch memory of products and attention. What a CUDA graph was
   /// captured with stays, unless `captured` names its stream: that stream's graphs must then not be launched again.
   void release_scratch(Stream captured = nullptr) const;
@@ -45,6 +57,9 @@ class KILN_API Runtime {
   [[nodiscard]] Device device(int index) const;
   [[nodiscard]] Device target(std::string_view name) const;
   [[nodiscard]] Device target(const Profile& profile) const;
+
+  /// Adds cache entries that the program holds in memory, as kiln_warm_kernels(EMBED) of CMake writes them.
+  void add_cache(std::span<const std::byte> entries) const;
 
  private:
   friend class jit::Shared;

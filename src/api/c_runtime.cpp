@@ -1,4 +1,4 @@
-// The C interface to the runtime, users' kernels and warm-up.
+// The C interface to the runtime and warm-up.
 #include <algorithm>
 #include <mutex>
 
@@ -9,15 +9,6 @@ using namespace kiln::c;
 
 struct kiln_runtime {
   kiln::Runtime runtime;
-};
-
-struct kiln_kernel {
-  explicit kiln_kernel(kiln::Kernel built) : kernel(std::move(built)) {
-    for (const auto& [name, reason] : kernel.plan().rejected) rejected.push_back({name.c_str(), reason.c_str()});
-  }
-
-  kiln::Kernel kernel;
-  std::vector<kiln_named_text> rejected;
 };
 
 struct kiln_warmup {
@@ -111,10 +102,6 @@ kiln::WarmRequest request_of(const kiln_warm_request& in) {
   return request;
 }
 
-kiln::Dim3 size_of(std::span<const std::uint32_t, 3> size) {
-  return {size[0], std::max(size[1], 1U), std::max(size[2], 1U)};
-}
-
 const kiln::Runtime& runtime_of(const kiln_runtime* handle) { return given(handle, "runtime").runtime; }
 
 }  // namespace
@@ -149,6 +136,11 @@ kiln_status kiln_runtime_profile(const kiln_runtime* runtime, const kiln_profile
   });
 }
 
+kiln_status kiln_runtime_add_cache(const kiln_runtime* runtime, const void* entries, size_t bytes) {
+  return guarded(
+      [&] { runtime_of(runtime).add_cache(items(static_cast<const std::byte*>(entries), bytes, "entries")); });
+}
+
 void kiln_device_destroy(kiln_device* device) { delete device; }
 
 kiln_status kiln_device_release_scratch(const kiln_device* device, kiln_stream captured) {
@@ -159,39 +151,6 @@ kiln_status kiln_device_profile(const kiln_device* device, kiln_profile* profile
   return guarded([&] {
     const auto& [name, capability, smpbo, multiprocessors, tensor_cores, driver] = device_of(device).profile();
     given(profile, "profile") = {name.c_str(), capability, smpbo, multiprocessors, !tensor_cores, driver};
-  });
-}
-
-kiln_status kiln_kernel_create(const kiln_device* device, const kiln_candidate* candidates, size_t count,
-                               kiln_kernel** kernel) {
-  return create(kernel, [&] { return new kiln_kernel(device_of(device).kernel(candidates_of({candidates, count}))); });
-}
-
-void kiln_kernel_destroy(kiln_kernel* kernel) { delete kernel; }
-
-kiln_status kiln_kernel_describe(const kiln_kernel* kernel, kiln_kernel_info* info) {
-  return guarded([&] {
-    const auto& [built, rejected] = given(kernel, "kernel");
-    given(info, "info") = {.index = built.plan().index,
-                           .name = built.plan().name.c_str(),
-                           .rejected = rejected.data(),
-                           .target = built.plan().target.c_str(),
-                           .compiler = built.compiler().c_str(),
-                           .key = built.key().c_str(),
-                           .from_cache = built.from_cache(),
-                           .code = built.code().data(),
-                           .code_bytes = built.code().size()};
-  });
-}
-
-kiln_status kiln_kernel_launch(const kiln_kernel* kernel, const kiln_launch* launch, const void* const* values,
-                               const size_t* sizes, size_t count) {
-  return guarded([&] {
-    const kiln_launch& in = given(launch, "launch");
-    kiln::Launch config{.grid = size_of(in.grid), .block = size_of(in.block), .stream = in.stream};
-    set_if_given(config.shared_bytes, in.shared_bytes);
-    set_if_given(config.cluster, in.cluster);
-    given(kernel, "kernel").kernel.launch_packed(config, items(values, count, "values"), items(sizes, count, "sizes"));
   });
 }
 

@@ -4,6 +4,7 @@
 #include "jit/shared.hpp"
 #include "ops/scratch_pool.hpp"
 #include "platform/text.hpp"
+#include "trial/fastest.hpp"
 #include "trial/first_use.hpp"
 
 namespace kiln {
@@ -14,8 +15,25 @@ void Device::release_scratch(Stream captured) const {
   if (captured != nullptr) pool.release(captured);
 }
 
+Kernel Device::fastest(const std::vector<Candidate>& candidates, std::string_view problem, Stream stream,
+                       const std::function<void(const Kernel&)>& launch) const {
+  return trial::fastest(*engine_, candidates, problem, stream, launch);
+}
+
 Runtime::Runtime(const Options& options) : shared_(std::make_shared<jit::Shared>(options, jit::Machine{})) {
   shared_->try_ladder = trial::before_first_use;
+}
+
+void Runtime::add_cache(std::span<const std::byte> entries) const {
+  for (std::string_view rest(reinterpret_cast<const char*>(entries.data()), entries.size()); !rest.empty();) {
+    const auto taken = cache::take_entry(rest);
+    if (!taken) {
+      throw Error(ErrorCode::bad_file,
+                  text::cat("the embedded cache is damaged from byte ", entries.size() - rest.size(),
+                            " on; pass all that kiln_warm_kernels(EMBED) wrote"));
+    }
+    shared_->store.add_readonly(taken->first, taken->second);
+  }
 }
 
 int Runtime::device_count() const {

@@ -3,6 +3,7 @@
 
 #include "cli/targets.hpp"
 #include "cli/values.hpp"
+#include "jit/source/sources.hpp"
 #include "platform/file.hpp"
 
 namespace kiln::cli {
@@ -10,20 +11,25 @@ namespace {
 
 struct Arguments : TargetArguments {
   std::string file;
-  std::optional<std::string> entry;
+  std::vector<std::string> entries;
+  std::vector<std::string> options;
   std::vector<std::string> definitions;
   std::vector<std::string> include_dirs;
   std::vector<std::string> features;
   std::optional<std::string> shared_bytes;
   std::optional<std::string> output;
+  bool pdl = false;
   bool shared = false;
 };
 
 Candidate candidate_of(const Arguments& arguments) {
   Candidate candidate{.file = arguments.file,
-                      .entry = arguments.entry.value_or(""),
-                      .include_dirs = {arguments.include_dirs.begin(), arguments.include_dirs.end()}};
+                      .entry = text::join(arguments.entries, "; "),
+                      .include_dirs = {arguments.include_dirs.begin(), arguments.include_dirs.end()},
+                      .options = arguments.options,
+                      .pdl = arguments.pdl};
   if (arguments.file.empty()) wrong_usage("the source file's name is empty");
+  refuse_dash(arguments.output.value_or(""));
   for (const auto& definition : arguments.definitions) {
     const auto equals = definition.find('=');
     const std::string key(text::trim(std::string_view(definition).substr(0, equals)));
@@ -40,9 +46,12 @@ std::filesystem::path output_for(std::filesystem::path file, const Device& devic
   return file.replace_extension(architecture_of(device.profile()) + file.extension().native());
 }
 
-void write_code(const Kernel& kernel, const std::filesystem::path& file, const std::filesystem::path& source) {
-  std::error_code absent;
-  if (equivalent(file, source, absent)) wrong_usage("-o ", file, " would overwrite the source; name another file");
+void write_code(const Kernel& kernel, const std::filesystem::path& file, const Candidate& candidate) {
+  const jit::Sources sources(candidate, false);
+  for (const jit::Sources::Visit& source : sources.visits()) {
+    if (std::error_code absent; equivalent(file, source.path, absent))
+      wrong_usage("-o ", file, " would overwrite the source, or a header of it; name another file");
+  }
   std::ofstream out(file, std::ios::binary);
   out.write(reinterpret_cast<const char*>(kernel.code().data()), std::ssize(kernel.code()));
   out.close();
@@ -56,11 +65,12 @@ Outcome compile(const Arguments& arguments, const Console& console) {
   const Runtime runtime(options);
   const auto devices = arguments.devices(runtime, Arguments::Default::first_gpu);
 
+  const bool wants_ptx = text::lower(arguments.output.value_or("")).ends_with(".ptx");
   Json::Array kernels;
   SkippedTargets skipped(devices.size(), arguments.strict);
   for (const Device& device : devices) {
     skipped.attempt(device, [&] {
-      const Kernel kernel = device.kernel(candidate);
+      const Kernel kernel = wants_ptx ? device.ptx(candidate) : device.kernel(candidate);
       const auto* origin = kernel.from_cache() ? "cache" : "compiled";
       Json::Object report{{"target", kernel.plan().target},
                           {"origin", origin},
@@ -70,7 +80,7 @@ Outcome compile(const Arguments& arguments, const Console& console) {
       std::string written;
       if (arguments.output) {
         written = devices.size() == 1 ? *arguments.output : output_for(*arguments.output, device).native();
-        write_code(kernel, written, candidate.file);
+        write_code(kernel, written, candidate);
         report.emplace_back("file", written);
       }
       console.line(pad_right(kernel.plan().target, 12), pad_right(origin, 10), "NVRTC ", kernel.compiler(), "  key ",
@@ -89,12 +99,15 @@ Command compile_command() {
       .name = "compile",
       .help = "Compile a kernel of your own, through the gate and the cache",
       .options = {{"FILE", "", &arguments->file, "CUDA C++ source"},
-                  {"--entry", "NAME", &arguments->entry, "The kernel, such as 'reduce<float>'; default: the only one"},
+                  {"--entry", "NAME", &arguments->entries, "A kernel, such as 'reduce<float>'; default: all"},
+                  {"--option", "OPTION", &arguments->options, "Pass this to NVRTC, as in --option=--use_fast_math"},
+                  {"--pdl", "", &arguments->pdl, "Compile it as a PDL kernel"},
                   {"-D", "K=V", &arguments->definitions, "Define a macro"},
                   {"-I", "DIR", &arguments->include_dirs, "Look for headers here"},
                   {"--require", "FEATURE", &arguments->features, "What the kernel needs of the GPU, such as wgmma"},
                   {"--shared-bytes", "N", &arguments->shared_bytes, "Its dynamic shared memory a block"},
-                  {"-o,--output", "CUBIN", &arguments->output, "Write the code here; several targets get a file each"},
+                  {"-o,--output", "FILE", &arguments->output,
+                   "Write the cubin here, or PTX if it ends in .ptx; a file for each target"},
                   {"--shared", "", &arguments->shared, "Let other users read the cache"}},
       .run = [arguments](const Console& console) { return compile(*arguments, console); }};
   arguments->declare(command.options);

@@ -48,4 +48,8 @@ std::vector<Format> parse_formats(std::string_view option, const std::vector<std
   return chosen;
 }
 
+void refuse_dash(std::string_view file) {
+  if (file == "-") wrong_usage("kiln writes no code to standard output; name a file in place of -");
+}
+
 }  // namespace kiln::cli

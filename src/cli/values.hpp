@@ -28,4 +28,7 @@ int parse_bytes(std::string_view option, std::string_view text);
 /// "all" stands for every format.
 std::vector<Format> parse_formats(std::string_view option, const std::vector<std::string>& lists);
 
+/// Many programs take "-" for standard input or output, so it must not become a file's name.
+void refuse_dash(std::string_view file);
+
 }  // namespace kiln::cli

@@ -113,10 +113,12 @@ class Driver {
   KILN_CALL(module_load, cuModuleLoadData);
   KILN_CALL(module_unload, cuModuleUnload);
   KILN_CALL(module_function, cuModuleGetFunction);
+  KILN_CALL(module_global, cuModuleGetGlobal_v2);
   KILN_CALL(function_attribute, cuFuncGetAttribute);
   KILN_CALL(function_set_attribute, cuFuncSetAttribute);
   KILN_CALL(occupancy, cuOccupancyMaxActiveBlocksPerMultiprocessor);
   KILN_CALL(launch, cuLaunchKernel);
+  KILN_CALL(launch_cooperative, cuLaunchCooperativeKernel);
   KILN_CALL(launch_with_attributes, cuLaunchKernelEx);
 
  private:

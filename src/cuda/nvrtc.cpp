@@ -7,6 +7,7 @@
 
 #include "cuda/search.hpp"
 #include "kiln/error.hpp"
+#include "platform/guest.hpp"
 #include "platform/text.hpp"
 
 #define KILN_NVRTC(function, ...) call<decltype(function)>(#function, __VA_ARGS__)
@@ -21,20 +22,6 @@ std::string_view without_deprecation(std::string_view log) {
   if (log.starts_with("nvrtc: warning: Architectures prior to"))
     log.remove_prefix(std::min(log.find('\n'), log.size()));
   return text::trim(log);
-}
-
-/// A folder that cannot exist.
-constexpr std::string_view nowhere = "/dev/null/";
-
-/// The same headers under the same names, but with no file beside them.
-std::map<std::string, std::string> placed_nowhere(const std::map<std::string, std::string>& headers) {
-  std::map<std::string, std::string> placed;
-  for (const auto& [name, text] : headers) {
-    const std::string path = cat(nowhere, "header-", placed.size());
-    placed[path] = text;
-    placed[name] = cat("#include \"", path, "\"\n");
-  }
-  return placed;
 }
 
 }  // namespace
@@ -59,6 +46,8 @@ Nvrtc::Nvrtc(const std::filesystem::path& file) : file_(file), library_(file) {
   if (version_ < oldest_version) {
     throw Error(ErrorCode::no_compiler, cat(file, " is NVRTC ", major, ".", minor, ", and kiln needs 11.6 or later"));
   }
+  // NVRTC would take over SIGINT and SIGTERM while it compiles, and give them back without their flags.
+  platform::keep_from_process_state(library_, "nvrtcVersion");
   // The loader's path may still have the builtins. Only a compile tells, and it throws if they are missing.
   if (!load_siblings(file, cat("libnvrtc-builtins.so.", major, ".", minor))) (void)compile({});
 }
@@ -72,31 +61,29 @@ std::vector<int> Nvrtc::architectures() const {
 }
 
 Compilation Nvrtc::compile(const Program& program) const {
-  // Headers on disk include their neighbours, and the option that allows that also opens the working directory to
-  // every text with a relative name.
-  const bool reads_disk = std::ranges::any_of(
-      program.options, [](const std::string& option) { return option.starts_with("--include-path="); });
-  const auto headers = reads_disk ? placed_nowhere(program.headers) : program.headers;
-  const std::string main_name = cat(reads_disk ? nowhere : "", "kernel.cu");
+  Compilation output;
+  platform::run_apart([&] { output = compile_here(program); });
+  return output;
+}
 
+Compilation Nvrtc::compile_here(const Program& program) const {
   std::vector<const char*> names;
   std::vector<const char*> texts;
-  for (const auto& [name, text] : headers) {
+  for (const auto& [name, text] : program.headers) {
     names.push_back(name.c_str());
     texts.push_back(text.c_str());
   }
-  std::vector<const char*> options;
-  if (!reads_disk) options.push_back("--no-source-include");
+  std::vector<const char*> options{"--modify-stack-limit=false"};
   if (version_ >= 12090) options.push_back("--no-cache");  // else it starts the driver and keeps a cache of its own
   for (const std::string& option : program.options) options.push_back(option.c_str());
 
   nvrtcProgram handle = nullptr;
-  nvrtcResult result = KILN_NVRTC(nvrtcCreateProgram, &handle, program.source.c_str(), main_name.c_str(),
+  nvrtcResult result = KILN_NVRTC(nvrtcCreateProgram, &handle, program.source.c_str(), program.name.c_str(),
                                   static_cast<int>(names.size()), texts.data(), names.data());
   const auto destroy = [this](nvrtcProgram owned) { KILN_NVRTC(nvrtcDestroyProgram, &owned); };
   const std::unique_ptr<_nvrtcProgram, decltype(destroy)> owner(handle, destroy);
-  if (result == NVRTC_SUCCESS && !program.entry.empty()) {
-    result = KILN_NVRTC(nvrtcAddNameExpression, handle, program.entry.c_str());
+  for (const std::string& entry : program.entries) {
+    if (result == NVRTC_SUCCESS) result = KILN_NVRTC(nvrtcAddNameExpression, handle, entry.c_str());
   }
   if (result == NVRTC_SUCCESS) {
     result = KILN_NVRTC(nvrtcCompileProgram, handle, static_cast<int>(options.size()), options.data());
@@ -119,18 +106,17 @@ Compilation Nvrtc::compile(const Program& program) const {
   };
   Compilation output{.succeeded = result == NVRTC_SUCCESS};
   output.log = without_deprecation(fetch_text("nvrtcGetProgramLogSize", "nvrtcGetProgramLog"));
-  if (const auto at = output.log.rfind(main_name); at != std::string::npos) {
-    output.log.replace(at, main_name.size(), "kernel.cu");
-  }
   if (!output.succeeded) {
     if (output.log.empty()) output.log = KILN_NVRTC(nvrtcGetErrorString, result);
     return output;
   }
   output.ptx = fetch_text("nvrtcGetPTXSize", "nvrtcGetPTX");
   output.cubin = fetch("nvrtcGetCUBINSize", "nvrtcGetCUBIN");
-  const char* symbol = nullptr;
-  if (!program.entry.empty()) KILN_NVRTC(nvrtcGetLoweredName, handle, program.entry.c_str(), &symbol);
-  if (symbol != nullptr) output.symbol = symbol;
+  for (const std::string& entry : program.entries) {
+    const char* symbol = nullptr;
+    KILN_NVRTC(nvrtcGetLoweredName, handle, entry.c_str(), &symbol);
+    output.symbols.emplace_back(symbol != nullptr ? symbol : "");
+  }
   return output;
 }
 

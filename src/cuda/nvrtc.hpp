@@ -10,18 +10,19 @@
 namespace kiln::cuda {
 
 struct Program {
+  std::string name = "kernel.cu";  ///< a quoted include is looked for beside it
   std::string source{};
-  std::map<std::string, std::string> headers{};
+  std::map<std::string, std::string> headers{};  ///< one that is included by this very name wins over any file
   std::vector<std::string> options{};
-  std::string entry{};  ///< a C++ name to instantiate, or empty
+  std::vector<std::string> entries{};  ///< C++ names to instantiate
 };
 
 struct Compilation {
   bool succeeded = false;
   std::string log{};
   std::string ptx{};
-  std::string cubin{};   ///< empty for a compute_XX target
-  std::string symbol{};  ///< the entry's mangled name
+  std::string cubin{};                 ///< empty for a compute_XX target
+  std::vector<std::string> symbols{};  ///< each entry's mangled name
 };
 
 /// One NVRTC library, loaded. Several versions can live in one process. Safe across threads.
@@ -37,10 +38,12 @@ class Nvrtc {
   [[nodiscard]] int version() const { return version_; }
   [[nodiscard]] std::vector<int> architectures() const;
 
-  /// A fault of the program is in the result; a fault of the compiler throws.
+  /// A fault of the program is in the result; a fault of the compiler throws. The caller's stack may be small.
   [[nodiscard]] Compilation compile(const Program& program) const;
 
  private:
+  [[nodiscard]] Compilation compile_here(const Program& program) const;
+
   template <class Signature, class... Arguments>
   auto call(const char* symbol, Arguments... arguments) const;
 

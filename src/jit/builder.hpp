@@ -11,13 +11,11 @@
 #include "jit/compilers.hpp"
 #include "jit/log.hpp"
 #include "jit/request.hpp"
+#include "jit/workspace.hpp"
 
 namespace kiln::jit {
 
 using CodePtr = std::shared_ptr<const Code>;
-
-/// Picks the entry that this compiler made for this target.
-cache::Rank only(const target::Target& target, int compiler);
 
 /// Gets the code of a request from memory, the cache or a compiler. Safe across threads.
 class Builder {
@@ -29,10 +27,27 @@ class Builder {
 
   enum class Urgency { now, background };
 
-  Builder(cache::Store& store, Log& log) : store_(store), log_(log) {}
+  Builder(cache::Store& store, Compilers& compilers, Log& log) : store_(store), compilers_(compilers), log_(log) {}
 
-  /// The fittest, then newest, code that the destination loads, or null. A `compiler` of 0 is any version.
-  CodePtr find(const Request& request, const target::Destination& destination, int compiler);
+  /// Which of a key's entries will do.
+  struct Wish {
+    target::Destination destination;
+    int compiler = 0;  ///< 0 is any version
+    bool only_ptx = false;
+  };
+
+  /// The fittest, then newest, code that the destination loads, or null. It may be that of a compile with several
+  /// entries.
+  CodePtr find(const Request& request, const Wish& wish);
+
+  /// The same among the code for older GPUs.
+  CodePtr find_for_older_gpu(const Request& request, const Wish& wish);
+
+  /// Why the request's cached code is out of date, if it is.
+  std::string why_stale(const Request& request);
+
+  /// Whether a later process would find this code.
+  bool is_stored(const Code& code);
 
   /// One compile for a key, however many threads and processes ask. Background work does not begin while something
   /// is needed now.
@@ -47,7 +62,12 @@ class Builder {
  private:
   class Turn;
 
+  std::string changed_since(const CodeInfo& info, const Request& request);
+  void link_entries(const Request& request, const Code& code);
+
   cache::Store& store_;
+  Compilers& compilers_;
+  Workspace workspace_;
   Log& log_;
   std::atomic<std::size_t> compiles_ = 0;
   std::mutex mutex_;

@@ -10,13 +10,25 @@
 
 namespace kiln::jit {
 
+struct KernelInfo {
+  std::string symbol{};
+  std::vector<std::size_t> parameter_bytes{};
+  bool pdl = false;
+  std::string entry{};  ///< the name that it was asked for by, if the code has several
+
+  /// The entry; or "ns::function" if the symbol is that of a plain function; or the symbol.
+  [[nodiscard]] std::string name() const;
+};
+
 /// What a compiler made of a request, apart from the bytes. It is stored as the attributes of the cache's entry.
 struct CodeInfo {
   target::Target target{};
   int compiler = 0;
-  std::string symbol{};  ///< empty if no entry was named and the source has several kernels, or none
-  std::vector<std::size_t> parameter_bytes{};
-  bool pdl = false;
+  std::vector<KernelInfo> kernels{};  ///< an entry of the first release lists none if it has several
+  std::string outside{};              ///< see source/outside.hpp
+
+  /// The one kernel with this name or symbol, or null. Blanks do not count.
+  [[nodiscard]] const KernelInfo* find(std::string_view name) const;
 
   /// `name` and `capability` are there for people who list the cache.
   [[nodiscard]] cache::Attributes attributes(const std::string& name, int capability) const;
@@ -28,6 +40,10 @@ struct CodeInfo {
 struct Code {
   CodeInfo info;
   std::string image;  ///< a cubin, or PTX
+  cache::Key key{};   ///< that it is stored under
 };
+
+/// The symbol of a variable such as "ns::table".
+std::string symbol_of_variable(std::string_view name);
 
 }  // namespace kiln::jit

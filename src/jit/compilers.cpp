@@ -95,6 +95,13 @@ std::optional<Assignment> Compilers::assign(const target::Destination& destinati
   return best;
 }
 
+std::vector<Path> Compilers::toolkit_of(int version) {
+  for (const auto& compiler : all()) {
+    if (compiler->abilities().version == version) return compiler->include_dirs;
+  }
+  return {};
+}
+
 std::string Compilers::problem() {
   std::vector<std::string> problems;
   for (const auto& compiler : all()) {

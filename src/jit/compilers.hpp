@@ -56,6 +56,9 @@ class Compilers {
   /// The newest of those that give the fittest target.
   std::optional<Assignment> assign(const target::Destination& destination);
 
+  /// The folders of headers of the first compiler with this version; none if there is no such compiler.
+  std::vector<std::filesystem::path> toolkit_of(int version);
+
   /// Why there is no working compiler at all, and what to do; empty if there is one.
   std::string problem();
 

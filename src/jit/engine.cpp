@@ -3,9 +3,10 @@
 #include <future>
 #include <map>
 
-#include "jit/function.hpp"
+#include "jit/module.hpp"
 #include "jit/selector.hpp"
 #include "jit/shared.hpp"
+#include "jit/shortcut.hpp"
 #include "platform/text.hpp"
 #include "target/features.hpp"
 #include "target/gpus.hpp"
@@ -67,9 +68,9 @@ struct Engine::State {
 
   Selector selector;
   std::mutex mutex;
-  std::map<cache::Key, std::shared_ptr<const Function>> functions;
-  std::vector<std::shared_ptr<const Function>>
-      uncached;  ///< kept loaded, as a launch or a graph may outlive its Kernel
+  /// By key, the hash of what was read through the toolkit, and whether PTX was asked for.
+  std::map<std::tuple<cache::Key, cache::Key, bool>, std::shared_ptr<const Module>> modules;
+  std::vector<std::shared_ptr<const Module>> uncached;  ///< kept loaded, as a launch or a graph may outlive its Kernel
   std::mutex blas_mutex;
   std::optional<cuda::Blas> blas;
   std::optional<Error> blas_error;
@@ -107,19 +108,29 @@ Choice Engine::select(const Ladder& ladder) {
   if (has_gpu() && ladder.key.has_value() && shared_.try_ladder != nullptr) shared_.try_ladder(*this, ladder);
   const Selection selection = selector().select(ladder);
   selector().announce_steps_down(ladder, selection);
-  selector().announce_stand_ins(selection);
+  selector().announce_stand_ins(ladder, selection);
   const std::vector<Builder::Built> built = build_all(shared_.builder, selection.steps);
+
+  for (std::size_t i = 0; i < built.size(); ++i) {
+    const PlannedKernel& step = selection.steps[i];
+    if (!step.borrowed) leave_shortcut(step.request, built[i].code->info, shared_.store, shared_.compilers);
+  }
 
   Choice choice{selection.plan, {}};
   const std::scoped_lock lock(state_->mutex);
   for (std::size_t i = 0; i < built.size(); ++i) {
     const Request& request = selection.steps[i].request;
-    auto& function = request.cacheable() ? state_->functions[request.key] : state_->uncached.emplace_back();
-    if (!function) function = std::make_shared<Function>(request, built[i].code, gpu_, profile_.smpbo);
-    if (request.cacheable()) shared_.builder.keep(request.key, built[i].code);
+    const std::tuple identity(request.key, cache::Key::of(built[i].code->info.outside), ladder.ptx);
+    auto& kept = request.cacheable() ? state_->modules[identity] : state_->uncached.emplace_back();
+    const auto module = kept ? kept : std::make_shared<Module>(request, built[i].code, gpu_, profile_.smpbo);
+    const Function* function = module->first(request);
+    if (gpu_ && function != nullptr && !kept) (void)function->handle();
+    kept = module;
+    if (request.cacheable() && !ladder.ptx && !selection.steps[i].borrowed)
+      shared_.builder.keep(request.key, built[i].code);
     choice.kernels.push_back(
-        Kernel::State::share({selection.plan, request.key.hex(), target::version_name(function->code().info.compiler),
-                              !built[i].compiled, function}));
+        Kernel::State::share({selection.plan, request.key.hex(), target::version_name(module->code().info.compiler),
+                              !built[i].compiled, module, function}));
   }
   return choice;
 }
@@ -163,7 +174,5 @@ void* Engine::add_extension(const void* tag, std::shared_ptr<void> (*make)(Engin
   newest_extension_.store(new Extension{tag, object, newest_extension_.load()}, std::memory_order_release);
   return object.get();
 }
-
-CUfunction function_of(const Kernel& kernel) { return Kernel::State::of(kernel).function->handle(); }
 
 }  // namespace kiln::jit

@@ -76,7 +76,4 @@ class Engine {
   std::atomic<Extension*> newest_extension_ = nullptr;
 };
 
-/// The driver's handle of a kernel in the current context, for occupancy and attribute queries and bare launches.
-[[nodiscard]] CUfunction function_of(const Kernel& kernel);
-
 }  // namespace kiln::jit

@@ -1,58 +1,47 @@
 #pragma once
 
 #include <atomic>
-#include <memory>
 #include <mutex>
 #include <span>
 #include <string>
 
 #include "cuda/handles.hpp"
-#include "jit/builder.hpp"
+#include "jit/code.hpp"
 #include "kiln/kernel.hpp"
 
 namespace kiln::jit {
 
-/// Compiled code on one device. It is loaded into each context in which it is used.
+class Module;
+
+/// One kernel of a module, which owns it.
 class Function {
  public:
-  /// `gpu` is null for a profile. Otherwise the code is loaded now, and its shared memory checked against `smpbo`.
-  Function(const Request& request, CodePtr code, cuda::GpuPtr gpu, int smpbo);
+  Function(const Module& module, const KernelInfo& info, std::string name)
+      : module_(module), info_(info), name_(std::move(name)) {}
   ~Function();
 
-  [[nodiscard]] const Code& code() const { return *code_; }
+  /// Loads it into the current context, if need be, and checks its shared memory.
   [[nodiscard]] CUfunction handle() const;
+  [[nodiscard]] Resources resources() const;
+  [[nodiscard]] int occupancy(int threads, int shared_bytes) const;
 
   /// Once the code is loaded in the current context, this allocates nothing and, from CUDA 12 on, takes no lock.
-  void launch(const Launch& config, std::span<const void* const> values, std::span<const std::size_t> sizes) const;
+  void launch(const Launch& config, const Grouping& grouping, std::span<const void* const> values,
+              std::span<const std::size_t> sizes) const;
 
  private:
   struct Loaded;
 
-  void require_launchable() const;
-  [[noreturn]] void refuse(const Launch& config, std::span<const std::size_t> sizes) const;
+  [[noreturn]] void refuse(const Launch& config, bool is_clustered, std::span<const std::size_t> sizes) const;
   CUfunction handle_in(const cuda::ContextScope& scope) const;
   CUfunction load(const cuda::ContextScope& scope) const;
   void configure(CUfunction function) const;
 
+  const Module& module_;
+  const KernelInfo& info_;
   std::string name_;
-  CodePtr code_;
-  cuda::GpuPtr gpu_;
-  int shared_bytes_;
-  int smpbo_;
-  bool has_clusters_;
   mutable std::mutex mutex_;
   mutable std::atomic<const Loaded*> newest_ = nullptr;
 };
 
 }  // namespace kiln::jit
-
-struct kiln::Kernel::State {
-  static const State& of(const Kernel& kernel) { return *kernel.state_; }
-  static Kernel share(State state) { return Kernel(std::make_shared<State>(std::move(state))); }
-
-  Plan plan;
-  std::string key;
-  std::string compiler;
-  bool from_cache;
-  std::shared_ptr<const jit::Function> function;
-};

@@ -4,12 +4,16 @@
 #include <compare>
 #include <cstdint>
 #include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "kiln/kernel.hpp"
 
 namespace kiln::jit {
+
+class Disk;
 
 /// One way to do an operation. It is usable only if all its kernels are.
 struct Rung {
@@ -41,6 +45,9 @@ struct Ladder {
   bool needs_record = false;  ///< a warm-up builds it only from a record
   /// What it was planned from, if its last rung is a portable one that the others can be tried against.
   std::any key{};
+  std::optional<std::size_t> preferred{};  ///< a rung that is tried before the others
+  bool ptx = false;                        ///< PTX is wanted, and no cubin
+  std::shared_ptr<const Disk> disk{};      ///< the files of a record; null for this machine's
 };
 
 /// A user's candidates, one a rung.

@@ -85,6 +85,8 @@ const ptx::Instruction* first_unmarked_load(const ptx::Function& function) {
 
 }  // namespace
 
+bool waits(const ptx::Module& module, std::string_view kernel) { return waits(reached_from(module, kernel)); }
+
 std::string check_enrolled(const ptx::Module& module, std::string_view kernel) {
   const Functions functions = reached_from(module, kernel);
   if (!waits(functions)) {
@@ -102,7 +104,7 @@ std::string check_enrolled(const ptx::Module& module, std::string_view kernel) {
 }
 
 std::string check_not_enrolled(const ptx::Module& module, std::string_view kernel) {
-  if (!waits(reached_from(module, kernel))) return {};
+  if (!waits(module, kernel)) return {};
   return "it waits for its predecessor (griddepcontrol.wait) but is not enrolled in PDL; set the candidate's `pdl`, "
          "or remove the wait";
 }

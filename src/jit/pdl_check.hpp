@@ -7,6 +7,9 @@
 
 namespace kiln::jit {
 
+/// Whether the kernel, or something that it calls, waits for its predecessor.
+bool waits(const ptx::Module& module, std::string_view kernel);
+
 // Both look at the kernel and all that it calls, and return what is wrong and how to mend it, or nothing.
 
 /// For a kernel that is launched with PDL. It must wait, and may make no unmarked `.nc` load: the assembler moves

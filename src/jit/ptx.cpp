@@ -67,6 +67,7 @@ Module parse(std::string_view text) {
     if (const std::string_view name = declared_name(code, is_kernel); !name.empty()) {
       function = &(module[name] = {});  // a definition replaces its prototype
       function->is_kernel = is_kernel;
+      function->is_external = code.starts_with(".extern");
     } else if (function != nullptr && code.starts_with(".param")) {
       function->parameter_bytes.push_back(parameter_bytes(code));
     }

@@ -17,6 +17,7 @@ struct Instruction {
 
 struct Function {
   bool is_kernel = false;
+  bool is_external = false;
   std::vector<std::size_t> parameter_bytes;
   std::vector<Instruction> instructions;
 };

@@ -21,11 +21,9 @@ bool is_one_line(std::string_view text) {
 /// NAME, or NAME(parameters).
 bool is_macro_name(std::string_view name) {
   const std::string_view identifier = name.substr(0, name.find('('));
-  const auto is_word = [](char c) {
-    return c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9');
-  };
   return !identifier.empty() && (identifier[0] < '0' || identifier[0] > '9') &&
-         std::ranges::all_of(identifier, is_word) && (identifier == name || name.ends_with(')')) && is_one_line(name);
+         std::ranges::all_of(identifier, is_word_character) && (identifier == name || name.ends_with(')')) &&
+         is_one_line(name);
 }
 
 std::string upper(std::string_view name) {
@@ -34,15 +32,16 @@ std::string upper(std::string_view name) {
   return out;
 }
 
-std::vector<std::string> options_of(const Candidate& candidate, const Sources& sources, bool builtin) {
+std::vector<std::string> options_of(const Candidate& candidate, const Inputs& inputs, bool builtin) {
   std::vector<std::string> options;
   bool has_standard = false;
-  for (const std::string& option : sources.options) {
+  for (const std::string& given : inputs.options) {
+    const std::string_view option = text::trim(given);
     if (option.starts_with("-arch") || option.starts_with("--gpu-architecture")) {
       throw Error(ErrorCode::invalid_argument, cat("the option ", option, " is kiln's to set; name a target instead"));
     }
     has_standard |= option.starts_with("-std") || option.starts_with("--std");
-    options.push_back(option);
+    options.push_back(given);
   }
   if (!has_standard) options.emplace_back("-std=c++17");
   if (builtin) options.emplace_back("-default-device");
@@ -61,41 +60,79 @@ std::vector<std::string> options_of(const Candidate& candidate, const Sources& s
   return options;
 }
 
-cache::Key key_of(const Request& request) {
+std::vector<std::string> entries_of(const Candidate& candidate) {
+  std::vector<std::string> entries;
+  for (const std::string_view entry : text::split(candidate.entry, ';')) {
+    if (!is_one_line(entry))
+      throw Error(ErrorCode::invalid_argument, "an entry is a function's name, on one line; put ';' between several");
+    if (std::ranges::count(entries, entry) == 0) entries.emplace_back(entry);
+  }
+  return entries;
+}
+
+cache::Key key_of(const Request& request, const Sources* sources) {
   cache::Hasher hasher;
   const auto add_count = [&](std::size_t number) { hasher.add(std::uint64_t{number}); };
-  hasher.add(key_scheme).add(request.entry).add(request.sources.main.text);
+  hasher.add(key_scheme).add(text::join(std::set(request.entries.begin(), request.entries.end()), ";"));
+  if (sources != nullptr) sources->hash_main(hasher);
   add_count(request.capability);
   add_count(request.enrolled ? 1 : 0);
-  add_count(request.pdl ? 1 : 0);
+  add_count(request.pdl() ? 1 : 0);
   add_count(request.options.size());
   for (const std::string& option : request.options) hasher.add(option);
-  add_count(request.sources.headers.size());
-  for (const SourceFile& header : request.sources.headers) hasher.add(header.text);
-  for (const EmbeddedFile* file : request.sources.embedded) hasher.add(file->name).add(file->hash);
+  if (sources != nullptr) sources->hash_headers(hasher);
   return hasher.finish();
 }
 
 }  // namespace
 
-Request::Request(const Candidate& candidate, bool is_builtin, int gpu_capability, bool allow_pdl)
-    : name(name_of(candidate)),
-      entry(text::trim(candidate.entry)),
-      sources(gather_sources(candidate, is_builtin)),
-      options(options_of(candidate, sources, is_builtin)),
-      capability(gpu_capability),
-      shared_bytes(candidate.shared_bytes),
-      builtin(is_builtin),
-      enrolled(candidate.pdl),
-      pdl(candidate.pdl && allow_pdl && target::has_pdl(gpu_capability)),
-      key(key_of(*this)) {
-  if (!is_one_line(entry)) throw Error(ErrorCode::invalid_argument, "an entry is a function's name, on one line");
+Request Request::unread(const Candidate& candidate, bool builtin, int capability, bool pdl_allowed) {
+  Request request;
+  request.name = name_of(candidate);
+  request.entries = entries_of(candidate);
+  request.inputs = std::make_shared<Inputs>(candidate, builtin);
+  request.options = options_of(candidate, *request.inputs, builtin);
+  request.capability = capability;
+  request.shared_bytes = candidate.shared_bytes;
+  request.builtin = builtin;
+  request.enrolled = candidate.pdl;
+  request.pdl_allowed = pdl_allowed;
+  return request;
+}
+
+Request::Request(const Candidate& candidate, bool is_builtin, int gpu_capability, bool pdl_is_allowed)
+    : Request(unread(candidate, is_builtin, gpu_capability, pdl_is_allowed)) {
+  read({});
+}
+
+void Request::read(const Disk& disk) {
+  read_at = std::chrono::system_clock::now();
+  sources = std::make_shared<Sources>(inputs, disk);
+  key = key_of(*this, sources.get());
+}
+
+cache::Key Request::key_without_sources() const { return key_of(*this, nullptr); }
+
+bool Request::pdl() const { return enrolled && pdl_allowed && target::has_pdl(capability); }
+
+Request Request::for_capability(int other) const {
+  Request changed = *this;
+  changed.capability = other;
+  changed.key = key_of(changed, sources.get());
+  return changed;
+}
+
+Request Request::for_entry(const std::string& entry) const {
+  Request changed = *this;
+  changed.entries = {entry};
+  changed.key = key_of(changed, sources.get());
+  return changed;
 }
 
 std::string name_of(const Candidate& candidate) {
   if (!candidate.name.empty()) return candidate.name;
   if (!candidate.entry.empty()) return candidate.entry;
-  return candidate.file.empty() ? "kernel" : candidate.file.filename().native();
+  return candidate.file.empty() ? "kernel" : candidate.file.filename().string();
 }
 
 }  // namespace kiln::jit

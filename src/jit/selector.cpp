@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "jit/shared.hpp"
+#include "jit/shortcut.hpp"
 #include "platform/text.hpp"
 #include "target/features.hpp"
 #include "target/gpus.hpp"
@@ -14,7 +15,7 @@ using text::cat;
 using Kind = Objection::Kind;
 
 bool is_own_cubin(const target::Target& target, const target::Destination& destination) {
-  return target.kind != target::Target::Kind::ptx && target.architecture == destination.planned;
+  return !target.is_ptx() && target.architecture == destination.planned;
 }
 
 std::optional<Objection> missing_feature(const Candidate& candidate, const Assignment& assignment,
@@ -27,6 +28,17 @@ std::optional<Objection> missing_feature(const Candidate& candidate, const Assig
     return Objection{Kind::notable, cat(lack, "; ", upgrade_for(destination))};
   }
   return std::nullopt;
+}
+
+/// PTX that later GPUs load too, unless the candidate needs what only this one has.
+target::Target ptx_target(const Candidate& candidate, const Assignment& assignment) {
+  using Target = target::Target;
+  const int architecture = assignment.target.architecture;
+  const auto carries_forward = [&](Feature need) {
+    return target::assembles(need, {architecture, Target::Kind::plain}, assignment.version());
+  };
+  return {architecture,
+          std::ranges::all_of(candidate.needs, carries_forward) ? Target::Kind::ptx : Target::Kind::specific_ptx};
 }
 
 bool has(const Selection& selection, Kind kind) { return std::ranges::count(selection.objections, kind) > 0; }
@@ -58,15 +70,22 @@ Selection Selector::best(const Ladder& ladder) const {
 }
 
 Selection Selector::choose(const Ladder& ladder, bool needs_code) const {
-  if (const auto tuning = ladder.key.has_value() ? findings_.tuning(ladder) : std::nullopt) {
-    Selection tuned = walk(ladder, needs_code, tuning->rung);
+  const auto tuning = ladder.key.has_value() ? findings_.tuning(ladder) : std::nullopt;
+  std::vector<bool> allowed(ladder.rungs.size());
+  for (std::size_t i = 0; i < allowed.size(); ++i)
+    allowed[i] = i == ladder.preferred || (tuning && ladder.rungs[i].general_name() == tuning->rung);
+  if (tuning || ladder.preferred) {
+    Selection tuned = walk(ladder, needs_code, allowed);
     if (!is_empty(tuned, ladder)) return tuned;
   }
-  return walk(ladder, needs_code, "");
+  return walk(ladder, needs_code, std::vector(allowed.size(), true));
 }
 
 Request Selector::request_for(const Candidate& candidate, const Ladder& ladder) const {
-  return {candidate, ladder.builtin, situation_.profile.capability, shared_->settings.pdl};
+  Request request = Request::unread(candidate, ladder.builtin, situation_.profile.capability, shared_->settings.pdl);
+  if (ladder.builtin || ladder.disk || !take_shortcut(request, shared_->store, shared_->compilers))
+    request.read(ladder.disk ? *ladder.disk : Disk());
+  return request;
 }
 
 std::optional<Objection> Selector::objection_to(const Rung& rung, const Ladder& ladder, bool needs_code,
@@ -88,14 +107,17 @@ std::optional<Objection> Selector::objection_to(const Rung& rung, const Ladder& 
   return objection;
 }
 
-Selection Selector::walk(const Ladder& ladder, bool needs_code, const std::string& only) const {
+Selection Selector::walk(const Ladder& ladder, bool needs_code, const std::vector<bool>& allowed) const {
   Selection selection;
   Plan& plan = selection.plan;
   for (const Rung& rung : ladder.rungs) {
     std::optional<Objection> objection = objection_to(rung, ladder, needs_code, selection);
     const bool could_serve = !objection || objection->kind == Kind::not_cached;
-    if (could_serve && !only.empty() && rung.general_name() != only)
-      objection = {Kind::ordinary, cat("tuning on this GPU has chosen ", only)};
+    if (could_serve && !allowed[plan.rejected.size()]) {
+      const auto chosen = std::find(allowed.begin(), allowed.end(), true);
+      const std::string name = chosen != allowed.end() ? ladder.rungs[chosen - allowed.begin()].general_name() : "";
+      objection = {Kind::ordinary, cat("tuning on this GPU has chosen ", name)};
+    }
     if (objection) {
       plan.rejected.push_back({rung.name, std::move(objection->reason)});
       selection.objections.push_back(objection->kind);
@@ -113,39 +135,62 @@ Selection Selector::walk(const Ladder& ladder, bool needs_code, const std::strin
   return selection;
 }
 
-CodePtr Selector::cached(const Request& request) const {
-  const target::Destination destination = situation_.destination();
+CodePtr Selector::cached(const Request& request, const Ladder& ladder) const {
+  Builder::Wish wish{.destination = situation_.destination(), .only_ptx = ladder.ptx};
   Compilers& compilers = shared_->compilers;
-  if (!shared_->settings.compile || !compilers.is_named()) return shared_->builder.find(request, destination, 0);
+  if (!shared_->settings.compile || !compilers.is_named()) return shared_->builder.find(request, wish);
 
   // A compiler that was asked for by name is obeyed: what another one made does not count.
   const std::string problem = compilers.problem();
   if (problem.empty()) {
-    const auto assignment = compilers.assign(destination);
-    return assignment ? shared_->builder.find(request, destination, assignment->version()) : nullptr;
+    const auto assignment = compilers.assign(wish.destination);
+    if (!assignment) return nullptr;
+    wish.compiler = assignment->version();
+    return shared_->builder.find(request, wish);
   }
-  CodePtr code = shared_->builder.find(request, destination, 0);
+  CodePtr code = shared_->builder.find(request, wish);
   if (code) shared_->log.once(LogLevel::warn, cat(problem, ". Only cached kernels can be used."));
   return code;
+}
+
+/// For a request that is not cached, and cannot be compiled.
+Objection Selector::miss(const Request& request) const {
+  if (shared_->settings.compile)
+    return {Kind::no_compiler, shared_->compilers.why_none(situation_.destination(), situation_.label)};
+  if (!request.cacheable())
+    return {Kind::notable, cat("can never be cached, and KILN_COMPILE is never: kiln ", request.sources->unknown())};
+  if (const std::string changed = request.builtin ? "" : shared_->builder.why_stale(request); !changed.empty())
+    return {Kind::not_cached, cat("was cached before a change of ", changed, ", and KILN_COMPILE is never")};
+  return {Kind::not_cached, "is not in the cache, and KILN_COMPILE is never"};
 }
 
 std::optional<Objection> Selector::add_step(const Candidate& candidate, const Ladder& ladder,
                                             std::vector<PlannedKernel>& steps) const {
   const target::Destination destination = situation_.destination();
   PlannedKernel step{request_for(candidate, ladder)};
-  step.code = cached(step.request);
-  if (!shared_->settings.compile) {
-    if (!step.code) return Objection{Kind::not_cached, "is not in the cache, and KILN_COMPILE is never"};
-  } else if (!step.code || !is_own_cubin(step.code->info.target, destination)) {
+  const auto look_up = [&] {
+    step.code = cached(step.request, ladder);
+    return step.code && (ladder.ptx || is_own_cubin(step.code->info.target, destination));
+  };
+  bool is_final = look_up();
+  if (!is_final && !step.request.sources) {
+    step.request.read({});
+    is_final = look_up();
+  }
+  auto assignment = shared_->settings.compile && !is_final ? shared_->compilers.assign(destination) : std::nullopt;
+  if (step.code) {
     // Code for another GPU stands in only until a compiler that does better is installed.
-    const auto assignment = shared_->compilers.assign(destination);
-    if (!step.code) {
-      if (!assignment) return Objection{Kind::no_compiler, shared_->compilers.why_none(destination, situation_.label)};
-      if (auto objection = missing_feature(candidate, *assignment, destination)) return objection;
+    if (assignment && fitness(destination, assignment->target) > fitness(destination, step.code->info.target))
       step.assignment = assignment;
-    } else if (assignment && fitness(destination, assignment->target) > fitness(destination, step.code->info.target)) {
-      step.assignment = assignment;
-    }
+  } else if (assignment) {
+    if (auto objection = missing_feature(candidate, *assignment, destination)) return objection;
+    if (ladder.ptx) assignment->target = ptx_target(candidate, *assignment);
+    step.assignment = assignment;
+  } else {
+    const bool may_borrow = !shared_->settings.compile || !shared_->compilers.is_named();
+    if (may_borrow) step.code = shared_->builder.find_for_older_gpu(step.request, {destination, 0, ladder.ptx});
+    if (!step.code) return miss(step.request);
+    step.borrowed = true;
   }
   steps.push_back(std::move(step));
   return std::nullopt;
@@ -200,15 +245,19 @@ void Selector::announce_steps_down(const Ladder& ladder, const Selection& select
   if (!notable.empty()) shared_->log.once(LogLevel::warn, choice + notable);
 }
 
-void Selector::announce_stand_ins(const Selection& selection) const {
+void Selector::announce_stand_ins(const Ladder& ladder, const Selection& selection) const {
   const target::Destination destination = situation_.destination();
   for (const PlannedKernel& step : selection.steps) {
-    if (is_own_cubin(step.target(), destination)) continue;
-    const std::string code = cat(situation_.label, " runs ", step.target().name(),
-                                 step.target().kind == target::Target::Kind::ptx ? " PTX" : " code", " from NVRTC ",
-                                 target::version_name(step.compiler()));
+    if (ladder.ptx || is_own_cubin(step.target(), destination)) continue;
+    const std::string code =
+        cat(situation_.label, " runs ", step.target().name(), step.target().is_ptx() ? " PTX" : " code", " from NVRTC ",
+            target::version_name(step.compiler()));
     if (destination.planned != destination.actual) {
       shared_->log.once(LogLevel::info, code);
+    } else if (step.borrowed || step.target().architecture == destination.planned) {
+      const std::string cure =
+          shared_->settings.compile ? upgrade_for(destination) : cat("warm the cache for sm_", destination.planned);
+      shared_->log.once(LogLevel::warn, cat(code, ", since the cache has no cubin of its own; for full speed, ", cure));
     } else {
       shared_->log.once(LogLevel::warn,
                         cat(code, ", which does not know it; for full speed, ", upgrade_for(destination)));

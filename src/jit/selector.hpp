@@ -31,6 +31,7 @@ struct PlannedKernel {
   Request request;
   CodePtr code{};
   std::optional<Assignment> assignment{};
+  bool borrowed = false;  ///< the code was cached for an older GPU
 
   [[nodiscard]] target::Target target() const { return assignment ? assignment->target : code->info.target; }
   [[nodiscard]] int compiler() const { return assignment ? assignment->version() : code->info.compiler; }
@@ -62,19 +63,20 @@ class Selector {
 
   /// These log, once, each step down, and any code that was compiled for another GPU.
   void announce_steps_down(const Ladder& ladder, const Selection& selection) const;
-  void announce_stand_ins(const Selection& selection) const;
+  void announce_stand_ins(const Ladder& ladder, const Selection& selection) const;
 
   [[nodiscard]] Request request_for(const Candidate& candidate, const Ladder& ladder) const;
 
  private:
   /// If no rung will do, each has its objection.
   [[nodiscard]] Selection choose(const Ladder& ladder, bool needs_code) const;
-  [[nodiscard]] Selection walk(const Ladder& ladder, bool needs_code, const std::string& only) const;
+  [[nodiscard]] Selection walk(const Ladder& ladder, bool needs_code, const std::vector<bool>& allowed) const;
   [[nodiscard]] std::optional<Objection> objection_to(const Rung& rung, const Ladder& ladder, bool needs_code,
                                                       Selection& selection) const;
   [[nodiscard]] std::optional<Objection> add_step(const Candidate& candidate, const Ladder& ladder,
                                                   std::vector<PlannedKernel>& steps) const;
-  [[nodiscard]] CodePtr cached(const Request& request) const;
+  [[nodiscard]] CodePtr cached(const Request& request, const Ladder& ladder) const;
+  [[nodiscard]] Objection miss(const Request& request) const;
   [[nodiscard]] std::string cure_for_miss(const Ladder& ladder) const;
   [[noreturn]] void give_up(const Ladder& ladder, const Selection& selection) const;
 

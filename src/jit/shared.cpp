@@ -54,8 +54,8 @@ Shared::Shared(const Options& options, Machine machine)
       store(cache::configure(options, [this](std::string_view text) { log.write(LogLevel::warn, text); })),
       compilers(
           settings.nvrtc, [this] { return library_folders(); }, store),
-      builder(store, log),
-      recorder(settings.record, log),
+      builder(store, compilers, log),
+      recorder(settings.record, compilers, log),
       machine_(std::move(machine)) {}
 
 Shared::~Shared() = default;

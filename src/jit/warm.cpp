@@ -23,7 +23,9 @@ class Queue {
   void work(const std::stop_token& stop) {
     for (std::size_t i = next_++; i < plan_.jobs.size() && !stop.stop_requested(); i = next_++) {
       const WarmPlan::Job& job = plan_.jobs[i];
-      attempt([&] { count(job.builder->build(job.step.request, *job.step.assignment, Builder::Urgency::background)); });
+      attempt([&] {
+        count(job, job.builder->build(job.step.request, *job.step.assignment, Builder::Urgency::background));
+      });
       attempt([&] { report(job.step.request.name); });
     }
   }
@@ -43,10 +45,9 @@ class Queue {
     }
   }
 
-  void count(const Builder::Built& built) {
+  void count(const WarmPlan::Job& job, const Builder::Built& built) {
     const std::scoped_lock lock(mutex_);
-    ++(built.compiled ? plan_.result.compiled : plan_.result.cached);
-    count_code(*built.code, plan_.result);
+    plan_.count(job, built);
   }
 
   void report(const std::string& kernel) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "jit/module.hpp"
 #include "jit/shared.hpp"
 #include "platform/text.hpp"
 #include "target/features.hpp"
@@ -18,6 +19,10 @@ struct Needs {
   bool toolkit_headers = false;
 };
 
+bool needs_toolkit(const Candidate& kernel, const Ladder& ladder) {
+  return Sources(kernel, false, ladder.disk ? *ladder.disk : Disk()).reaches_outside();
+}
+
 Needs needs_of_best_rungs(const Shared& shared, const Profile& profile, const std::vector<Ladder>& ladders) {
   Needs needs;
   for (const Ladder& ladder : ladders) {
@@ -26,7 +31,7 @@ Needs needs_of_best_rungs(const Shared& shared, const Profile& profile, const st
     if (best == ladder.rungs.end()) continue;
     for (const Candidate& kernel : best->kernels) {
       needs.features.insert(kernel.needs.begin(), kernel.needs.end());
-      needs.toolkit_headers |= !ladder.builtin && gather_sources(kernel, false).uses_toolkit;
+      needs.toolkit_headers |= !ladder.builtin && needs_toolkit(kernel, ladder);
     }
   }
   return needs;
@@ -53,6 +58,15 @@ int oldest_sufficient_driver(Compilers& compilers, target::Destination destinati
     if (std::ranges::all_of(needs.features, keeps)) return destination.driver_version;
   }
   return 0;
+}
+
+/// Adds to the result's size and lowest driver.
+void count_code(const Code& code, WarmResult& result) {
+  const bool is_ptx = code.info.target.is_ptx();
+  const int release = is_ptx ? target::first_driver_release_for_ptx(code.info.compiler)
+                             : target::first_driver_release(code.info.compiler);
+  result.bytes += code.image.size();
+  result.lowest_driver = std::max(result.lowest_driver, release);
 }
 
 }  // namespace
@@ -97,7 +111,7 @@ void WarmPlan::add_ladder(Shared& shared, const Situation& situation, const Ladd
 /// This and the next return whether the rung uses cuBLAS.
 bool WarmPlan::add_selected(Shared& shared, const Selector& selector, const Ladder& ladder) {
   Selection selection = selector.select(ladder);
-  selector.announce_stand_ins(selection);
+  selector.announce_stand_ins(ladder, selection);
   if (const std::size_t best = selector.best(ladder).plan.index; best < selection.plan.index) {
     shared.log.once(LogLevel::warn,
                     cat(selector.situation().label, " is warmed with slower kernels, since a faster one ",
@@ -105,13 +119,12 @@ bool WarmPlan::add_selected(Shared& shared, const Selector& selector, const Ladd
   }
   for (PlannedKernel& step : selection.steps) {
     if (!seen_.insert(cat(step.request.key.hex(), step.target().name(), step.compiler())).second) continue;
-    wanted_.push_back(
-        {&shared.store, step.request.key, step.target(), step.compiler(), label_of(step.request, ladder)});
-    if (step.assignment) {
-      jobs.push_back({&shared.builder, std::move(step)});
+    Job job{&shared.builder, std::move(step), selector.situation().profile};
+    job.label = label_of(job.step.request, ladder);
+    if (job.step.assignment) {
+      jobs.push_back(std::move(job));
     } else {
-      ++result.cached;
-      count_code(*step.code, result);
+      count(job, {job.step.code});
     }
   }
   return ladder.rungs[selection.plan.index].uses_cublas;
@@ -121,9 +134,12 @@ bool WarmPlan::add_checked(Shared& shared, const Selector& selector, const Ladde
   const Situation& situation = selector.situation();
   const Rung& rung = ladder.rungs[selector.best(ladder).plan.index];
   for (const Candidate& kernel : rung.kernels) {
-    const Request request = selector.request_for(kernel, ladder);
-    if (!seen_.insert(cat(request.key.hex(), situation.profile.driver_version)).second) continue;
-    if (const CodePtr code = shared.builder.find(request, situation.destination(), 0)) {
+    Request request = selector.request_for(kernel, ladder);
+    if (!request.sources) request.read({});
+    if (!seen_.insert(cat(request.key.hex(), situation.profile.driver_version, ladder.ptx ? " ptx" : "")).second)
+      continue;
+    if (const CodePtr code = shared.builder.find(request, {situation.destination(), 0, ladder.ptx})) {
+      require_shared_memory(request, *code, situation.profile.smpbo);
       ++result.cached;
       count_code(*code, result);
     } else {
@@ -133,10 +149,24 @@ bool WarmPlan::add_checked(Shared& shared, const Selector& selector, const Ladde
   return rung.uses_cublas;
 }
 
+void WarmPlan::count(const Job& job, const Builder::Built& built) {
+  try {
+    require_shared_memory(job.step.request, *built.code, job.profile.smpbo);
+  } catch (const Error& error) {
+    return skip(job.profile, error.what());
+  }
+  ++(built.compiled ? result.compiled : result.cached);
+  count_code(*built.code, result);
+  if (job.step.borrowed || !job.step.request.cacheable()) {
+    result.missing.push_back(job.label);
+  } else {
+    wanted_.push_back({job.builder, {built.code->info, "", built.code->key}, job.label});
+  }
+}
+
 void WarmPlan::find_lost() {
   for (const Wanted& wanted : wanted_) {
-    const auto found = wanted.store->find(wanted.key, only(wanted.target, wanted.compiler));
-    if (!found || found->origin == cache::Origin::memory) result.missing.push_back(wanted.label);
+    if (!wanted.builder->is_stored(wanted.code)) result.missing.push_back(wanted.label);
   }
 }
 
@@ -144,14 +174,6 @@ void WarmPlan::skip(const Profile& profile, const std::string& reason) {
   const std::string target = cat("sm_", profile.capability);
   if (std::ranges::count(result.skipped, target, &WarmResult::Skipped::target) == 0)
     result.skipped.push_back({target, reason});
-}
-
-void count_code(const Code& code, WarmResult& result) {
-  const bool is_ptx = code.info.target.kind == target::Target::Kind::ptx;
-  const int release = is_ptx ? target::first_driver_release_for_ptx(code.info.compiler)
-                             : target::first_driver_release(code.info.compiler);
-  result.bytes += code.image.size();
-  result.lowest_driver = std::max(result.lowest_driver, release);
 }
 
 }  // namespace kiln::jit

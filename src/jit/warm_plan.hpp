@@ -29,7 +29,13 @@ class WarmPlan {
   struct Job {
     Builder* builder;
     PlannedKernel step;
+    Profile profile;
+    std::string label{};
   };
+
+  /// Adds what a job has given to the result.
+  void count(const Job& job, const Builder::Built& built);
+
   std::vector<Job> jobs;
   WarmResult result;
 
@@ -40,10 +46,8 @@ class WarmPlan {
   void skip(const Profile& profile, const std::string& reason);
 
   struct Wanted {
-    cache::Store* store;
-    cache::Key key;
-    target::Target target;
-    int compiler;
+    Builder* builder;
+    Code code;  ///< without its image
     std::string label;
   };
 
@@ -51,8 +55,5 @@ class WarmPlan {
   std::vector<Wanted> wanted_;
   std::set<std::string> seen_;
 };
-
-/// Adds to the result's size and lowest driver.
-void count_code(const Code& code, WarmResult& result);
 
 }  // namespace kiln::jit

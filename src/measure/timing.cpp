@@ -35,10 +35,10 @@ std::vector<double> time_runs(const cuda::GpuPtr& gpu, Stream stream, int runs, 
 
 int rotation_length(std::size_t bytes) { return times_to_fill(rotation_bytes, static_cast<double>(bytes), 1, 4096); }
 
-double time_launches(const Gpu& gpu, int length, const std::function<void(int)>& launch) {
+double time_launches(const cuda::GpuPtr& gpu, Stream stream, int length, const std::function<void(int)>& launch) {
   constexpr int runs = 3, least_links = 4;
   const int links = std::max(length, least_links);
-  auto seconds = time_runs(jit::Engine::of(gpu.device())->gpu(), gpu.stream(), runs, [&] {
+  auto seconds = time_runs(gpu, stream, runs, [&] {
     for (int link = 0; link < links; ++link) launch(link % length);
   });
   std::ranges::sort(seconds);

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 
+#include "cuda/handles.hpp"
 #include "measure/gpu.hpp"
 
 namespace kiln::measure {
@@ -20,7 +21,8 @@ double time_chain(const Gpu& gpu, int length, const std::function<void(int)>& la
 
 /// The same without a CUDA graph, for use inside a host: while any stream is captured, another thread's wait for the
 /// whole context fails. A link of a few microseconds is then bound by the host.
-[[nodiscard]] double time_launches(const Gpu& gpu, int length, const std::function<void(int)>& launch);
+[[nodiscard]] double time_launches(const cuda::GpuPtr& gpu, Stream stream, int length,
+                                   const std::function<void(int)>& launch);
 
 /// Bytes a second of a kernel that only reads 1 GB. A product's memory limit is its weights' bytes over this.
 double read_bandwidth(const Gpu& gpu);

@@ -11,6 +11,7 @@
 #include <memory>
 #include <random>
 #include <system_error>
+#include <tuple>
 
 #include "kiln/error.hpp"
 #include "platform/text.hpp"
@@ -25,6 +26,12 @@ struct stat stat_of(const Descriptor& file, const Path& path) {
   struct stat info {};
   if (::fstat(file.get(), &info) != 0) fail("read", path);
   return info;
+}
+
+std::chrono::system_clock::time_point time_of(const timespec& time) {
+  using namespace std::chrono;
+  return system_clock::time_point(
+      duration_cast<system_clock::duration>(seconds(time.tv_sec) + nanoseconds(time.tv_nsec)));
 }
 
 Descriptor open_existing(const Path& path) {
@@ -70,6 +77,17 @@ void write_all(const Descriptor& file, const Path& path, std::string_view bytes)
   }
 }
 
+// What root makes in a user's cache, as under sudo, must stay that user's to read and remove.
+std::optional<struct stat> other_owner_of(const Path& folder) {
+  struct stat info {};
+  if (::geteuid() != 0 || ::stat(folder.empty() ? "." : folder.c_str(), &info) != 0 || info.st_uid == 0) return {};
+  return info;
+}
+
+void give_to(const struct stat& owner, const Descriptor& made) {
+  std::ignore = ::fchown(made.get(), owner.st_uid, owner.st_gid);
+}
+
 // Random, since process numbers repeat among the hosts and containers that share a folder.
 std::string pending_name() {
   std::random_device random;
@@ -110,10 +128,13 @@ std::optional<std::string> read_file_if_present(const Path& path, std::uint64_t 
   return read_all(file, path, max_bytes);
 }
 
-void append_to_file(const Path& path, std::string_view bytes) {
-  const Descriptor file(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+void append_lines(const Path& path, std::string_view lines) {
+  const Descriptor file(::open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
   if (!file) fail("write to", path);
-  write_all(file, path, bytes);
+  const off_t size = stat_of(file, path).st_size;
+  char last = '\n';
+  const bool is_torn = !lines.empty() && size > 0 && ::pread(file.get(), &last, 1, size - 1) == 1 && last != '\n';
+  write_all(file, path, text::cat(is_torn ? "\n" : "", lines));
 }
 
 void overwrite_file(const Path& path, std::string_view bytes, Access access) {
@@ -128,6 +149,7 @@ PendingFile::PendingFile(const Path& folder, Access access)
       file_(::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, access == Access::by_umask ? 0666 : 0600)) {
   if (!file_) fail("write to", folder.empty() ? Path(".") : folder);
   if (access == Access::everyone) ::fchmod(file_.get(), 0644);
+  if (const auto owner = other_owner_of(folder); owner && access != Access::by_umask) give_to(*owner, file_);
 }
 
 PendingFile::~PendingFile() {
@@ -162,6 +184,8 @@ void make_folders(const Path& path, Access access) {
   }
   if (!made && errno != EEXIST) fail("make the folder", path);
   if (made && access == Access::everyone) ::chmod(path.c_str(), 0755);
+  if (const auto owner = made && access != Access::by_umask ? other_owner_of(path.parent_path()) : std::nullopt)
+    give_to(*owner, Descriptor(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)));
 }
 
 std::vector<std::string> list_folder(const Path& path) {
@@ -185,10 +209,15 @@ std::optional<FileStatus> status_of(const Path& path) noexcept {
   if (S_ISREG(info.st_mode)) result.kind = FileStatus::Kind::file;
   if (S_ISDIR(info.st_mode)) result.kind = FileStatus::Kind::folder;
   result.bytes = static_cast<std::uint64_t>(info.st_size);
-  result.modified += std::chrono::duration_cast<std::chrono::system_clock::duration>(
-      std::chrono::seconds(info.st_mtim.tv_sec) + std::chrono::nanoseconds(info.st_mtim.tv_nsec));
+  result.modified = time_of(info.st_mtim);
   result.readable_by_everyone = (info.st_mode & S_IROTH) != 0;
   return result;
+}
+
+std::optional<FileStamp> stamp_of(const std::string& path) noexcept {
+  struct stat info {};
+  if (::stat(path.c_str(), &info) != 0) return std::nullopt;
+  return FileStamp{info.st_ino, static_cast<std::uint64_t>(info.st_size), time_of(info.st_ctim)};
 }
 
 // Device and inode are left out: they differ each time that an image is mounted.

@@ -16,7 +16,11 @@ namespace kiln::platform {
 
 using Path = std::filesystem::path;
 
-/// Who may read a new file or folder. Only its owner may ever write to it, unless the umask decides.
+/// The characters that end a folder's name in a path.
+inline constexpr std::string_view separators = Path::preferred_separator == '/' ? "/" : "/\\";
+
+/// Who may read a new file or folder. Only its owner may ever write to it, unless the umask decides. In the
+/// last two cases, what root makes belongs to the owner of the folder that it is in.
 enum class Access { by_umask, owner, everyone };
 
 /// Owns an open file or socket.
@@ -47,8 +51,9 @@ Descriptor open_if_present(const Path& path);
 std::string read_file(const Path& path, std::uint64_t max_bytes);
 std::optional<std::string> read_file_if_present(const Path& path, std::uint64_t max_bytes);
 
-/// Adds to the end of a file, making it if need be, in one write: what several processes add is not interleaved.
-void append_to_file(const Path& path, std::string_view bytes);
+/// Adds to the end of a file, making it if need be, in one write: what several processes add is not interleaved. If
+/// an earlier write was cut short, these lines still begin a new one.
+void append_lines(const Path& path, std::string_view lines);
 
 /// Rewrites a small file in place, which needs no free space. Readers must be locked out meanwhile.
 void overwrite_file(const Path& path, std::string_view bytes, Access access);
@@ -96,6 +101,14 @@ std::optional<FileStatus> status_of(const Path& path) noexcept;
 
 /// Text that changes when the file behind `path` (links followed) is replaced or rewritten.
 std::optional<std::string> file_identity(const Path& path);
+
+/// What the system knows of a file's state, links followed. No write leaves it the same, whatever times it sets.
+struct FileStamp {
+  std::uint64_t number;  ///< on its file system
+  std::uint64_t bytes;
+  std::chrono::system_clock::time_point changed;
+};
+std::optional<FileStamp> stamp_of(const std::string& path) noexcept;
 
 /// Sets the time of modification to now, if that is allowed.
 void touch(const Path& path) noexcept;

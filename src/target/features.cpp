@@ -42,7 +42,7 @@ const FeatureRule& rule_of(Feature feature) {
 
 bool assembles(Feature feature, const Target& target, int compiler_version) {
   const FeatureRule& rule = rule_of(feature);
-  const bool suffixed = target.kind == Target::Kind::specific || target.kind == Target::Kind::family;
+  const bool suffixed = target.kind != Target::Kind::plain && target.kind != Target::Kind::ptx;
   return target.architecture >= rule.first_architecture &&
          (rule.last_architecture == 0 || target.architecture <= rule.last_architecture) &&
          (suffixed || !rule.needs_suffix) && compiler_version >= rule.first_compiler;

@@ -9,7 +9,7 @@ namespace kiln::target {
 namespace {
 
 using Kind = Target::Kind;
-constexpr auto kinds = {Kind::ptx, Kind::plain, Kind::family, Kind::specific};
+constexpr auto kinds = {Kind::ptx, Kind::plain, Kind::family, Kind::specific, Kind::specific_ptx};
 
 bool runs_on(const Target& target, int capability) {
   const Architecture* gpu = find_architecture(capability);
@@ -24,6 +24,7 @@ bool runs_on(const Target& target, int capability) {
     case Kind::family:
       return gpu != nullptr && built_for != nullptr && gpu->family != 0 && gpu->family == built_for->family;
     case Kind::specific:
+    case Kind::specific_ptx:
       return gpu != nullptr && target.architecture == capability;
   }
   return false;
@@ -32,7 +33,7 @@ bool runs_on(const Target& target, int capability) {
 }  // namespace
 
 std::string Target::name() const {
-  if (kind == Kind::ptx) return text::cat("compute_", architecture);
+  if (is_ptx()) return text::cat("compute_", architecture, kind == Kind::specific_ptx ? "a" : "");
   return text::cat("sm_", architecture, kind == Kind::specific ? "a" : kind == Kind::family ? "f" : "");
 }
 
@@ -53,7 +54,8 @@ Target exact_target(int capability) {
 bool knows(const Abilities& compiler, const Target& target) {
   if (std::ranges::find(compiler.architectures, target.architecture) == compiler.architectures.end()) return false;
   // NVRTC does not list its suffixes.
-  if (target.kind == Kind::specific) return target.architecture >= 90 && compiler.version >= 12000;
+  if (target.kind == Kind::specific || target.kind == Kind::specific_ptx)
+    return target.architecture >= 90 && compiler.version >= 12000;
   if (target.kind == Kind::family) return target.architecture >= 100 && compiler.version >= 12090;
   return true;
 }
@@ -61,7 +63,7 @@ bool knows(const Abilities& compiler, const Target& target) {
 bool loads(const Destination& destination, const Target& target, int compiler_version) {
   if (!runs_on(target, destination.actual)) return false;
   if (destination.driver_version == 0) return true;
-  if (target.kind == Kind::ptx) return compiler_version <= destination.driver_version;
+  if (target.is_ptx()) return compiler_version <= destination.driver_version;
   return compiler_version / 1000 <= destination.driver_version / 1000;
 }
 
@@ -69,9 +71,9 @@ int fitness(const Destination& destination, const Target& target) {
   // Under KILN_TARGET a compiler may have nothing as old as the planned GPU. Newer code that keeps to its features
   // will do.
   const bool too_new = target.architecture > destination.planned;
-  const int tier = too_new ? 0 : target.kind == Kind::ptx ? 1 : 2;
+  const int tier = too_new ? 0 : target.is_ptx() ? 1 : 2;
   const int nearness = 999 - std::min(999, std::abs(destination.planned - target.architecture));
-  return (1000 * tier + nearness) * 4 + static_cast<int>(target.kind);
+  return (1000 * tier + nearness) * 5 + static_cast<int>(target.kind);
 }
 
 std::optional<Target> choose_target(const Destination& destination, const Abilities& compiler) {
@@ -79,6 +81,7 @@ std::optional<Target> choose_target(const Destination& destination, const Abilit
   for (const int architecture : compiler.architectures) {
     for (const Kind kind : kinds) {
       const Target target{architecture, kind};
+      if (kind == Kind::specific_ptx) continue;  // only on request
       if (!knows(compiler, target) || !loads(destination, target, compiler.version)) continue;
       if (!best || fitness(destination, target) > fitness(destination, *best)) best = target;
     }

@@ -10,11 +10,12 @@ namespace kiln::target {
 
 /// What NVRTC's --gpu-architecture names.
 struct Target {
-  enum class Kind { ptx, plain, family, specific };  ///< compute_90, sm_90, sm_100f, sm_90a
+  enum class Kind { ptx, plain, family, specific, specific_ptx };  ///< compute_90, sm_90, sm_100f, sm_90a, compute_90a
 
   int architecture = 0;
   Kind kind = Kind::plain;
 
+  [[nodiscard]] bool is_ptx() const { return kind == Kind::ptx || kind == Kind::specific_ptx; }
   [[nodiscard]] std::string name() const;
   static std::optional<Target> parse(std::string_view name);
   bool operator==(const Target&) const = default;

@@ -16,8 +16,6 @@ namespace {
 using ops::Bucket;
 using std::int64_t;
 
-constexpr double clear_win = 0.96;
-
 /// The guess, and those that may take its place. A one-token kernel has fusions that no time here shows, so only its
 /// own family may. cuBLAS takes much memory, and f32 never wins.
 std::vector<std::size_t> contenders(jit::Engine& engine, const jit::Ladder& ladder, bool quickly) {
@@ -65,10 +63,10 @@ void add_times(jit::Engine& engine, const Bucket& bucket, const WeightsShape& sh
   engine.driver().mem_info(&free, &total);
   const Sample sample = product_sample(bench, bucket, size_for(bucket, shape, free));
   std::vector<double> best(rungs.size(), HUGE_VAL);
-  for (int round = 0; round < 2; ++round) {  // an idle GPU's clocks are low at first
+  for (int round = 0; round < timing_rounds; ++round) {
     for (std::size_t i = 0; i < rungs.size(); ++i) {
       const auto link = [&](int copy) { sample.run(rungs[i], copy); };
-      best[i] = std::min(best[i], measure::time_launches(bench.gpu(), sample.copies, link));
+      best[i] = std::min(best[i], measure::time_launches(engine.gpu(), bench.gpu().stream(), sample.copies, link));
     }
   }
   for (std::size_t i = 0; i < rungs.size(); ++i) timings[i].microseconds += best[i];

@@ -10,6 +10,9 @@
 
 namespace kiln::trial {
 
+inline constexpr double clear_win = 0.96;  ///< the share of the guess's time that a rival must come under
+inline constexpr int timing_rounds = 2;    ///< an idle GPU's clocks are low at first
+
 struct Timing {
   std::string rung;
   double microseconds;  ///< over all the shapes

@@ -262,5 +262,35 @@ TEST(CFormats, AreThoseOfTheCppApi) {
   EXPECT_THAT(tensor.strides, ElementsAre(34, 68, 204, 204));
 }
 
+TEST_F(CInterface, GivesSiblingsResourcesPtxAndAnUntunedChoiceForAProfile) {
+  const auto device = target("sm_86");
+  plain.source =
+      "__global__ void one() {} __global__ void two(int* p) { __shared__ int s[64]; s[*p] = 1; *p = s[p[1]]; }";
+  kiln_kernel *all = nullptr, *two = nullptr, *ptx = nullptr, *chosen = nullptr;
+  ASSERT_EQ(kiln_kernel_create(device.get(), &plain, 1, &all), KILN_OK) << kiln_last_error();
+  ASSERT_EQ(kiln_kernel_sibling(all, "two", &two), KILN_OK) << kiln_last_error();
+  kiln_kernel_destroy(all);
+  kiln_resources resources{};
+  EXPECT_EQ(kiln_kernel_resources(two, &resources), KILN_OK);
+  EXPECT_EQ(resources.static_shared_bytes, 256);
+
+  void* address = nullptr;
+  CUfunc_st* function = nullptr;
+  int32_t blocks = 0;
+  const kiln_launch launch{};
+  failure(KILN_NO_DEVICE, kiln_kernel_global(two, "table", &address, nullptr));
+  failure(KILN_NO_DEVICE, kiln_kernel_function(two, &function));
+  failure(KILN_NO_DEVICE, kiln_kernel_occupancy(two, 32, -1, &blocks));
+  EXPECT_THAT(failure(KILN_INVALID_ARGUMENT, kiln_kernel_launch_grouped(two, &launch, nullptr, nullptr, nullptr, 0)),
+              HasSubstr("grouping"));
+
+  ASSERT_EQ(kiln_kernel_create_ptx(device.get(), &plain, &ptx), KILN_OK) << kiln_last_error();
+  kiln_kernel_describe(ptx, &info);
+  EXPECT_STREQ(info.target, "compute_86");
+  const auto never = [](void*, const kiln_kernel*) -> kiln_status { return KILN_LAUNCH_FAILED; };
+  EXPECT_EQ(kiln_kernel_create_fastest(device.get(), &plain, 1, "", nullptr, never, nullptr, &chosen), KILN_OK);
+  for (kiln_kernel* made : {two, ptx, chosen}) kiln_kernel_destroy(made);
+}
+
 }  // namespace
 }  // namespace kiln

@@ -33,7 +33,7 @@ class Concurrency : public CacheTest {
   /// The build is slow, so that the others come while it runs, and it leaves a mark that any process can count.
   void obtain_slowly(Store& store) {
     const Found found = store.find_or_build(key_of(1), any, [&] {
-      platform::append_to_file(scratch / "builds", "x");
+      platform::append_lines(scratch / "builds", "x");
       std::this_thread::sleep_for(100ms);
       return entry_of(1);
     });

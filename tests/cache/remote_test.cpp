@@ -56,6 +56,16 @@ class Fleet : public Hosts {
   }
 };
 
+TEST_F(Fleet, ADamagedValueDoesNotHideThatWritesAreRefused) {
+  Redis server;
+  server.ask(text::cat("SET kiln:v1:", key_of(1).hex(), " junk"));
+  server.ask("CONFIG SET maxmemory 1");
+  Store store(new_host(server.url()));
+  obtain(store, 1);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("damaged"), HasSubstr("it is full")));
+  EXPECT_EQ(store.unsent(), 1);
+}
+
 TEST_F(Fleet, SecondHostFetchesAndThenNeedsNoServer) {
   Redis server;
   Store first(new_host(server.url()));

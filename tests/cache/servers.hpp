@@ -98,7 +98,7 @@ class Impostor : public Port {
     process_.emplace([&] {
       for (;;) {
         const platform::Descriptor client(::accept(socket(), nullptr, nullptr));
-        platform::append_to_file(folder_ / "visits", "x");
+        platform::append_lines(folder_ / "visits", "\n");
         std::array<char, 4096> request{};
         if (::recv(client.get(), request.data(), request.size(), 0) > 0) answer(client.get());
       }

@@ -109,5 +109,28 @@ TEST_F(Compile, NeverOverwritesTheSourceNorHidesAFailedWrite) {
   expect_failure({"compile", "k.cu", "--target", "86", "-o", "no/folder/k.cubin"}, 1, "no/folder/k.cubin");
 }
 
+TEST_F(Compile, NeverOverwritesAHeader) {
+  write("one.h", source);
+  write("k.cu", "#include \"one.h\"");
+  expect_failure({"compile", "k.cu", "--target", "86", "-o", "one.h"}, 2, "overwrite");
+  expect_failure({"compile", "k.cu", "--target", "86", "-o", "-"}, 2, "name a file");
+  EXPECT_EQ(read("one.h"), source);
+}
+
+TEST_F(Compile, PassesOptionsSeveralEntriesAndPdlAndWritesPtx) {
+  write("k.cu",
+        "#include <kiln/pdl.cuh>\nint unannotated() { return A; }\n"
+        "template <int> __global__ void one(int* y) { kiln::wait_for_previous_kernel(); *y = unannotated(); }\n");
+  const Arguments line{"k.cu",     "--target", "90",      "--pdl", "--option=-default-device",
+                       "--option", "-DA=7",    "--entry", "one<1>"};
+  Arguments both = line;
+  both.insert(both.end(), {"--entry", "one<2>", "-o", "k.PTX"});
+  EXPECT_EQ(kernel(both).at("target"), "compute_90");
+  EXPECT_THAT(read("k.PTX"),
+              testing::AllOf(HasSubstr("oneILi1E"), HasSubstr("oneILi2E"), HasSubstr("griddepcontrol.wait")));
+  variables_["KILN_COMPILE"] = "never";
+  EXPECT_EQ(kernel(line).at("origin"), "cache");
+}
+
 }  // namespace
 }  // namespace kiln::test

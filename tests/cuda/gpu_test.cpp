@@ -125,8 +125,9 @@ TEST_F(RealGpu, LaunchesClusters) {
   if (engine->profile().capability < 90) GTEST_SKIP() << "this GPU has no clusters";
   const cuda::Memory size = upload<unsigned>({0});
   runtime.device(0)
-      .kernel({.source = R"(__global__ void run(unsigned* p) { asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(*p)); })",
-               .needs = {Feature::cluster}})
+      .kernel(Candidate{
+          .source = R"(__global__ void run(unsigned* p) { asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(*p)); })",
+          .needs = {Feature::cluster}})
       .launch({.grid = 8, .cluster = 4}, size.data<unsigned>());
   EXPECT_EQ(download<unsigned>(size)[0], 4);
 }
@@ -186,6 +187,86 @@ TEST_F(RealGpu, CublasTakesF32Operands) {
                        .input = cuda::Gemm::Type::f32,
                        .beta = 1});
   EXPECT_EQ(download<float>(y), (std::vector<float>{200013, 400035}));
+}
+
+TEST_F(RealGpu, SiblingsShareAConstantThatTheHostWrites) {
+  const Kernel scale = runtime.device(0).kernel(Candidate{.source = R"(
+    namespace ns { __constant__ int factor; }
+    __device__ int total;
+    template <int N> __global__ void scale() { total += N * ns::factor; }
+    __global__ void fetch(int* p) { *p = total; })",
+                                                          .entry = "scale<2>; scale<3>; fetch"});
+  const int factor = 7;
+  const auto scope = engine->enter();
+  engine->driver().copy_to_device(cuda::address(scale.global("ns::factor").address), &factor, sizeof factor);
+  const cuda::Memory total = upload<int>({0});
+  scale.launch({});
+  scale.sibling("scale<3>").launch({});
+  scale.sibling("fetch").launch({}, total.data<int>());
+  EXPECT_EQ(download<int>(total), std::vector{35});
+}
+
+TEST_F(RealGpu, ResourcesAreTheDriversFromACubinAndFromPtx) {
+  const Candidate candidate{.source = R"(
+    __global__ void run(int* p) {
+      __shared__ int shared[1000];
+      int local[100];
+      for (int i = 0; i < 100; ++i) local[p[i]] = i;
+      shared[threadIdx.x] = local[*p];
+      __syncthreads();
+      *p = shared[p[1]];
+    })"};
+  const auto scope = engine->enter();
+  for (const Kernel& kernel : {runtime.device(0).kernel(candidate), runtime.device(0).ptx(candidate)}) {
+    const Resources own = kernel.resources();
+    for (const auto& [attribute, value] : {std::pair{CU_FUNC_ATTRIBUTE_NUM_REGS, own.registers},
+                                           {CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, own.static_shared_bytes},
+                                           {CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, own.local_bytes}}) {
+      int drivers = 0;
+      engine->driver().function_attribute(&drivers, attribute, kernel.function());
+      EXPECT_EQ(value, drivers) << attribute;
+    }
+  }
+}
+
+TEST_F(RealGpu, ACooperativeLaunchFillsTheGpuAndNoMore) {
+  const Kernel meet = runtime.device(0).kernel({.source = R"(
+    __global__ void meet(unsigned* count) {
+      if (threadIdx.x > 0) return;
+      atomicAdd(count, 1);
+      while (atomicAdd(count, 0) < gridDim.x) continue;
+    })"});
+  const unsigned blocks = meet.occupancy(256) * engine->profile().multiprocessors;
+  const cuda::Memory count = upload<unsigned>({0});
+  meet.launch_grouped({.grid = blocks, .block = 256}, {.cooperative = true}, count.data<unsigned>());
+  EXPECT_EQ(download<unsigned>(count), std::vector{blocks});
+  EXPECT_THROW(meet.launch_grouped({.grid = blocks + 1, .block = 256}, {.cooperative = true}, count.data<unsigned>()),
+               Error);
+}
+
+TEST_F(RealGpu, AClusterHasThreeSides) {
+  if (engine->profile().capability < 90) GTEST_SKIP() << "needs clusters";
+  const cuda::Memory sides = upload<unsigned>({0, 0, 0});
+  runtime.device(0)
+      .kernel(Candidate{.source = R"(__global__ void run(unsigned* p) {
+                 asm("mov.u32 %0, %%cluster_nctaid.x; mov.u32 %1, %%cluster_nctaid.y; mov.u32 %2, %%cluster_nctaid.z;"
+                     : "=r"(p[0]), "=r"(p[1]), "=r"(p[2]));
+               })",
+                        .needs = {Feature::cluster}})
+      .launch_grouped({.grid = {1, 2, 4}}, {.cluster = {1, 2, 4}}, sides.data<unsigned>());
+  EXPECT_EQ(download<unsigned>(sides), (std::vector<unsigned>{1, 2, 4}));
+}
+
+TEST_F(RealGpu, TheFastestCandidateIsTheOneThatWaitsLeast) {
+  std::vector<Candidate> candidates;
+  for (const char* cycles : {"400000", "20000", "200000"}) {
+    candidates.push_back(
+        {.source = "__global__ void run() { for (long long start = clock64(); clock64() - start < CYCLES;) continue; }",
+         .definitions = {{"CYCLES", cycles}}});
+  }
+  EXPECT_EQ(
+      runtime.device(0).fastest(candidates, "", nullptr, [](const Kernel& kernel) { kernel.launch({}); }).plan().index,
+      1);
 }
 
 }  // namespace

@@ -101,15 +101,18 @@ bool breaks_capture() {
 }
 
 CUresult launch(CUfunction function, unsigned blocks, unsigned threads, unsigned shared_bytes, bool pdl,
-                unsigned cluster) {
+                std::array<unsigned, 3> cluster, bool cooperative = false) {
   return call_in_context([&] {
     const CUmod_st& module = *function->module;
     if (module.context != current()->id) return CUDA_ERROR_INVALID_HANDLE;
     if (threads == 0 || threads > 1024 || static_cast<int>(shared_bytes) > function->most_dynamic_bytes)
       return CUDA_ERROR_INVALID_VALUE;
+    if (cooperative && static_cast<int>(blocks) > 32 * current_gpu().multiprocessors)
+      return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
     if (machine().launch_result != CUDA_SUCCESS) return machine().launch_result;
     machine().launches.push_back({current()->device, current(), module.image.target, module.image.compiler,
-                                  shared_bytes, function->carveout, pdl, cluster, blocks});
+                                  shared_bytes, function->carveout, pdl, cluster[0], blocks, cooperative, cluster,
+                                  function->module});
     return CUDA_SUCCESS;
   });
 }
@@ -296,6 +299,16 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   });
 }
 
+CUresult cuModuleGetGlobal_v2(CUdeviceptr* address, std::size_t* bytes, CUmodule module, const char* name) {
+  return call_in_context([&] {
+    const auto found = module->image.variable_bytes.find(name);
+    if (found == module->image.variable_bytes.end()) return CUDA_ERROR_NOT_FOUND;
+    *address = reinterpret_cast<CUdeviceptr>(&found->second);  // one for each variable of each load
+    *bytes = found->second;
+    return CUDA_SUCCESS;
+  });
+}
+
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute which, CUfunction function) {
   return call_in_context([&] {
     *value = function->static_bytes;
@@ -319,7 +332,12 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int
 
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z, unsigned x,
                         unsigned y, unsigned z, unsigned shared_bytes, CUstream, void**, void**) {
-  return launch(function, blocks_x * blocks_y * blocks_z, x * y * z, shared_bytes, false, 1);
+  return launch(function, blocks_x * blocks_y * blocks_z, x * y * z, shared_bytes, false, {1, 1, 1});
+}
+
+CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z,
+                                   unsigned x, unsigned y, unsigned z, unsigned shared_bytes, CUstream, void**) {
+  return launch(function, blocks_x * blocks_y * blocks_z, x * y * z, shared_bytes, false, {1, 1, 1}, true);
 }
 
 #if FAKE_VERSION >= 12000
@@ -328,16 +346,19 @@ CUresult cuCtxGetId(CUcontext context, unsigned long long* id) {
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void**, void**) {
-  bool pdl = false;
-  unsigned cluster = 1;
+  bool pdl = false, cooperative = false;
+  std::array<unsigned, 3> cluster{1, 1, 1};
   for (unsigned i = 0; i < config->numAttrs; ++i) {
     const CUlaunchAttribute& attribute = config->attrs[i];
-    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) cluster = attribute.value.clusterDim.x;
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+      cluster = {attribute.value.clusterDim.x, attribute.value.clusterDim.y, attribute.value.clusterDim.z};
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) cooperative = attribute.value.cooperative != 0;
     if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
       pdl = attribute.value.programmaticStreamSerializationAllowed != 0;
   }
   return launch(function, config->gridDimX * config->gridDimY * config->gridDimZ,
-                config->blockDimX * config->blockDimY * config->blockDimZ, config->sharedMemBytes, pdl, cluster);
+                config->blockDimX * config->blockDimY * config->blockDimZ, config->sharedMemBytes, pdl, cluster,
+                cooperative);
 }
 #endif
 

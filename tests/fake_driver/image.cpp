@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <span>
 #include <string_view>
 
 namespace kiln::fake {
@@ -43,6 +44,13 @@ void read_cubin(const char* bytes, Image& image) {
   for (int i = 0; i < header.e_shnum; ++i) {
     const std::string name = bytes + sections[header.e_shstrndx].sh_offset + sections[i].sh_name;
     if (name.starts_with(".text.")) image.static_shared_bytes.emplace(name.substr(6), 0);
+    if (name == ".symtab") {
+      const auto* symbols = reinterpret_cast<const Elf64_Sym*>(bytes + sections[i].sh_offset);
+      for (const Elf64_Sym& symbol : std::span(symbols, sections[i].sh_size / sizeof(Elf64_Sym))) {
+        if (ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT)
+          image.variable_bytes[bytes + sections[sections[i].sh_link].sh_offset + symbol.st_name] = symbol.st_size;
+      }
+    }
     if (name.starts_with(".nv.shared.")) {
       // From Hopper on, the section begins with 1 KiB that the system reserves.
       const int reserved = std::stoi(image.target.substr(3)) >= 90 && sections[i].sh_size >= 1024 ? 1024 : 0;

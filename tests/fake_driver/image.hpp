@@ -16,6 +16,7 @@ struct Image {
   std::string target;
   int compiler = 0;
   std::map<std::string, int> static_shared_bytes;  ///< of each kernel
+  std::map<std::string, std::size_t> variable_bytes;
 };
 
 }  // namespace kiln::fake

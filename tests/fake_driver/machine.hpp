@@ -3,6 +3,7 @@
 
 #include <cuda.h>
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,9 @@ struct Launched {
   bool pdl;
   unsigned cluster;
   unsigned blocks;
+  bool cooperative = false;
+  std::array<unsigned, 3> cluster_sides{1, 1, 1};
+  CUmodule module = nullptr;
 };
 
 struct Machine {
@@ -39,6 +43,7 @@ struct Machine {
   bool capture_broken = false;
   bool has_memory = false;  ///< the host's stands in for the GPU's; otherwise nothing is copied, and all reads as zeros
   std::size_t launches_until_fault = -1;  ///< from then on, waiting for the GPU fails
+  bool times_blocks = false;  ///< each block takes a microsecond; otherwise any two events are a millisecond apart
   CUstream captured_stream = nullptr;
   CUstream green_stream = nullptr;
   unsigned green_multiprocessors = 0;

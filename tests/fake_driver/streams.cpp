@@ -15,7 +15,7 @@ namespace {
 
 template <class Handle>
 CUresult create(Handle* handle) {
-  *handle = static_cast<Handle>(std::malloc(1));
+  *handle = static_cast<Handle>(std::calloc(1, sizeof(double)));
   return CUDA_SUCCESS;
 }
 
@@ -23,6 +23,8 @@ CUresult destroy(void* handle) {
   std::free(handle);
   return CUDA_SUCCESS;
 }
+
+double& time_of(CUevent event) { return *reinterpret_cast<double*>(event); }
 
 void* on_host(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
 
@@ -95,11 +97,17 @@ CUresult cuStreamSynchronize(CUstream) { return wait(); }
 CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned) { return order("wait"); }
 CUresult cuEventCreate(CUevent* event, unsigned) { return create(event); }
 CUresult cuEventDestroy_v2(CUevent event) { return destroy(event); }
-CUresult cuEventRecord(CUevent, CUstream) { return order("record"); }
+CUresult cuEventRecord(CUevent event, CUstream) {
+  if (fake_machine()->times_blocks) {
+    time_of(event) = 0;
+    for (const kiln::fake::Launched& launch : fake_machine()->launches) time_of(event) += launch.blocks * 1e-3;
+  }
+  return order("record");
+}
 CUresult cuEventSynchronize(CUevent) { return wait(); }
 #undef cuEventElapsedTime  // newer headers rename it
-CUresult cuEventElapsedTime(float* milliseconds, CUevent, CUevent) {
-  *milliseconds = 1;
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  *milliseconds = fake_machine()->times_blocks ? static_cast<float>(time_of(end) - time_of(start)) : 1;
   return CUDA_SUCCESS;
 }
 

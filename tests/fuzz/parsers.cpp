@@ -6,9 +6,11 @@
 #include "cache/entry.hpp"
 #include "gguf/header.hpp"
 #include "gguf/writer.hpp"
-#include "jit/includes.hpp"
+#include "jit/code.hpp"
+#include "jit/cubin.hpp"
 #include "jit/pdl_check.hpp"
 #include "jit/record.hpp"
+#include "jit/source/outside.hpp"
 #include "kiln/error.hpp"
 #include "platform/text.hpp"
 
@@ -57,7 +59,19 @@ void names(std::string_view text) {
 }
 
 void includes(std::string_view text) {
-  for (const auto& [name, quoted] : jit::scan_includes(text).includes) require(lies_in(text, name.data(), name.size()));
+  const jit::IncludeScan scan = jit::scan_includes(text);
+  for (const auto& [name, quoted, probe] : scan.includes) require(lies_in(text, name.data(), name.size()));
+  jit::Macros macros;
+  for (const std::string_view definition : scan.definitions) macros.define(definition);
+  for (const jit::ComputedInclude& include : scan.computed) (void)macros.included_by(include);
+  for (const std::string_view condition : scan.conditions) (void)macros.probed_by(condition);
+}
+
+void code(std::string_view bytes) {
+  (void)jit::resources_in(bytes, "k", 90);
+  const auto info = jit::CodeInfo::from({{"target", "sm_90"}, {"compiler", "13.0"}, {"kernels", std::string(bytes)}});
+  (void)info->find("ns::k");
+  (void)jit::changed_outside(bytes, jit::Sources({.source = " "}, false), {});
 }
 
 void ptx(std::string_view text) {
@@ -86,7 +100,12 @@ const Parser& parser() {
          R"("options":["-G"],"needs":["wgmma"],"shared_bytes":0,"threads":32,"pdl":true}]}]})"}}},
       {"names", {names, {"tsm_86, 8.6;compute_75 SM_90A all", "d12.8", "d570.86.10", "fwgmma"}}},
       {"includes",
-       {includes, {"#include \"a.h\"\r\n# include \\\n<b>\n#if __has_include(<c>) /* d */ // e\n#include F\n"}}},
+       {includes,
+        {"#include \"a.h\"\r\n# include \\\n<b>\n#if __has_include(<c>) /* d */ // e\n#include F\n",
+         "#define S(x) #x\n#define J(a, ...) S(a##__VA_ARGS__.h)\n#include J(b, c)\n#define H(x) "
+         "__has_include(<x>)\n#if H(d)\n"}}},
+      {"code",
+       {code, {"_ZN2ns1kEv;8 4;1;\n_Z1fIiEvv;;0;f<int>\n", "00\nrs 12 a.h\n", "\177ELF.text.k.nv.info.symtab"}}},
       {"ptx",
        {ptx,
         {".func (.param .b32 r) f() { ld.global.nc.f32 %f1, [%rd1+4]; ret; }\n.visible .entry k(.param .align 8 .b8 "

@@ -57,7 +57,7 @@ TEST_F(KernelCache, SixteenProcessesCompileOneKernelOnce) {
       go.await();
       const Runtime runtime = start();
       (void)runtime.target("sm_80").kernel(kPlain);
-      platform::append_to_file(scratch / "compiles", std::string(compiles(runtime), 'x'));
+      platform::append_lines(scratch / "compiles", std::string(compiles(runtime), 'x'));
     });
   }
   go.raise(16);

@@ -13,9 +13,10 @@ TEST(Code, HasTheAttributesOfVersionOneOfTheCache) {
   const CodeInfo info = CodeInfo::from(stored).value_or(CodeInfo{});
   EXPECT_EQ(info.target.name(), "sm_90a");
   EXPECT_EQ(info.compiler, 12080);
-  EXPECT_EQ(info.symbol, "_Z6reduceIfEvPT_i");
-  EXPECT_THAT(info.parameter_bytes, testing::ElementsAre(8, 4));
-  EXPECT_TRUE(info.pdl);
+  ASSERT_EQ(info.kernels.size(), 1);
+  EXPECT_EQ(info.kernels[0].symbol, "_Z6reduceIfEvPT_i");
+  EXPECT_THAT(info.kernels[0].parameter_bytes, testing::ElementsAre(8, 4));
+  EXPECT_TRUE(info.kernels[0].pdl);
   EXPECT_EQ(info.attributes("reduce<float>", 90), stored);
 }
 

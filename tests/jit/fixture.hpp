@@ -41,6 +41,18 @@ inline std::string error_of(ErrorCode code, const std::function<void()>& action)
   return {};
 }
 
+/// Lays out a toolkit with this version of NVRTC and no headers to speak of.
+inline void make_toolkit(const Path& root, std::string_view version) {
+  write(root / "include/cuda_fp16.h", "");
+  fs::create_directories(root / "lib");
+  for (const Path& file : files_in(toolkit(version) / "lib")) {
+    if (!file.filename().native().starts_with("libnvrtc")) continue;
+    std::error_code across_disks;
+    fs::create_hard_link(file, root / "lib" / file.filename(), across_disks);
+    if (across_disks) fs::copy_file(file, root / "lib" / file.filename());
+  }
+}
+
 inline std::size_t compiles(const Runtime& runtime) { return jit::Shared::of(runtime).builder.compiles(); }
 
 /// A machine of the test's making: an empty cache, the compilers that it installs, and a fake driver or none.

@@ -1,6 +1,6 @@
 // Users' sources: what is compiled, and what makes a hit or a miss.
+#include "jit/source/sources.hpp"
 #include "jit/fixture.hpp"
-#include "jit/includes.hpp"
 
 namespace kiln::test {
 namespace {
@@ -107,24 +107,13 @@ TEST_F(Sources, AByteOrderMarkAndCrlfMakeNoDifference) {
   EXPECT_THAT(error_of(ErrorCode::bad_file, [&] { build(candidate); }), HasSubstr("UTF-16"));
 }
 
-TEST_F(Sources, AnIncludeThatCannotBeKnownIsCompiledWithoutTheCache) {
-  write(scratch / "value.h", "#include <kiln/pdl.cuh>\n__global__ void run() {}");
-  write(scratch / "kernel.cu", "#include HEADER\n");
-  const Candidate candidate{.file = scratch / "kernel.cu", .definitions = {{"HEADER", "\"value.h\""}}};
-  const Device device = start().target("sm_80");
-  EXPECT_FALSE(device.kernel(candidate).from_cache());
-  EXPECT_THAT(warnings, ElementsAre(AllOf(HasSubstr("without the cache"), HasSubstr("#include HEADER"))));
-  write(scratch / "value.h", "#error changed");
-  EXPECT_THAT(error_of(ErrorCode::compile_failed, [&] { (void)device.kernel(candidate); }), HasSubstr("changed"));
-}
-
 TEST_F(Sources, UsersSeeOnlyThePublicEmbeddedHeadersAndAKeyOnlyThoseReached) {
   for (const jit::EmbeddedFile& file : jit::embedded_files()) {
     const Candidate candidate{.source = cat("#include <", file.name, ">")};
-    EXPECT_EQ(jit::gather_sources(candidate, false).embedded.empty(), !file.name.starts_with("kiln/")) << file.name;
-    EXPECT_EQ(jit::gather_sources(candidate, true).embedded.at(0), &file);
+    EXPECT_EQ(jit::Sources(candidate, false).embedded().empty(), !file.name.starts_with("kiln/")) << file.name;
+    EXPECT_EQ(jit::Sources(candidate, true).embedded().at(0), &file);
   }
-  EXPECT_THAT(jit::gather_sources({.source = kEmptyKernel}, true).embedded, IsEmpty());
+  EXPECT_THAT(jit::Sources({.source = kEmptyKernel}, true).embedded(), IsEmpty());
 }
 
 TEST_F(Sources, ToolkitHeadersComeFromTheCompilersOwnFolder) {
@@ -191,16 +180,74 @@ TEST_F(Sources, BadCandidatesAreRefusedByName) {
   EXPECT_THAT(compile_error({.source = " ", .options = {"--no-such-option"}}), HasSubstr("no-such-option"));
 }
 
-TEST(IncludeScan, FindsEverySpellingAndIgnoresLineComments) {
-  const auto scan = jit::scan_includes(
-      "#include<a>\n\t# /* c */ include \\\n \"b\"\n/* c */ #include <c> // #include X\n// #include Y\n"
-      "#if defined(__has_include) && __has_include ( <d> )\nconst char* s = \"#include Z\";");
-  std::vector<std::string_view> names;
-  names.reserve(scan.includes.size());
-  for (const jit::Include& include : scan.includes) names.push_back(include.name);
-  EXPECT_THAT(names, ElementsAre("a", "b", "c", "d"));
-  EXPECT_EQ(scan.unknown, "");
-  EXPECT_EQ(jit::scan_includes("#include_next <a>\n").unknown, "#include_next <a>");
+// Released caches hold this key.
+TEST_F(Sources, HaveTheKeyThatTheFirstReleaseGaveThem) {
+  write(scratch / "src/kernel.cu",
+        "#include \"detail/a.cuh\"\n#include <kiln/pdl.cuh>\n#include <cuda_fp16.h>\n#ifndef __CUDACC_RTC__\n"
+        "#include <cstdint>\n#endif\n__global__ void run(int* p) { *p = VALUE; }\n");
+  write(scratch / "src/detail/a.cuh",
+        "#pragma once\n#include \"../detail/a.cuh\"\n  #  include <lib/b.cuh>\n"
+        "#if __has_include(\"c.h\") && !__has_include(<none.h>)\n/* # include \"c.h\" */ #include \"c.h\"\n#endif\n");
+  write(scratch / "src/detail/c.h", "\n");
+  write(scratch / "include/lib/b.cuh", "#define VALUE 1\n");
+  const Candidate candidate{.file = scratch / "src/kernel.cu", .include_dirs = {scratch / "include"}};
+  EXPECT_EQ(jit::Request(candidate, false, 80, true).key.hex(), "cbbaaafb6dbcf60f73e02128d6e4a3aa");
+}
+
+TEST_F(Sources, AFileAmongTheHeadersHasTheKeyOfOneOnDisk) {
+  build(project(scratch / "a"));
+  Candidate held{.file = "src/kernel.cu"};
+  for (const char* name : {"src/kernel.cu", "src/detail/a.cuh"}) held.headers[name] = read(scratch / "a" / name);
+  held.headers["lib/b.cuh"] = read(scratch / "a/include/lib/b.cuh");
+  EXPECT_TRUE(build(held).from_cache());
+  EXPECT_FALSE(build(held, "sm_86").from_cache());
+}
+
+TEST_F(Sources, WhatIsCachedComesFromTheTextsThatWereHashed) {
+  const Candidate candidate = project(scratch / "a");
+  const Runtime runtime = start();
+  jit::Shared& shared = jit::Shared::of(runtime);
+  const jit::Request request(candidate, false, 80, true);
+  write(scratch / "a/include/lib/b.cuh", "#define VALUE 2\n");
+  const auto built =
+      shared.builder.build(request, shared.compilers.assign({80, 80, 0}).value(), jit::Builder::Urgency::now);
+
+  options.cache_dir = scratch / "other";
+  EXPECT_TRUE(std::ranges::equal(std::as_bytes(std::span(built.code->image)), build(project(scratch / "b")).code()));
+}
+
+TEST_F(Sources, RelocatableCodeIsAWholeProgramOrRefusedByName) {
+  const Kernel whole = build({.source = kEmptyKernel});
+  EXPECT_EQ(build({.source = kEmptyKernel, .options = {"-rdc=true"}}).key(), whole.key());
+  const Candidate unlinked{
+      .source = "extern __device__ int elsewhere(); __global__ void run(int* p) { *p = elsewhere(); }",
+      .options = {"--relocatable-device-code=true"}};
+  const auto names_it = AllOf(HasSubstr("elsewhere"), HasSubstr("links no relocatable code"));
+  EXPECT_THAT(compile_error(unlinked), names_it);
+  EXPECT_THAT(error_of(ErrorCode::compile_failed, [&] { (void)start().target("sm_80").ptx(unlinked); }), names_it);
+}
+
+TEST_F(Sources, APrecompiledHeaderIsUsedUntilAHeaderChanges) {
+  options.log_level = LogLevel::debug;
+  for (const bool in_memory : {false, true}) {
+    const Device device = start().target(in_memory ? "sm_86" : "sm_80");
+    const auto compile = [&](const char* header, int instance, bool with_pch) {
+      Candidate candidate{
+          .source = "#include <value.h>\ntemplate <int N> __global__ void run(int* p) { *p = N + VALUE; }",
+          .entry = cat("run<", instance, ">"),
+          .include_dirs = {scratch.path()}};
+      in_memory ? void(candidate.headers["value.h"] = header) : write(scratch / "value.h", header);
+      if (with_pch) candidate.options = {"--pch"};
+      notes.clear();
+      const Kernel kernel = device.kernel(candidate);
+      return std::vector(kernel.code().begin(), kernel.code().end());
+    };
+    compile("#define VALUE 1", 1, true);
+    compile("#define VALUE 1", 2, true);
+    EXPECT_THAT(notes, ::testing::Contains(HasSubstr("using precompiled header")));
+    EXPECT_EQ(compile("#define VALUE 7", 2, true), compile("#define VALUE 7", 2, false));
+  }
+  EXPECT_THAT(warnings, IsEmpty());
 }
 
 }  // namespace

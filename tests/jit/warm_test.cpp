@@ -238,7 +238,8 @@ TEST_F(Warming, EveryGeneralLadderCanBeRecordedAndReplayed) {
   const Profile profile = parse_targets("sm_90")[0];
   const auto general = api::catalogue_of({})(profile);
   jit::Log log(LogLevel::warn, options.log);
-  jit::Recorder recorder(scratch / "record", log);
+  const Runtime runtime = start();
+  jit::Recorder recorder(scratch / "record", jit::Shared::of(runtime).compilers, log);
   for (const jit::Ladder& ladder : general) recorder.add(ladder);
   EXPECT_THAT(jit::read_record(scratch / "record").ladders, IsEmpty());
 
@@ -261,7 +262,7 @@ TEST_F(Warming, AMissWithCompilingOffIsRecordedSoThatReplayCuresIt) {
 
 TEST_F(Warming, ABadRecordIsRefusedWithItsLine) {
   for (const std::string& line : {std::string("{\"kiln_record\": 1"), std::string("[]"),
-                                  std::string("{\"kiln_record\": 2}"), std::string(100000, '[')}) {
+                                  std::string("{\"kiln_record\": 3}"), std::string(100000, '[')}) {
     write(scratch / "record", "\n\n" + line);
     EXPECT_THAT(error_of(ErrorCode::bad_file, [&] { warm("sm_80", {.records = {scratch / "record"}}); }),
                 HasSubstr("line 3"));
@@ -269,6 +270,45 @@ TEST_F(Warming, ABadRecordIsRefusedWithItsLine) {
   write(scratch / "record", "\n");
   EXPECT_THAT(error_of(ErrorCode::bad_file, [&] { warm("sm_80", {.records = {scratch / "record"}, .check = true}); }),
               HasSubstr("no request"));
+}
+
+TEST_F(Warming, ALineThatWasCutShortIsReportedAndSparesTheOthers) {
+  const auto kernels = distinct_kernels(3);
+  options.record = scratch / "record";
+  for (const auto& kernel : kernels) {
+    (void)start().target("sm_80").kernel(kernel);
+    if (&kernel == &kernels[1]) fs::resize_file(scratch / "record", fs::file_size(scratch / "record") - 50);
+  }
+  const WarmResult result = warm("sm_86", {.records = {scratch / "record"}});
+  EXPECT_EQ(result.compiled, 2);
+  ASSERT_EQ(result.skipped.size(), 1);
+  EXPECT_THAT(result.skipped[0].reason, AllOf(HasSubstr("line 2"), HasSubstr("cut short")));
+}
+
+TEST_F(Warming, TextThatIsNotUtf8ReplaysToTheSameKey) {
+  const Candidate latin1{.source = "#include \"caf\xe9.h\"\n" + kEmptyKernel,
+                         .headers = {{"caf\xe9.h", "// \xe9"}},
+                         .definitions = {{"A", "\"\xe9\""}},
+                         .options = {"-DB=\"\xe9\""}};
+  options.record = scratch / "record";
+  options.compile = false;
+  error_of(ErrorCode::not_cached, [&] { (void)start().target("sm_80").kernel(latin1); });
+  options.compile = true;
+  EXPECT_EQ(warm("sm_80", {.records = {scratch / "record"}}).compiled, 1);
+  EXPECT_TRUE(start().target("sm_80").kernel(latin1).from_cache());
+}
+
+// The first release wrote numbers in place of the names of files.
+TEST_F(Warming, ARecordOfTheFirstReleaseWarmsTheSameFilesToday) {
+  write(
+      scratch / "record",
+      R"({"builtin":false,"kiln_record":1,"rungs":[{"cublas":false,"kernels":[{"definitions":{},"entry":"","headers":)"
+      R"({"kiln-source-1":"#define V 1\n"},"name":"","needs":[],"options":[],"pdl":false,"shared_bytes":0,"source":)"
+      R"("#include \"kiln-source-1\"\n__global__ void run() {}\n","threads":0}],"name":"k.cu","precision":"f16"}],"subject":"k.cu"})");
+  EXPECT_EQ(warm("sm_80", {.records = {scratch / "record"}}).compiled, 1);
+  write(scratch / "k.cu", "#include \"v.h\"\n__global__ void run() {}\n");
+  write(scratch / "v.h", "#define V 1\n");
+  EXPECT_TRUE(start().target("sm_80").kernel({.file = scratch / "k.cu"}).from_cache());
 }
 
 TEST_F(Warming, ARecordThatCannotBeWrittenCostsOneWarning) {

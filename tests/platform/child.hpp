@@ -100,7 +100,7 @@ inline void become_ordinary_user() {
 }
 
 /// In a child: puts a tiny file system, which it alone sees, on `folder`. Ends the child where that is not allowed.
-inline void mount_small_disk(const Path& folder, int kibibytes) {
+inline void mount_small_disk(const Path& folder, int kibibytes, int inodes = 10'000) {
   if (!is_root()) {
     const auto user = ::geteuid();
     const auto group = ::getegid();
@@ -110,7 +110,8 @@ inline void mount_small_disk(const Path& folder, int kibibytes) {
     std::ofstream("/proc/self/gid_map") << text::cat("0 ", group, " 1");
   }
   if (::unshare(CLONE_NEWNS) != 0 || ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
-      ::mount("tmpfs", folder.c_str(), "tmpfs", 0, text::cat("size=", kibibytes, 'k').c_str()) != 0) {
+      ::mount("tmpfs", folder.c_str(), "tmpfs", 0, text::cat("size=", kibibytes, "k,nr_inodes=", inodes).c_str()) !=
+          0) {
     ::_exit(Child::skipped);
   }
 }

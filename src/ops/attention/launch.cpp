@@ -26,11 +26,8 @@ struct AttentionKey : AttentionKind {
     const AttentionLadder plan = attention_ladder(engine.profile(), *this);
     const std::size_t rung = choice.plan.index;
     const Candidate& main = plan.ladder.rungs[rung].kernels.back();
-    int resident = 0;
-    if (!choice.kernels.empty()) {  // a dry run has none
-      const auto scope = engine.enter();
-      engine.driver().occupancy(&resident, jit::function_of(choice.kernels.back()), main.threads, main.shared_bytes);
-    }
+    // A dry run has no kernels.
+    const int resident = choice.kernels.empty() ? 0 : choice.kernels.back().occupancy(main.threads, main.shared_bytes);
     return {std::move(choice), plan.layouts[rung], std::max(resident, 1)};
   }
 };

@@ -67,8 +67,9 @@ Usage assemble(const Cell& cell) {
   std::string said;
   jit::Log log(LogLevel::debug, [&](LogLevel /*level*/, std::string_view text) { said += text; });
 
+  jit::Workspace workspace;
   const std::clock_t start = std::clock();
-  jit::compile(jit::Request(kernel, true, cell.assignment.target.architecture, true), cell.assignment, log);
+  jit::compile(jit::Request(kernel, true, cell.assignment.target.architecture, true), cell.assignment, log, workspace);
   const double seconds = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
 
   const int registers = largest_before(said, " registers");

@@ -1,0 +1,26 @@
+// <assert.h>, <stddef.h>, <stdio.h>, <stdlib.h> and <string.h>. NVRTC has built in what a GPU can do of them: assert,
+// printf, malloc, free, memcpy and memset.
+#ifndef KILN_STD_LIBRARY
+#define KILN_STD_LIBRARY
+
+#ifndef NULL
+#define NULL nullptr
+#endif
+#undef offsetof  // that of libcu++ is no constant
+#define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))
+
+namespace std {
+using ::abs;
+using ::free;
+using ::labs;
+using ::llabs;
+using ::malloc;
+using ::memcpy;
+using ::memset;
+using ::printf;
+using ::ptrdiff_t;
+using ::size_t;
+typedef decltype(nullptr) nullptr_t;
+}  // namespace std
+
+#endif
