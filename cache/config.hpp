@@ -27,6 +27,8 @@ struct Config {
   bool shared = false;   ///< let other users read the writable tier
   /// How long to wait for another builder of a key, who may have been suspended, before building it too.
   std::chrono::milliseconds lock_patience = std::chrono::minutes(2);
+  /// How much of that passes without a word: more than a built-in kernel takes.
+  std::chrono::milliseconds quiet_patience = std::chrono::seconds(8);
   /// The longest that one exchange with the remote may take.
   std::chrono::milliseconds remote_patience = std::chrono::seconds(1);
   Warn warn{};

@@ -103,7 +103,13 @@ std::optional<platform::FileLock> WritableTier::lock(const Key& key) {
   if (!folder_) return std::nullopt;
   std::optional<platform::FileLock> lock;
   try {
-    lock = folder_->lock(key, config_.lock_patience);
+    const auto quiet = std::min(config_.quiet_patience, config_.lock_patience);
+    lock = folder_->lock(key, quiet);
+    if (!lock && quiet < config_.lock_patience) {
+      warnings_.once("waiting", text::cat("waiting for another process that is building ", key.hex(),
+                                          "; if it is suspended, resume or end it"));
+      lock = folder_->lock(key, config_.lock_patience - quiet);
+    }
   } catch (const std::exception&) {
     return std::nullopt;  // write() comes next, and finds out whether it is the folder or only its locks that fail
   }

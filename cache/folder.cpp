@@ -91,27 +91,43 @@ std::vector<EntryName> Folder::names(const Key& key) const {
   return found;
 }
 
-std::vector<EntryFile> Folder::scan() const {
-  std::vector<Key> keys;
-  const Path top = part(entries);
-  for (const auto& shard : list_unless_link(top)) {
-    if (shard.size() != shard_digits) continue;
-    for (const auto& hex : list_unless_link(top / shard)) {
-      const auto key = Key::parse(hex);
-      if (key && hex.starts_with(shard) && is(FileStatus::Kind::folder, top / shard / hex)) keys.push_back(*key);
-    }
-  }
-  std::sort(keys.begin(), keys.end());
-
+std::vector<EntryFile> Folder::scan_with(const std::function<std::vector<std::string>(const Path&)>& list) const {
   std::vector<EntryFile> files;
-  for (const Key& key : keys) {
-    for (const EntryName& name : names(key)) {
-      const auto status = platform::status_of(path_of(name));
-      if (status && status->kind == FileStatus::Kind::file) files.push_back({name, status->bytes, status->modified});
+  const auto add_entries = [&](const Key& key) {
+    for (const auto& file_name : list(root_ / key_folder(key))) {
+      const auto variant = parse_variant(file_name);
+      const Path path = root_ / key_folder(key) / file_name;
+      const auto own = variant ? platform::status_of(path) : std::nullopt;
+      std::error_code ignored;
+      const auto real =
+          own && own->kind == FileStatus::Kind::other ? platform::status_of(canonical(path, ignored)) : own;
+      if (real && real->kind == FileStatus::Kind::file) files.push_back({{key, *variant}, real->bytes, own->modified});
+    }
+  };
+  const Path top = part(entries);
+  for (const auto& shard : list(top)) {
+    if (shard.size() != shard_digits) continue;
+    for (const auto& hex : list(top / shard)) {
+      if (const auto key = Key::parse(hex); key && hex.starts_with(shard)) add_entries(*key);
     }
   }
+  std::sort(files.begin(), files.end(), [](const auto& a, const auto& b) { return a.name < b.name; });
   return files;
 }
+
+std::vector<EntryFile> Folder::scan(std::vector<std::string>* problems) const {
+  return scan_with([&](const Path& folder) -> std::vector<std::string> {
+    try {
+      return list_unless_link(folder);
+    } catch (const Error& error) {
+      if (problems == nullptr) throw;
+      problems->emplace_back(error.what());
+      return {};
+    }
+  });
+}
+
+std::vector<EntryFile> Folder::scan_through_links() const { return scan_with(platform::list_folder); }
 
 Loaded Folder::load(const EntryName& name) const {
   const auto bytes = read_bounded(path_of(name), max_entry_bytes);
@@ -192,6 +208,7 @@ void Folder::share() const {
   if (!version || !version->readable_by_everyone) {
     for (const EntryFile& file : scan()) {
       const Path path = path_of(file.name);
+      if (!is(FileStatus::Kind::file, path)) continue;
       for (const Path& step : {path, path.parent_path(), path.parent_path().parent_path()}) {
         platform::open_to_everyone(step);
       }

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -55,8 +56,11 @@ class Folder {
 
   /// One key's entries, sorted.
   [[nodiscard]] std::vector<EntryName> names(const Key& key) const;
-  /// Every entry, sorted. Follows no link, and passes over names that kiln does not give.
-  [[nodiscard]] std::vector<EntryFile> scan() const;
+  /// Every entry, sorted, without names that kiln does not give. An entry may be a link, but a folder that is one is
+  /// not this cache's to change, and is passed over. With `problems`, so is one that cannot be listed.
+  [[nodiscard]] std::vector<EntryFile> scan(std::vector<std::string>* problems = nullptr) const;
+  /// The same with linked folders, as a look-up sees them.
+  [[nodiscard]] std::vector<EntryFile> scan_through_links() const;
   [[nodiscard]] Loaded load(const EntryName& name) const;
   void write(const EntryName& name, std::string_view encoded) const;
   /// Whether this call removed it.
@@ -80,6 +84,8 @@ class Folder {
 
  private:
   [[nodiscard]] Path part(std::string_view name) const { return root_ / version_folder / name; }
+  [[nodiscard]] std::vector<EntryFile> scan_with(
+      const std::function<std::vector<std::string>(const Path&)>& list) const;
   [[nodiscard]] platform::Access access() const;
   [[nodiscard]] std::optional<platform::FileLock> lock_named(std::string_view name,
                                                              std::chrono::milliseconds patience) const;

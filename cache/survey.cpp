@@ -9,7 +9,7 @@ namespace kiln::cache {
 std::vector<Surveyed> survey(const Config& config) {
   std::vector<Surveyed> found;
   const auto add = [&](const Folder& folder, bool readonly) {
-    for (const EntryFile& file : folder.scan()) {
+    for (const EntryFile& file : folder.scan_through_links()) {
       Loaded loaded = folder.load(file.name);
       if (loaded.state == Loaded::State::gone) continue;
       found.push_back(

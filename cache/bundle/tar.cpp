@@ -85,6 +85,11 @@ TarReader::TarReader(const platform::Path& path)
 std::optional<TarReader::Member> TarReader::next() {
   archive_entry* header = nullptr;
   const int result = archive_read_next_header(archive_.get(), &header);
+  // To tar, zeros are an empty archive.
+  const bool is_bare = archive_filter_code(archive_.get(), 0) == ARCHIVE_FILTER_NONE;
+  if (result == ARCHIVE_EOF && is_bare && archive_file_count(archive_.get()) == 0)
+    throw Error(ErrorCode::bad_file,
+                text::cat(path_, " is empty or all zeros, as an unfinished download is; copy it again"));
   if (result == ARCHIVE_EOF) return std::nullopt;
   if (result != ARCHIVE_OK) fail();
 

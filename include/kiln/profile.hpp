@@ -41,7 +41,7 @@ struct Profile {
   bool operator==(const Profile&) const = default;
 };
 
-/// Profiles of the GPUs named in a list such as "sm_86;8.9,SM_90A" or "all".
+/// Profiles of the GPUs named in a list such as "sm_86;8.9,SM_90A" or "all". "all-major" is each X.0.
 KILN_API std::vector<Profile> parse_targets(std::string_view list);
 
 /// Profile::driver_version from a driver's release ("570", "570.86.10") or the CUDA version that it runs ("12.8").

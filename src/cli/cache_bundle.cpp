@@ -3,6 +3,7 @@
 
 #include "cache/bundle/bundle.hpp"
 #include "cli/cache.hpp"
+#include "cli/values.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -19,6 +20,7 @@ struct ImportArguments {
 };
 
 Outcome export_bundle(const ExportArguments& arguments, const Console& console) {
+  refuse_dash(arguments.file);
   const auto gpus = named_gpus(arguments.targets);
   auto entries = entries_for(gpus, cache_config());
   const auto damaged = std::erase_if(entries, [](const cache::Surveyed& entry) { return entry.damaged; });
@@ -54,6 +56,7 @@ Outcome import_bundle(const ImportArguments& arguments, const Console& console) 
   const cache::Imported imported = cache::import_bundle(arguments.file, folder, size_limit(config));
   if (config.shared) folder.share();
 
+  if (imported.added.entries + imported.present.entries == 0) warn(text::cat(arguments.file, " holds no entry"));
   if (imported.skipped > 0) warn(text::cat("skipped ", count_of(imported.skipped, "file"), " of other kiln versions"));
   console.line("imported ", describe(imported.added), ", into ", folder.root(), "; ", imported.present.entries,
                " already there");

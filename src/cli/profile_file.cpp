@@ -2,8 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/console.hpp"
 #include "platform/file.hpp"
 #include "platform/text.hpp"
+#include "target/gpus.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -38,13 +40,37 @@ Profile read_architecture(const Document& gpu) {
   return known.front();
 }
 
+/// As --driver takes it.
+int read_driver_version(const Document& gpu) {
+  const Document version = gpu.value("driver_version", Document(0));
+  try {
+    return version == 0 ? 0
+                        : parse_driver_version(version.is_string()   ? version.get<std::string>()
+                                               : version.is_number() ? version.dump()
+                                                                     : "");
+  } catch (const Error& error) {
+    reject("\"driver_version\": ", error.what());
+  }
+}
+
+/// A later `kiln doctor` may write more keys, so these are no error.
+void warn_of_unknown_keys(const Document& gpu) {
+  constexpr std::string_view read = "name, capability, smpbo, multiprocessors, tensor_cores, driver_version";
+  constexpr std::string_view reported = "index, target, compiler, features, problem, cublas, cublas_problem";
+  for (const auto& [key, value] : gpu.items()) {
+    if (std::ranges::count(text::split(read, ','), key) + std::ranges::count(text::split(reported, ','), key) == 0)
+      warn(text::cat("the profile's key ", Document(key).dump(), " is ignored; its keys are ", read));
+  }
+}
+
 Profile read_profile(const Document& gpu) {
   Profile profile = read_architecture(gpu);
   profile.name = gpu.value("name", profile.name);
   profile.smpbo = read_count(gpu, "smpbo", profile.smpbo);
   profile.multiprocessors = read_count(gpu, "multiprocessors", 0);
-  profile.tensor_cores = gpu.value("tensor_cores", profile.tensor_cores);
-  profile.driver_version = read_count(gpu, "driver_version", 0);
+  profile.tensor_cores = gpu.value("tensor_cores", target::has_tensor_cores(profile.capability, profile.name));
+  profile.driver_version = read_driver_version(gpu);
+  warn_of_unknown_keys(gpu);
   return profile;
 }
 

@@ -52,7 +52,9 @@ std::vector<Device> TargetArguments::devices(const Runtime& runtime, Default unl
   const int driver_version = driver ? parse_driver_version(*driver) : 0;
 
   std::vector<Profile> profiles;
-  if (!targets.empty()) profiles = parse_targets(text::join(items_of("--target", targets), ","));
+  const std::string list = text::join(items_of("--target", targets), ",");
+  const bool is_native = text::lower(list) == "native" && !profile;
+  if (!targets.empty() && !is_native) profiles = parse_targets(list);
   if (profile) {
     const auto read = read_profiles(*profile);
     profiles.insert(profiles.end(), read.begin(), read.end());

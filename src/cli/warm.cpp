@@ -10,6 +10,7 @@
 #include "cli/progress_bar.hpp"
 #include "cli/targets.hpp"
 #include "cli/values.hpp"
+#include "jit/shared.hpp"
 #include "measure/kernels.hpp"
 
 namespace kiln::cli {
@@ -117,6 +118,11 @@ Outcome warm(const Arguments& arguments, const Console& console) {
         arguments.check
             ? "; run this without --check"
             : "; it needs a KILN_CACHE_DIR that can be written, and a KILN_CACHE_MAX_SIZE that holds them all"));
+    outcome.status = Status::failed;
+  }
+  if (const std::size_t unsent = jit::Shared::of(runtime).store.unsent(); unsent > 0 && arguments.strict) {
+    complain(text::cat("the server did not take ", count_of(unsent, "kernel"),
+                       "; mend it, and warm again from an empty folder"));
     outcome.status = Status::failed;
   }
   return outcome;

@@ -79,6 +79,12 @@ void check_signature(Cursor& cursor, std::size_t file_bytes) {
   const auto start = Cursor(cursor).characters(std::min<std::size_t>(file_bytes, 64));
   if (start.starts_with("version https://git-lfs"))
     reject("it is a Git LFS pointer; fetch the model with `git lfs pull`");
+  if (start.find_first_not_of('\0') == std::string_view::npos)
+    reject("it begins with zeros, as an unfinished download does; download it again");
+  if (const std::string_view words = text::trim(start.substr(start.starts_with("\xEF\xBB\xBF") ? 3 : 0));
+      start.find('\0') == std::string_view::npos && (words.starts_with('<') || words.starts_with('{'))) {
+    reject("it is not a GGUF file but a web page or JSON, such as a server's error; download the .gguf file itself");
+  }
   if (!std::string_view("GGUF").starts_with(start.substr(0, 4))) {
     reject("it is not a GGUF file; convert the model with llama.cpp's convert_hf_to_gguf.py");
   }

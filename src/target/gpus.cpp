@@ -124,6 +124,13 @@ std::vector<Profile> parse_targets(std::string_view list) {
   for (const std::string_view name : text::split(names, ',')) {
     if (name == "all") {
       std::ranges::for_each(target::architectures(), add);
+    } else if (name == "all-major") {
+      for (const target::Architecture& architecture : target::architectures()) {
+        if (architecture.capability % 10 == 0) add(architecture);
+      }
+    } else if (name == "native") {
+      throw Error(ErrorCode::invalid_argument,
+                  "'native' is no architecture; for this machine's GPUs, name no target, or use Runtime::device()");
     } else if (const auto* known = target::find_architecture(target::parse_capability(name).value_or(0))) {
       add(*known);
     } else {

@@ -162,5 +162,21 @@ TEST_F(CacheCommand, ImportIsPrivateUnlessShared) {
   EXPECT_EQ(mode("other/v1/entries"), fs::perms{0755});
 }
 
+TEST_F(CacheCommand, ADashIsNoFileAndZerosAreNoBundle) {
+  expect_failure({"cache", "export", "-"}, 2, "name a file");
+  write("zeros.tar.zst", std::string(4096, '\0'));
+  expect_failure({"cache", "import", "zeros.tar.zst"}, 1, "all zeros");
+}
+
+TEST_F(CacheCommand, AStrictWarmUpFailsIfTheServerKeptNothing) {
+  if (!cache::test::Redis::program()) GTEST_SKIP() << "needs redis-server or valkey-server";
+  write("k.cu", "__global__ void run() {}");
+  variables_["KILN_RECORD"] = folder_ / "record";
+  (void)report({"compile", "k.cu", "--target", "86"});
+  cache::test::Redis server("maxmemory 1");
+  variables_["KILN_CACHE_REMOTE"] = server.url();
+  expect_failure({"warm", "--strict", "--replay", "record", "--target", "89"}, 1, "did not take 1 kernel");
+}
+
 }  // namespace
 }  // namespace kiln::test

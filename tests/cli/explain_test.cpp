@@ -82,6 +82,7 @@ TEST_F(Explain, ABadProfileIsNamedWithItsFault) {
       {R"({"capability": "all"})", "one GPU"},
       {R"({"capability": 86, "smpbo": -1})", "smpbo"},
       {R"({"capability": 86, "smpbo": 99999999999})", "smpbo"},
+      {R"({"capability": 86, "driver_version": 7})", "driver_version"},
       {R"({"capability": 86, "tensor_cores": "yes"})", "boolean"},
       {std::string(100000, '[') + std::string(100000, ']'), "capability"},
       {std::string(2 << 20, ' '), "gpu.json"},
@@ -90,6 +91,25 @@ TEST_F(Explain, ABadProfileIsNamedWithItsFault) {
     write("gpu.json", text);
     expect_failure(prompt({"--profile", "gpu.json"}), 1, fault);
   }
+}
+
+TEST_F(Explain, AProfileIsNotSilentlyMisread) {
+  const auto chosen = [&](const char* profile) {
+    write("gpu.json", profile);
+    return plans({"--profile", "gpu.json"}).at(0).at("chosen").at("name");
+  };
+  EXPECT_EQ(chosen(R"({"capability": "7.5", "name": "GTX 1660"})"),
+            chosen(R"({"capability": 75, "tensor_cores": false})"));
+  EXPECT_EQ(chosen(R"({"capability": 90, "driver_version": 580})"),
+            chosen(R"({"capability": 90, "driver_version": 13000})"));
+  write("gpu.json", R"({"capability": "7.5", "tensor_core": false})");
+  EXPECT_THAT(kiln(prompt({"--profile", "gpu.json"})).err, HasSubstr("\"tensor_core\" is ignored"));
+}
+
+TEST_F(Explain, TakesCMakesWordsForTargets) {
+  EXPECT_THAT(column(plans({"--target", "all-major"}), "target"),
+              testing::AllOf(Contains("sm_80"), Contains("sm_90a"), testing::Not(Contains("sm_86"))));
+  expect_failure(prompt({"--target", "86,native"}), 2, "name no target");
 }
 
 }  // namespace

@@ -113,6 +113,9 @@ TEST(GgufHeader, SaysThatAFileIsCutWhereverItEnds) {
 
 TEST(GgufHeader, NamesWhatAForeignFileIs) {
   EXPECT_THAT(refusal("<!DOCTYPE html><html>Sign in</html>"), HasSubstr("not a GGUF file"));
+  for (const std::string& download :
+       {std::string("\n<html>404</html>"), std::string(R"({"error": 1})"), std::string(99, '\0')})
+    EXPECT_THAT(refusal(download), testing::AllOf(HasSubstr("download"), testing::Not(HasSubstr("convert"))));
   EXPECT_THAT(refusal("x"), HasSubstr("not a GGUF file"));
   EXPECT_THAT(refusal("version https://git-lfs.github.com/spec/v1\n"), HasSubstr("git lfs pull"));
   EXPECT_THAT(refusal(sample({.version = 3 << 24}).bytes()), HasSubstr("big-endian"));
