@@ -9,6 +9,7 @@ option(KILN_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
 
 include(GNUInstallDirs)
 include(cmake/Modules.cmake)
+include(cmake/KilnKernels.cmake)
 
 # In the order of their dependencies: a folder may use only those before it.
 set(folders src/platform cache src/cuda src/target src/jit src/formats src/ops src/measure src/trial src/api

@@ -2,6 +2,7 @@ enable_language(C)
 set(CMAKE_C_STANDARD 99)
 set(CMAKE_C_EXTENSIONS OFF)
 kiln_programs(example USES kiln)
+add_subdirectory(library EXCLUDE_FROM_ALL)
 
 # One example needs the CUDA runtime API, which kiln does not: from a toolkit, or else as ./test installs it.
 find_file(cuda_runtime_header crt/host_defines.h NO_CACHE HINTS ${KILN_CUDA_ROOT} ${PROJECT_BINARY_DIR}/toolkits/13.0

@@ -17,3 +17,10 @@ target_link_options(kiln PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_
 target_link_options(kiln PRIVATE LINKER:-z,nodelete)  # a look-up of a name may outlast its caller
 set_target_properties(kiln PROPERTIES LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
                                       LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+# The same library for the C interface alone, which asks for no C++20.
+add_library(kiln_c INTERFACE)
+add_library(kiln::c ALIAS kiln_c)
+set_target_properties(kiln_c PROPERTIES EXPORT_NAME c)
+target_include_directories(kiln_c INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(kiln_c INTERFACE $<LINK_ONLY:kiln>)

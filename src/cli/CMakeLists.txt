@@ -3,7 +3,8 @@ find_package(nlohmann_json REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(kiln_cli ${sources})
-set_target_properties(kiln_cli PROPERTIES OUTPUT_NAME kiln)
+set_target_properties(kiln_cli PROPERTIES OUTPUT_NAME kiln EXPORT_NAME program)
+add_executable(kiln::program ALIAS kiln_cli)
 target_link_libraries(kiln_cli PRIVATE kiln_static kiln_measure kiln_gguf kiln_bundle CLI11::CLI11
                                        nlohmann_json::nlohmann_json)
 target_compile_options(kiln_cli PRIVATE ${KILN_COLD_CODE})

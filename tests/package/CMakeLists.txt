@@ -1,4 +1,4 @@
-foreach(case Installed Packed Fetched)
+foreach(case Installed Library Packed Fetched)
   add_test(NAME Package.${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh ${case} ${PROJECT_SOURCE_DIR}
                                         ${PROJECT_BINARY_DIR})
   set_tests_properties(Package.${case} PROPERTIES SKIP_RETURN_CODE 77)

@@ -53,6 +53,29 @@ Installed() {
   done < names
 }
 
+# A C++17 library with its kernels inside: no source, cache folder or compiler is there when it runs.
+Library() {
+  cmake --install "$build" --prefix kiln > /dev/null
+  cp -r "$source/examples/library" "my library"
+  cmake -S "my library" -B project --log-level=WARNING -DCMAKE_PREFIX_PATH="$scratch/kiln" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+  KILN_NVRTC=$nvrtc cmake --build project --parallel 2
+  ! grep -q '++2[0a]' project/compile_commands.json || fail "kiln::c has raised the standard"
+  cmake --install project --prefix shipped > /dev/null
+  [[ -n $(find shipped/bin/kiln-cache -name '*.entry') ]] || fail "no cache was installed"
+
+  cp project/polynomial before
+  sed -i 's/T sum = 0/T sum = 1/' "my library/kernels/polynomial/horner.cuh"
+  KILN_NVRTC=$nvrtc cmake --build project
+  ! cmp -s before project/polynomial || fail "a changed header was not embedded"
+  mv project/polynomial .
+  rm -r project "my library"
+
+  KILN_COMPILE=never expect "80 gets sm_80, from the cache" ./polynomial 80
+  KILN_COMPILE=never expect "86 gets sm_80, from the cache" ./polynomial 86
+  KILN_COMPILE=never expect "120 gets compute_80, from the cache" ./polynomial 120
+  KILN_NVRTC=$nvrtc expect "75 gets sm_75, compiled now" ./polynomial 75
+}
+
 Packed() {
   cpack --config "$build/CPackConfig.cmake" -B "$scratch" > /dev/null
   mkdir unpacked
