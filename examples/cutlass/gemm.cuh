@@ -43,7 +43,7 @@ using Epilogue = cutlass::epilogue::collective::CollectiveBuilder<
 
 using Gemm = cutlass::gemm::kernel::GemmUniversal<cute::Shape<int, int, int>, Mainloop, Epilogue>;
 
-#ifdef __CUDACC_RTC__
+#ifdef HOSTS_PARAMETER_BYTES
 static_assert(sizeof(Gemm::Params) == HOSTS_PARAMETER_BYTES && sizeof(Gemm::SharedStorage) <= KILN_SHARED_BYTES);
 #endif
 

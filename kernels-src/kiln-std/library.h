@@ -3,6 +3,10 @@
 #ifndef KILN_STD_LIBRARY
 #define KILN_STD_LIBRARY
 
+#if __has_include(<cuda/std/cstddef>)
+#include <cuda/std/cstddef>  // first, since it defines offsetof whether or not that is taken
+#endif
+
 #ifndef NULL
 #define NULL nullptr
 #endif

@@ -49,7 +49,8 @@ std::string hints_for(std::string_view log, const Compiler& compiler) {
   if (says(" open source file \"")) hints += hint_for_missing(between(log, " open source file \"", '"'), compiler);
   if (says("Unresolved extern"))
     hints += hint_for_unresolved(between(log.substr(log.find("Unresolved extern")), "'", '\''));
-  if (says("requires separate compilation")) hints += hint_for_unresolved("all that it needs");
+  if (says("requires separate compilation") || says("device-side kernel launch"))
+    hints += hint_for_unresolved("all that it needs");
   if (says("are not allowed in JIT mode") || says("is not allowed in JIT mode")) {
     hints +=
         "\nNVRTC compiles no host code. Put that under #ifndef __CUDACC_RTC__; mark what the GPU runs as __device__, "

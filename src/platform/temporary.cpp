@@ -12,14 +12,14 @@ namespace fs = std::filesystem;
 TemporaryFolder::TemporaryFolder() {
   std::error_code error;
   std::random_device random;
-  fs::path parent = fs::temp_directory_path(error);
-  if (!error) parent = fs::absolute(parent, error);
-  path_ = parent / text::cat("kiln-", random(), '-', random(), '-', random());
-  if (error || !fs::create_directory(path_, error)) {
-    throw Error(ErrorCode::bad_file, text::cat("cannot make a temporary folder: ", error.message(),
-                                               "; set TMPDIR to a folder that can be written"));
+  // A container with a read-only root still has the second.
+  for (const fs::path& parent : {fs::temp_directory_path(error), fs::path("/dev/shm")}) {
+    path_ = fs::absolute(parent / text::cat("kiln-", random(), '-', random(), '-', random()), error);
+    if (parent.empty() || !fs::create_directory(path_, error)) continue;
+    fs::permissions(path_, fs::perms::owner_all, error);
+    return;
   }
-  fs::permissions(path_, fs::perms::owner_all, error);
+  throw Error(ErrorCode::bad_file, "cannot make a temporary folder; set TMPDIR to a folder that can be written");
 }
 
 TemporaryFolder::~TemporaryFolder() {

@@ -79,6 +79,8 @@ TEST_F(StandardHeaders, AllCompileTogetherAndHaveTheirNamesInStd) {
   std::string source;
   for (const auto& [name, text] : jit::standard_headers()) source += cat("#include <", name, ">\n");
   compile(source + R"(
+    struct Own {};
+    template <> class std::numeric_limits<Own> {};
     template <class T> __device__ T lowest() { static_assert(std::is_arithmetic_v<T>); return std::numeric_limits<T>::lowest(); }
     __global__ void run(float* p, std::uint32_t n, std::size_t m) {
       std::array<float, 2> both{lowest<float>(), std::sqrt(*p)};

@@ -16,7 +16,7 @@ constexpr std::pair<std::string_view, std::string_view> c_headers[] = {
 
 /// Those that libcu++ has under cuda/std.
 constexpr std::string_view cpp_headers =
-    "array atomic bit bitset chrono complex concepts expected functional initializer_list iterator limits mdspan "
+    "array atomic bit bitset chrono complex concepts expected functional initializer_list iterator mdspan "
     "memory "
     "numbers numeric optional ratio span tuple type_traits utility variant";
 
@@ -29,6 +29,7 @@ std::map<std::string, std::string> make_headers() {
     headers[cat(name, ".h")] = headers[cat('c', name)] = cat("#include <kiln-std/", file, ".h>\n");
   for (const std::string_view name : text::split(cpp_headers, ' '))
     headers[std::string(name)] = cat("#include <cuda/std/", name, ">\n#include <kiln-std/libcudacxx.h>\n");
+  headers["limits"] = "#include <kiln-std/numeric_limits.h>\n";
   headers["algorithm"] = "#include <kiln-std/algorithm.h>\n";
   return headers;
 }
