@@ -16,7 +16,7 @@ constexpr std::string_view shipped_name = "kiln-cache";
 
 std::optional<fs::path> writable_folder(const Options& options) {
   if (options.cache_dir && !options.cache_dir->empty()) return anchored(*options.cache_dir);
-  if (const auto named = platform::environment("KILN_CACHE_DIR")) return anchored(*named);
+  if (const auto named = platform::environment_path("KILN_CACHE_DIR")) return anchored(*named);
   if (const auto users = platform::user_cache_folder()) return anchored(*users / "kiln");
   return std::nullopt;
 }

@@ -135,7 +135,7 @@ void WritableTier::write_record(const Key& key, std::string_view value) {
 }
 
 bool WritableTier::attempt(const std::function<void(const Folder&)>& action) {
-  std::string problem = "HOME is not set";
+  std::string problem = text::cat(platform::home_variable, " is not set");
   try {
     if (folder_) {
       action(*folder_);

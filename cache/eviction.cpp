@@ -87,8 +87,7 @@ Eviction evict(const Folder& folder, const Goal& goal) {
 }
 
 bool is_unused(const Folder& folder) {
-  std::error_code error;
-  return !std::filesystem::exists(folder.root() / version_folder, error) && !error;
+  return std::ranges::count(platform::list_folder(folder.root()), version_folder) == 0;
 }
 
 }  // namespace

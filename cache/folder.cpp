@@ -98,9 +98,8 @@ std::vector<EntryFile> Folder::scan_with(const std::function<std::vector<std::st
       const auto variant = parse_variant(file_name);
       const Path path = root_ / key_folder(key) / file_name;
       const auto own = variant ? platform::status_of(path) : std::nullopt;
-      std::error_code ignored;
-      const auto real =
-          own && own->kind == FileStatus::Kind::other ? platform::status_of(canonical(path, ignored)) : own;
+      const bool is_link = own && own->kind == FileStatus::Kind::other;
+      const auto real = is_link ? platform::status_of(platform::real_path(path).value_or(path)) : own;
       if (real && real->kind == FileStatus::Kind::file) files.push_back({{key, *variant}, real->bytes, own->modified});
     }
   };

@@ -1,7 +1,5 @@
 #include "cache/remote.hpp"
 
-#include <hiredis/hiredis.h>
-
 #include <array>
 #include <memory>
 #include <utility>
@@ -14,7 +12,6 @@ namespace kiln::cache {
 namespace {
 
 constexpr std::size_t max_value_bytes = 64 << 20;
-constexpr std::size_t max_reply_bytes = max_value_bytes + 64;
 constexpr std::size_t max_entries_per_key = 16;
 constexpr std::size_t receive_bytes = 64 << 10;
 
@@ -37,8 +34,7 @@ std::string explain_error(std::string_view command, std::string_view error) {
   return text::cat("it refused ", command);
 }
 
-// hiredis speaks the protocol, but not on its own socket: that raises SIGPIPE, and its time-out starts afresh with
-// each byte that a slow server sends.
+// The commands here need only three kinds of reply, so the protocol is a few lines. hiredis has no build for MinGW.
 class Session {
  public:
   Session(const RemoteAddress& address, std::chrono::milliseconds patience)
@@ -53,49 +49,41 @@ class Session {
 
   /// The reply's text; empty if there is no such value.
   std::string call(std::initializer_list<std::string_view> words) {
-    send(words);
-    const Reply reply = receive();
-    const std::string_view body = reply->str != nullptr ? std::string_view(reply->str, reply->len) : "";
-    if (reply->type == REDIS_REPLY_ERROR) throw RemoteRefusal(explain_error(*words.begin(), body));
-    return std::string(body);
+    std::string command = text::cat('*', words.size(), line_end);
+    for (const std::string_view word : words) command += text::cat('$', word.size(), line_end, word, line_end);
+    connection_.send(command);
+
+    // "+text", "-error", or "$length" and then that many bytes.
+    std::string reply;
+    receive_more(reply);
+    const char kind = reply[0];
+    require(kind == '+' || kind == '-' || kind == '$');
+    while (reply.find(line_end) == std::string::npos) {
+      require(reply.size() < receive_bytes);
+      receive_more(reply);
+    }
+    const std::string line = reply.substr(1, reply.find(line_end) - 1);
+    if (kind == '-') throw RemoteRefusal(explain_error(*words.begin(), line));
+    if (kind == '+' || line == "-1") return kind == '+' ? line : "";
+
+    const auto length = text::parse_number<std::size_t>(line);
+    require(length.has_value());
+    if (*length > max_value_bytes) throw std::runtime_error("its reply is too long");
+    const std::size_t start = 1 + line.size() + line_end.size();
+    while (reply.size() < start + *length + line_end.size()) receive_more(reply);
+    return reply.substr(start, *length);
   }
 
  private:
-  using Reply = std::unique_ptr<redisReply, void (*)(void*)>;
+  static constexpr std::string_view line_end = "\r\n";
 
-  void send(std::initializer_list<std::string_view> words) {
-    std::vector<const char*> starts;
-    std::vector<std::size_t> lengths;
-    for (const std::string_view word : words) {
-      starts.push_back(word.data());
-      lengths.push_back(word.size());
-    }
-    char* command = nullptr;
-    const auto length = redisFormatCommandArgv(&command, static_cast<int>(words.size()), starts.data(), lengths.data());
-    if (length < 0) throw std::bad_alloc();
-    const std::unique_ptr<char, void (*)(char*)> owner(command, redisFreeCommand);
-    connection_.send({command, static_cast<std::size_t>(length)});
+  static void require(bool holds) {
+    if (!holds) throw std::runtime_error("it does not answer as Redis does");
   }
 
-  Reply receive() {
-    const std::unique_ptr<redisReader, void (*)(redisReader*)> reader(redisReaderCreate(), redisReaderFree);
-    if (!reader) throw std::bad_alloc();
-    std::string buffer(receive_bytes, '\0');
-    void* reply = nullptr;
-    for (std::size_t received = 0; reply == nullptr;) {
-      const std::string_view bytes = connection_.receive(buffer);
-      // No command here is answered with an array, for which hiredis would allocate whatever size is claimed.
-      const bool expected = received > 0 || bytes[0] == '$' || bytes[0] == '+' || bytes[0] == '-';
-      received += bytes.size();
-      if (received > max_reply_bytes) throw std::runtime_error("its reply is too long");
-      if (!expected || redisReaderFeed(reader.get(), bytes.data(), bytes.size()) != REDIS_OK ||
-          redisReaderGetReply(reader.get(), &reply) != REDIS_OK) {
-        throw std::runtime_error("it does not answer as Redis does");
-      }
-    }
-    return {static_cast<redisReply*>(reply), freeReplyObject};
-  }
+  void receive_more(std::string& reply) { reply += connection_.receive(buffer_); }
 
+  std::string buffer_ = std::string(receive_bytes, '\0');
   platform::Connection connection_;
 };
 

@@ -2,6 +2,7 @@
 # writes the C source that holds some files' bytes.
 
 if(CMAKE_SCRIPT_MODE_FILE)
+  cmake_policy(VERSION 3.22)
   # Defines `symbol` as the files' bytes and a NUL. An assembler takes in megabytes at once, where there is one to ask.
   function(define_bytes symbol)
     if(incbin)

@@ -13,14 +13,30 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-add_compile_options(-Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${KILN_WARNINGS_AS_ERRORS}>:-Werror>)
+if(MSVC)
+  add_compile_options(/utf-8 /permissive- /bigobj /Zc:preprocessor /W2 $<$<BOOL:${KILN_WARNINGS_AS_ERRORS}>:/WX>)
+  add_compile_definitions(_CRT_SECURE_NO_WARNINGS NOMINMAX)
+else()
+  add_compile_options(-Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${KILN_WARNINGS_AS_ERRORS}>:-Werror>)
+endif()
+if(CMAKE_CROSSCOMPILING)  # packages of headers alone name this folder, whose other headers are for the wrong system
+  list(APPEND CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES /usr/include)
+endif()
+if(WIN32)
+  add_compile_definitions(KILN_BUILDING)
+  set(CMAKE_SHARED_LIBRARY_PREFIX "")
+  set(CMAKE_SHARED_MODULE_PREFIX "")
+endif()
+if(MINGW)
+  add_link_options(-static)  # no host has MinGW's runtime
+endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12[.]")
   add_compile_options(-Wno-restrict)  # false alarms inside std::string: GCC bug 105329
 endif()
 
 # The host only plans and launches, so -O3 would buy nothing but a longer build.
 string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
-set(KILN_COLD_CODE $<$<CONFIG:Release>:-O1>)
+set(KILN_COLD_CODE $<$<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${MSVC}>>>:-O1>)
 
 # Parsing these is most of the time that a small file takes. Debug builds go without, which suits ccache and clangd.
 set(KILN_STANDARD_HEADERS <algorithm> <array> <atomic> <charconv> <chrono> <cmath> <filesystem> <functional> <map>
@@ -28,6 +44,15 @@ set(KILN_STANDARD_HEADERS <algorithm> <array> <atomic> <charconv> <chrono> <cmat
 if(CMAKE_BUILD_TYPE STREQUAL Debug)
   set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
 endif()
+
+# Hides all that the version script does not list, and keeps the library in memory once it is loaded, since its threads
+# may outlast its caller. On Windows, KILN_API and platform::keep_loaded() do the same.
+function(kiln_exports target script)
+  if(NOT WIN32)
+    target_link_options(${target} PRIVATE LINKER:--version-script=${script} LINKER:--no-undefined LINKER:-z,nodelete)
+    set_target_properties(${target} PROPERTIES LINK_DEPENDS ${script})
+  endif()
+endfunction()
 
 # kiln_module(NAME [USES target...]) makes the static library kiln_NAME of this folder's sources.
 function(kiln_module name)
@@ -44,16 +69,24 @@ function(kiln_module name)
   endif()
 endfunction()
 
-# kiln_test(NAME [USES target...]) makes the GoogleTest program NAME_tests of this folder's sources.
+# kiln_test(NAME [USES target...] [POSIX file...] [SLOW pattern]) makes the GoogleTest program NAME_tests of this folder's sources.
+# Those that need POSIX are left out on Windows. So are the tests of that pattern, which only compile kernels.
 function(kiln_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 test "" "" USES)
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" SLOW "USES;POSIX")
+  file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+  if(WIN32 AND test_POSIX)
+    list(REMOVE_ITEM sources ${test_POSIX})
+  endif()
   add_executable(${name}_tests ${sources})
   target_include_directories(${name}_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_compile_definitions(${name}_tests PRIVATE KILN_TOOLKITS_DIR="${PROJECT_BINARY_DIR}/toolkits")
   target_compile_options(${name}_tests PRIVATE ${KILN_COLD_CODE})
   target_link_libraries(${name}_tests PRIVATE ${test_USES} GTest::gmock GTest::gtest_main)
-  gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+  if(WIN32)  # where a process is slow to start
+    add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1 --gtest_filter=-${test_SLOW})
+  else()
+    gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+  endif()
 endfunction()
 
 # kiln_programs(PREFIX [USES target...]) makes the program PREFIX_NAME of each NAME.cpp or NAME.c in this folder, and

@@ -2,6 +2,9 @@ enable_language(C)
 set(CMAKE_C_STANDARD 99)
 set(CMAKE_C_EXTENSIONS OFF)
 kiln_programs(example USES kiln)
+if(CMAKE_CROSSCOMPILING OR WIN32)
+  return()
+endif()
 add_subdirectory(library EXCLUDE_FROM_ALL)
 
 # One example needs the CUDA runtime API, which kiln does not: from a toolkit, or else as ./test installs it.

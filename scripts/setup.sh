@@ -75,7 +75,7 @@ installed_toolkit() {
 
 # Installs what the library and the program need, and sets `toolkit` to the folder of the CUDA headers.
 prepare() {
-  need_packages g++ make cmake libcli11-dev nlohmann-json3-dev libxxhash-dev libhiredis-dev libzstd-dev libarchive-dev
+  need_packages g++ make cmake libcli11-dev nlohmann-json3-dev libxxhash-dev libzstd-dev libarchive-dev
   if ! toolkit=$(installed_toolkit); then
     toolkit=$PWD/build/cuda
     # The last NVRTC that serves Maxwell to Volta, and the first that serves every Blackwell.
@@ -91,3 +91,30 @@ configure() {
 }
 
 build() { cmake --build build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" "$@"; }
+
+# link_headers FOLDER links those of this system's libraries that are headers alone. A cross compiler must not see the rest.
+link_headers() {
+  mkdir -p "$1"
+  ln -sfn /usr/include/{CLI,nlohmann,xxhash.h} "$1"
+}
+
+# Installs what a build for Windows needs, and sets `windows_options` to CMake's options for it.
+prepare_windows() {
+  local root=$PWD/build/windows/libraries
+  prepare
+  need_packages g++-mingw-w64-x86-64-posix
+  [[ -d $root/Library ]] || fetch_conda "$root" --platform win-64 libarchive
+  link_headers "$root/Library/include"
+  # shellcheck disable=SC2034
+  windows_options=(--toolchain "$PWD/cmake/cross/windows.cmake" -DKILN_CUDA_ROOT="$toolkit"
+    -DCMAKE_FIND_ROOT_PATH="$root/Library" -DCMAKE_PREFIX_PATH=/ -DCMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES="$root/Library/include")
+}
+
+# fetch_windows_wheels FOLDER PACKAGE... unpacks them there. NVIDIA's are laid out as a toolkit.
+fetch_windows_wheels() {
+  [[ -d $1 ]] && return 0
+  say "Fetching ${*:2} for Windows into $1"
+  rm -rf "$1.part"
+  pip_install --no-deps --only-binary :all: --platform win_amd64 --python-version 3.12 --target "$1.part" "${@:2}"
+  if [[ -d $1.part/nvidia ]]; then mv "$1.part"/nvidia/cu* "$1" && rm -r "$1.part"; else mv "$1.part" "$1"; fi
+}

@@ -1,4 +1,10 @@
 find_path(KILN_ARCHIVE_INCLUDE_DIR archive.h REQUIRED)
+if(WIN32)
+  find_library(KILN_ARCHIVE_LIBRARY NAMES archive REQUIRED)
+  kiln_module(bundle USES kiln_cache ${KILN_ARCHIVE_LIBRARY})
+  target_include_directories(kiln_bundle SYSTEM PRIVATE ${KILN_ARCHIVE_INCLUDE_DIR})
+  return()
+endif()
 find_library(KILN_ARCHIVE_LIBRARY NAMES libarchive.a archive REQUIRED)
 find_library(KILN_ZSTD_LIBRARY NAMES libzstd.a zstd REQUIRED)
 
@@ -15,7 +21,7 @@ check_cxx_source_compiles("
   int main() {
     archive* in = archive_read_new();
     archive* out = archive_write_new();
-    return archive_read_support_format_tar(in) + archive_read_support_filter_zstd(in) + archive_read_open_fd(in, 0, 1) +
+    return archive_read_support_format_tar(in) + archive_read_support_filter_zstd(in) + archive_read_open(in, 0, 0, 0, 0) +
            archive_write_set_format_ustar(out) + archive_write_add_filter_zstd(out);
   }" KILN_ARCHIVE_LINKS_ALONE)
 if(KILN_ARCHIVE_LINKS_ALONE)

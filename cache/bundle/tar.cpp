@@ -3,6 +3,8 @@
 #include <archive.h>
 #include <archive_entry.h>
 
+#include <cerrno>
+
 #include "kiln/error.hpp"
 #include "platform/text.hpp"
 
@@ -19,9 +21,7 @@ std::string_view reason(archive* stream) {
 
 // The finished file is renamed into place, which would replace a link or a device instead of writing to it.
 platform::Path destination(const platform::Path& path) {
-  std::error_code error;
-  platform::Path real = std::filesystem::canonical(path, error);
-  if (error) real = path;
+  platform::Path real = platform::real_path(path).value_or(path);
   if (const auto status = platform::status_of(real); status && status->kind != platform::FileStatus::Kind::file) {
     throw Error(ErrorCode::bad_file, text::cat("cannot write ", path, ": it is not a regular file; name one"));
   }
@@ -75,9 +75,21 @@ void TarWriter::check(bool succeeded) {
 TarReader::TarReader(const platform::Path& path)
     : path_(path), file_(platform::open_if_present(path)), archive_(archive_read_new(), archive_read_free) {
   if (!file_) throw Error(ErrorCode::bad_file, text::cat("cannot open ", path, ": there is no such file"));
+  // Not by its descriptor, which a library with another C runtime would not know.
+  const auto read = [](archive* stream, void* context, const void** bytes) -> la_ssize_t {
+    auto& self = *static_cast<TarReader*>(context);
+    *bytes = self.block_.data();
+    try {
+      return static_cast<la_ssize_t>(platform::read_some(self.file_, self.path_, self.block_));
+    } catch (const Error& error) {
+      archive_set_error(stream, EIO, "%s", error.what());
+      return -1;
+    }
+  };
+  block_.resize(read_block_bytes);
   archive* stream = archive_.get();
   if (archive_read_support_format_tar(stream) != ARCHIVE_OK || archive_read_support_filter_zstd(stream) != ARCHIVE_OK ||
-      archive_read_open_fd(stream, file_.get(), read_block_bytes) != ARCHIVE_OK) {
+      archive_read_open(stream, this, nullptr, read, nullptr) != ARCHIVE_OK) {
     fail();
   }
 }

@@ -53,6 +53,7 @@ class TarReader {
 
   platform::Path path_;
   platform::Descriptor file_;
+  std::string block_;
   std::unique_ptr<archive, int (*)(archive*)> archive_;
 };
 

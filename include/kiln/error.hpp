@@ -3,7 +3,7 @@
 #include <stdexcept>
 #include <string>
 
-#define KILN_API __attribute__((visibility("default")))
+#include "kiln/export.h"
 
 namespace kiln {
 

@@ -11,7 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define KILN_API __attribute__((visibility("default")))
+#include "export.h"
 
 #ifdef __cplusplus
 extern "C" {

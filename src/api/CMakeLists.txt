@@ -11,12 +11,16 @@ add_library(kiln SHARED exports.map)
 add_library(kiln::kiln ALIAS kiln)
 target_include_directories(kiln PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(kiln PUBLIC cxx_std_20)
-target_link_libraries(kiln PRIVATE -Wl,--whole-archive kiln_api kiln_ops kiln_formats kiln_jit kiln_target
-                                   -Wl,--no-whole-archive)
-target_link_options(kiln PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)
-target_link_options(kiln PRIVATE LINKER:-z,nodelete)  # a look-up of a name may outlast its caller
-set_target_properties(kiln PROPERTIES LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
-                                      LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set(whole kiln_api kiln_ops kiln_formats kiln_jit kiln_target)
+if(MSVC)
+  target_link_libraries(kiln PRIVATE ${whole})
+  list(TRANSFORM whole REPLACE ".+" "/WHOLEARCHIVE:$<TARGET_FILE:\\0>")
+  target_link_options(kiln PRIVATE ${whole})
+else()
+  target_link_libraries(kiln PRIVATE -Wl,--whole-archive ${whole} -Wl,--no-whole-archive)
+endif()
+kiln_exports(kiln ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(kiln PROPERTIES LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 # The same library for the C interface alone, which asks for no C++20.
 add_library(kiln_c INTERFACE)

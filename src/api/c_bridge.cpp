@@ -2,6 +2,7 @@
 
 #include <new>
 
+#include "platform/process.hpp"
 #include "platform/text.hpp"
 
 namespace kiln::c {
@@ -10,13 +11,11 @@ namespace {
 static_assert(KILN_INVALID_ARGUMENT + static_cast<int>(ErrorCode::bad_file) == KILN_BAD_FILE);
 static_assert(1 << static_cast<int>(Feature::cvt_e2m1) == KILN_FEATURE_CVT_E2M1);
 
-thread_local std::string last_error;
-
 kiln_status failure(kiln_status status, const char* message) noexcept {
   try {
-    last_error = message;
+    platform::thread_text() = message;
   } catch (const std::bad_alloc&) {
-    last_error.clear();
+    platform::thread_text().clear();
   }
   return status;
 }
@@ -53,7 +52,7 @@ Candidate candidate_of(const kiln_candidate& in) {
                       .pdl = in.pdl};
   set_if_given(candidate.name, in.name);
   set_if_given(candidate.source, in.source);
-  set_if_given(candidate.file, in.file);
+  set_path_if_given(candidate.file, in.file);
   set_if_given(candidate.entry, in.entry);
   return candidate;
 }
@@ -84,7 +83,7 @@ void require_constant(std::int32_t value, std::int32_t first, std::int32_t last,
 
 std::vector<std::filesystem::path> paths_of(const char* const* first, std::size_t count, const char* parameter) {
   return converted(first, count, parameter, [&](const char* path) {
-    return std::filesystem::path(&given(path, text::cat("a path in ", parameter).c_str()));
+    return platform::path_of(&given(path, text::cat("a path in ", parameter).c_str()));
   });
 }
 
@@ -98,4 +97,4 @@ WeightsShape shape_of(const kiln_weights_shape& shape) {
 
 }  // namespace kiln::c
 
-const char* kiln_last_error(void) { return kiln::c::last_error.c_str(); }
+const char* kiln_last_error(void) { return kiln::platform::thread_text().c_str(); }

@@ -7,6 +7,7 @@
 
 #include "kiln/kiln.h"
 #include "kiln/matmul.hpp"
+#include "platform/file.hpp"
 
 struct kiln_device {
   kiln::Device device;
@@ -68,6 +69,11 @@ kiln_status create(Handle** result, const Make& make) noexcept {
 template <class Field, class Value>
 void set_if_given(Field& field, Value value) {
   if (value != Value{}) field = value;
+}
+
+template <class Field>
+void set_path_if_given(Field& field, const char* path) {
+  if (path != nullptr) field = platform::path_of(path);
 }
 
 inline const Device& device_of(const kiln_device* handle) { return given(handle, "device").device; }

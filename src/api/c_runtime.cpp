@@ -61,11 +61,11 @@ kiln::Options options_of(const kiln_options& in) {
   kiln::Options options{.cache_shared = switch_of(in.cache_shared, "cache_shared"),
                         .compile = switch_of(in.compile, "compile"),
                         .pdl = switch_of(in.pdl, "pdl")};
-  set_if_given(options.cache_dir, in.cache_dir);
+  set_path_if_given(options.cache_dir, in.cache_dir);
   set_if_given(options.cache_max_bytes, in.cache_max_bytes);
   set_if_given(options.cache_remote, in.cache_remote);
-  set_if_given(options.nvrtc, in.nvrtc);
-  set_if_given(options.record, in.record);
+  set_path_if_given(options.nvrtc, in.nvrtc);
+  set_path_if_given(options.record, in.record);
   set_if_given(options.target, in.target);
   set_if_given(options.smpbo, in.smpbo);
   if (in.cache_readonly != nullptr || in.cache_readonly_count > 0) {

@@ -3,6 +3,7 @@
 #include "jit/engine.hpp"
 #include "jit/shared.hpp"
 #include "ops/scratch_pool.hpp"
+#include "platform/process.hpp"
 #include "platform/text.hpp"
 #include "trial/fastest.hpp"
 #include "trial/first_use.hpp"
@@ -21,6 +22,7 @@ Kernel Device::fastest(const std::vector<Candidate>& candidates, std::string_vie
 }
 
 Runtime::Runtime(const Options& options) : shared_(std::make_shared<jit::Shared>(options, jit::Machine{})) {
+  platform::keep_loaded();
   shared_->try_ladder = trial::before_first_use;
 }
 

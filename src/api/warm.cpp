@@ -6,7 +6,6 @@
 #include "api/catalogue.hpp"
 #include "jit/warm.hpp"
 #include "platform/exit.hpp"
-#include "platform/guest.hpp"
 
 namespace kiln {
 
@@ -39,7 +38,6 @@ Warmup::Warmup(const WarmRequest& request) : state_(std::make_unique<State>()) {
 
   state_->thread = std::jthread([promise = std::move(promise), watched = std::move(watched),
                                  catalogue = std::move(catalogue), stop = state_->stop.get_token()]() mutable {
-    platform::lower_thread_priority();
     try {
       promise.set_value(jit::warm(watched, catalogue, stop));
     } catch (...) {

@@ -90,7 +90,7 @@ void check_size(const ModelWeights::Tensor& tensor, int tokens) {
 Outcome bench(const Arguments& arguments, const Console& console) {
   const auto token_counts = parse_counts("--m", or_default(arguments.tokens, "1,8,512"));
   std::optional<gguf::Model> model;
-  if (arguments.model) model.emplace(*arguments.model);
+  if (arguments.model) model.emplace(platform::path_of(*arguments.model));
   const auto weights = model ? model_tensors(arguments, *model) : ModelWeights{random_tensors(arguments), {}};
   for (const auto& tensor : weights.distinct) {
     for (const int tokens : token_counts) check_size(tensor, tokens);

@@ -11,7 +11,8 @@ cache::Config cache_config() { return cache::configure({}, warn); }
 
 cache::Folder writable_folder(const cache::Config& config) {
   if (!config.folder)
-    throw Error(ErrorCode::bad_file, "there is no cache folder, as HOME is not set; set KILN_CACHE_DIR");
+    throw Error(ErrorCode::bad_file,
+                text::cat("there is no cache folder, as ", platform::home_variable, " is not set; set KILN_CACHE_DIR"));
   return cache::Folder(*config.folder, config.shared);
 }
 

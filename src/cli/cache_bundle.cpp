@@ -40,7 +40,7 @@ Outcome export_bundle(const ExportArguments& arguments, const Console& console) 
   }
   for (const auto& gap : gaps) warn(gap);
 
-  const cache::Tally written = cache::export_bundle(entries, arguments.file);
+  const cache::Tally written = cache::export_bundle(entries, platform::path_of(arguments.file));
   console.line("exported ", describe(written), ", to ", arguments.file);
   return {Json::Object{{"file", arguments.file},
                        {"entries", written.entries},
@@ -53,7 +53,7 @@ Outcome import_bundle(const ImportArguments& arguments, const Console& console) 
   cache::Config config = cache_config();
   if (arguments.shared) config.shared = true;
   const cache::Folder folder = writable_folder(config);
-  const cache::Imported imported = cache::import_bundle(arguments.file, folder, size_limit(config));
+  const cache::Imported imported = cache::import_bundle(platform::path_of(arguments.file), folder, size_limit(config));
   if (config.shared) folder.share();
 
   if (imported.added.entries + imported.present.entries == 0) warn(text::cat(arguments.file, " holds no entry"));

@@ -65,7 +65,7 @@ Outcome stats(const Console& console) {
   if (config.folder) {
     document = folder_stats(*config.folder, false, entries, console);
   } else {
-    console.line("writable  none, as neither HOME nor KILN_CACHE_DIR is set");
+    console.line("writable  none, as neither ", platform::home_variable, " nor KILN_CACHE_DIR is set");
   }
   const bool limited = config.max_bytes != cache::unlimited;
   console.line("limit     ", limited ? cache::format_size(config.max_bytes) : "none");

@@ -23,9 +23,9 @@ struct Arguments : TargetArguments {
 };
 
 Candidate candidate_of(const Arguments& arguments) {
-  Candidate candidate{.file = arguments.file,
+  Candidate candidate{.file = platform::path_of(arguments.file),
                       .entry = text::join(arguments.entries, "; "),
-                      .include_dirs = {arguments.include_dirs.begin(), arguments.include_dirs.end()},
+                      .include_dirs = platform::paths_of(arguments.include_dirs),
                       .options = arguments.options,
                       .pdl = arguments.pdl};
   if (arguments.file.empty()) wrong_usage("the source file's name is empty");
@@ -43,13 +43,13 @@ Candidate candidate_of(const Arguments& arguments) {
 
 /// For one of several targets, "out.cubin" becomes "out.sm_86.cubin".
 std::filesystem::path output_for(std::filesystem::path file, const Device& device) {
-  return file.replace_extension(architecture_of(device.profile()) + file.extension().native());
+  return file.replace_extension(platform::path_of(architecture_of(device.profile()) + file.extension().string()));
 }
 
 void write_code(const Kernel& kernel, const std::filesystem::path& file, const Candidate& candidate) {
   const jit::Sources sources(candidate, false);
   for (const jit::Sources::Visit& source : sources.visits()) {
-    if (std::error_code absent; equivalent(file, source.path, absent))
+    if (std::error_code absent; equivalent(file, platform::path_of(source.path), absent))
       wrong_usage("-o ", file, " would overwrite the source, or a header of it; name another file");
   }
   std::ofstream out(file, std::ios::binary);
@@ -79,8 +79,9 @@ Outcome compile(const Arguments& arguments, const Console& console) {
                           {"bytes", kernel.code().size()}};
       std::string written;
       if (arguments.output) {
-        written = devices.size() == 1 ? *arguments.output : output_for(*arguments.output, device).native();
-        write_code(kernel, written, candidate);
+        written =
+            devices.size() == 1 ? *arguments.output : output_for(platform::path_of(*arguments.output), device).string();
+        write_code(kernel, platform::path_of(written), candidate);
         report.emplace_back("file", written);
       }
       console.line(pad_right(kernel.plan().target, 12), pad_right(origin, 10), "NVRTC ", kernel.compiler(), "  key ",

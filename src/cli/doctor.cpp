@@ -40,7 +40,7 @@ Json report_gpu(const Diagnosis::Gpu& gpu, const Console& console) {
   if (!gpu.target.empty()) row(console, "", "compiled for ", gpu.target, " by NVRTC ", gpu.compiler);
   if (!features.empty()) row(console, "", "features: ", text::join(features, " "));
   if (!gpu.problem.empty()) row(console, "", "problem: ", gpu.problem);
-  row(console, "", "cuBLAS: ", gpu.cublas.empty() ? gpu.cublas_problem : gpu.cublas.native());
+  row(console, "", "cuBLAS: ", gpu.cublas.empty() ? gpu.cublas_problem : gpu.cublas.string());
 
   Json::Object report = to_json(profile);
   report.insert(report.end(), {{"index", gpu.index},
@@ -48,7 +48,7 @@ Json report_gpu(const Diagnosis::Gpu& gpu, const Console& console) {
                                {"compiler", or_null(gpu.compiler)},
                                {"features", features},
                                {"problem", or_null(gpu.problem)},
-                               {"cublas", or_null(gpu.cublas)},
+                               {"cublas", or_null(gpu.cublas.string())},
                                {"cublas_problem", or_null(gpu.cublas_problem)}});
   return report;
 }
@@ -73,11 +73,12 @@ bool is_writable(std::filesystem::path folder) {
 
 Json report_cache(const Diagnosis& diagnosis, const Console& console) {
   const bool writable = !diagnosis.cache_dir.empty() && is_writable(diagnosis.cache_dir);
-  row(console, "cache", diagnosis.cache_dir.empty() ? "none" : diagnosis.cache_dir.native());
+  row(console, "cache", diagnosis.cache_dir.empty() ? "none" : diagnosis.cache_dir.string());
   if (!writable) row(console, "", "problem: new kernels cannot be stored; set KILN_CACHE_DIR to a writable folder");
   for (const auto& folder : diagnosis.cache_readonly) row(console, "", "read-only: ", folder);
-  return Json::Object{
-      {"folder", or_null(diagnosis.cache_dir)}, {"writable", writable}, {"readonly", diagnosis.cache_readonly}};
+  return Json::Object{{"folder", or_null(diagnosis.cache_dir.string())},
+                      {"writable", writable},
+                      {"readonly", diagnosis.cache_readonly}};
 }
 
 Json report_variables(const Console& console) {

@@ -24,7 +24,7 @@ struct Json {
   Json(const char* text) : value(std::string(text)) {}
   Json(std::string_view text) : value(std::string(text)) {}
   Json(const std::string& text) : value(text) {}
-  Json(const std::filesystem::path& path) : value(path.native()) {}
+  Json(const std::filesystem::path& path) : value(path.string()) {}
   Json(Array items) : value(std::move(items)) {}
   Json(Object members) : value(std::move(members)) {}
   template <class T>

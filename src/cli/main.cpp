@@ -5,6 +5,7 @@
 
 #include "cli/arguments.hpp"
 #include "kiln/error.hpp"
+#include "platform/process.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -37,11 +38,14 @@ std::optional<Outcome> run(int argc, const char* const* argv, const Console& con
 }  // namespace
 }  // namespace kiln::cli
 
-int main(int argc, char** argv) {
+int main(int count, char** words) {
   using namespace kiln::cli;
+  const std::vector<std::string> arguments = kiln::platform::start_program(count, words);
+  std::vector<const char*> pointers(arguments.size());
+  std::ranges::transform(arguments, pointers.begin(), [](const std::string& word) { return word.c_str(); });
   // Looked for here so that arguments which do not parse also get a document.
-  const bool json = std::find(argv, argv + argc, std::string_view("--json")) != argv + argc;
-  const auto outcome = run(argc, argv, Console(json));
+  const bool json = std::ranges::count(arguments, "--json") > 0;
+  const auto outcome = run(static_cast<int>(pointers.size()), pointers.data(), Console(json));
   if (outcome && json) Console::write(stdout, outcome->json.dump() + '\n');
   if (std::ferror(stdout) != 0) {
     complain("cannot write to standard output");

@@ -4,6 +4,7 @@
 
 #include "cli/profile_file.hpp"
 #include "cli/values.hpp"
+#include "platform/file.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -56,7 +57,7 @@ std::vector<Device> TargetArguments::devices(const Runtime& runtime, Default unl
   const bool is_native = text::lower(list) == "native" && !profile;
   if (!targets.empty() && !is_native) profiles = parse_targets(list);
   if (profile) {
-    const auto read = read_profiles(*profile);
+    const auto read = read_profiles(platform::path_of(*profile));
     profiles.insert(profiles.end(), read.begin(), read.end());
   }
   if (profiles.empty()) {

@@ -8,6 +8,7 @@
 #include "cli/values.hpp"
 #include "jit/shared.hpp"
 #include "ops/matmul/plan.hpp"
+#include "platform/file.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -28,7 +29,7 @@ std::vector<WeightsShape> shapes_of(const Arguments& arguments) {
   std::vector<WeightsShape> shapes;
   for (const Format format : formats) shapes.insert(shapes.end(), {{format, 14336, 4096}, {format, 4096, 4096}});
   for (const std::string& file : arguments.models) {
-    const gguf::Model model(file);
+    const gguf::Model model(platform::path_of(file));
     for (const auto& tensor : find_weights(model, file).distinct) shapes.push_back(tensor.shape);
   }
   return shapes;

@@ -12,6 +12,7 @@
 #include "cli/values.hpp"
 #include "jit/shared.hpp"
 #include "measure/kernels.hpp"
+#include "platform/file.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -47,7 +48,7 @@ std::vector<int> head_sizes(const gguf::Model& model, std::string_view stack) {
 
 /// Returns the types in it that kiln has no kernels for.
 std::vector<std::string> add_model(WarmRequest& request, const std::string& file) {
-  const gguf::Model model(file);
+  const gguf::Model model(platform::path_of(file));
   const ModelWeights weights = find_weights(model, file);
   for (const auto& tensor : weights.distinct) request.weights.push_back(tensor.shape);
   // A graph may multiply activations by each other, or by a view of any of its weights.
@@ -85,7 +86,7 @@ void print_summary(const WarmResult& result, bool check, double seconds, const C
 Outcome warm(const Arguments& arguments, const Console& console) {
   const auto start = std::chrono::steady_clock::now();
   WarmRequest request{.kv_formats = parse_formats("--kv-type", arguments.kv_types),
-                      .records = {arguments.records.begin(), arguments.records.end()},
+                      .records = platform::paths_of(arguments.records),
                       .jobs = arguments.jobs ? parse_count("--jobs", *arguments.jobs, 0, max_jobs) : 0,
                       .check = arguments.check};
   for (const Format format : parse_formats("--type", arguments.types)) request.weights.push_back({.format = format});

@@ -45,12 +45,13 @@ Versions versions_for(int capability) {
 
 /// From the file's name, so that a library of the wrong generation is never loaded. 0 stands for what it does not say.
 int version_in_name(const Path& file) {
-  const std::string name = file.filename();
-  const auto parts = text::split(name, '.');
+  const std::string version =
+      file.filename().string().substr(std::min(file_prefix("cublas").size(), file.filename().string().size()));
+  const auto parts = text::split(version, '.');
   const auto number = [&](std::size_t i) {
     return i < parts.size() ? text::parse_number<std::uint8_t>(parts[i]).value_or(0) : 0;
   };
-  return 1000 * number(2) + 10 * number(3);
+  return 1000 * number(0) + 10 * number(1);
 }
 
 /// 0 if it has no such function.
@@ -128,7 +129,7 @@ Blas::Blas(GpuPtr gpu, const std::vector<Path>& libraries) {
   for (const auto& [named, file] : newest_first) {
     std::string problem(unsuited);
     if (const int major = named / 1000; major == 0 || (major >= usable.first / 1000 && major <= usable.last / 1000)) {
-      load_siblings(file, major == 0 ? "libcublasLt.so" : cat("libcublasLt.so.", major));
+      load_siblings(file, file_prefix("cublasLt", major));
       platform::Library library(file);
       problem = problem_of(library, usable);
       if (problem.empty()) {

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <string_view>
 
+#include "cuda/names.hpp"
 #include "kiln/error.hpp"
 #include "platform/library.hpp"
 
@@ -41,7 +42,7 @@ class Driver {
   };
 
   /// Throws no_driver or no_device.
-  explicit Driver(const std::filesystem::path& file = "libcuda.so.1");
+  explicit Driver(const std::filesystem::path& file = driver_file);
   Driver(const Driver&) = delete;
   Driver& operator=(const Driver&) = delete;
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "cuda/names.hpp"
 #include "cuda/search.hpp"
 #include "kiln/error.hpp"
 #include "platform/guest.hpp"
@@ -49,7 +50,7 @@ Nvrtc::Nvrtc(const std::filesystem::path& file) : file_(file), library_(file) {
   // NVRTC would take over SIGINT and SIGTERM while it compiles, and give them back without their flags.
   platform::keep_from_process_state(library_, "nvrtcVersion");
   // The loader's path may still have the builtins. Only a compile tells, and it throws if they are missing.
-  if (!load_siblings(file, cat("libnvrtc-builtins.so.", major, ".", minor))) (void)compile({});
+  if (!load_siblings(file, file_prefix("nvrtc-builtins", major, minor))) (void)compile({});
 }
 
 std::vector<int> Nvrtc::architectures() const {
@@ -73,7 +74,8 @@ Compilation Nvrtc::compile_here(const Program& program) const {
     names.push_back(name.c_str());
     texts.push_back(text.c_str());
   }
-  std::vector<const char*> options{"--modify-stack-limit=false"};
+  std::vector<const char*> options;
+  if (!platform::is_windows) options.push_back("--modify-stack-limit=false");
   if (version_ >= 12090) options.push_back("--no-cache");  // else it starts the driver and keeps a cache of its own
   for (const std::string& option : program.options) options.push_back(option.c_str());
 
@@ -89,8 +91,9 @@ Compilation Nvrtc::compile_here(const Program& program) const {
     result = KILN_NVRTC(nvrtcCompileProgram, handle, static_cast<int>(options.size()), options.data());
   }
   if (result == NVRTC_ERROR_BUILTIN_OPERATION_FAILURE) {
-    throw Error(ErrorCode::no_compiler, cat(file_, " cannot load libnvrtc-builtins.so.", version_ / 1000, ".",
-                                            version_ % 1000 / 10, "; put that file beside it"));
+    throw Error(ErrorCode::no_compiler,
+                cat(file_, " cannot load ", file_prefix("nvrtc-builtins", version_ / 1000, version_ % 1000 / 10),
+                    platform::is_windows ? ".dll" : "", "; put that file beside it"));
   }
 
   const auto fetch = [&](const char* size_symbol, const char* symbol) {

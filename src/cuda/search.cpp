@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 
+#include "cuda/names.hpp"
 #include "kiln/error.hpp"
 #include "platform/file.hpp"
 #include "platform/library.hpp"
@@ -24,7 +25,7 @@ std::vector<Path> children(const Path& folder, std::string_view prefix = {}) {
   std::sort(names.rbegin(), names.rend());
   std::vector<Path> paths;
   paths.reserve(names.size());
-  for (const std::string& name : names) paths.push_back(folder / name);
+  for (const std::string& name : names) paths.push_back(folder / platform::path_of(name));
   return paths;
 }
 
@@ -32,14 +33,31 @@ void extend(std::vector<Path>& paths, const std::vector<Path>& more) {
   paths.insert(paths.end(), more.begin(), more.end());
 }
 
+/// Where the libraries of one toolkit or package lie.
+std::vector<Path> own_folders(const Path& root) {
+  if (platform::is_windows) return {root / "bin", root / "bin/x64", root / "bin/x86_64"};
+  return {root / "lib64", root / "lib"};
+}
+
+/// Those of NVIDIA's Python packages.
+std::vector<Path> package_folders(const Path& site_packages) {
+  std::vector<Path> folders;
+  for (const Path& package : children(site_packages / "nvidia")) extend(folders, own_folders(package));
+  return folders;
+}
+
 }  // namespace
 
 std::vector<Path> folders_below(const Path& root) {
-  std::vector<Path> folders{root / "lib64", root / "lib"};
-  for (const Path& target : children(root / "targets")) folders.push_back(target / "lib");
-  for (const Path& python : children(root / "lib", "python")) {
-    for (const Path& package : children(python / "site-packages/nvidia")) folders.push_back(package / "lib");
+  std::vector<Path> folders = own_folders(root);
+  if (platform::is_windows) {
+    extend(folders, own_folders(root / "Library"));  // conda's
+    extend(folders, package_folders(root / "Lib/site-packages"));
+    return folders;
   }
+  for (const Path& target : children(root / "targets")) folders.push_back(target / "lib");
+  for (const Path& python : children(root / "lib", "python"))
+    extend(folders, package_folders(python / "site-packages"));
   return folders;
 }
 
@@ -50,15 +68,18 @@ std::vector<Path> library_folders() {
     folders.push_back(own->parent_path());
     const Path prefix = own->parent_path().parent_path();
     extend(folders, folders_below(prefix));
-    folders.push_back(prefix / "lib/kiln-nvrtc");  // a package's own, which the system's loader must not see
+    folders.push_back(prefix / "lib/kiln-nvrtc");            // a package's own, which the system's loader must not see
+    extend(folders, package_folders(prefix.parent_path()));  // kiln's wheel lies among them
   }
   extend(folders, platform::loader_folders());
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"}) {
-    if (const auto root = platform::environment(variable)) extend(folders, folders_below(*root));
+    if (const auto root = platform::environment_path(variable)) extend(folders, folders_below(*root));
   }
-  for (const char* parent : {"/usr/local", "/opt"}) {
-    for (const Path& root : children(parent, "cuda")) extend(folders, folders_below(root));
-  }
+  std::vector<Path> toolkits;
+  if (const auto programs = platform::environment_path("ProgramFiles"); programs && platform::is_windows)
+    toolkits = children(*programs / "NVIDIA GPU Computing Toolkit/CUDA");
+  for (const char* parent : {"/usr/local", "/opt"}) extend(toolkits, children(parent, "cuda"));
+  for (const Path& root : toolkits) extend(folders, folders_below(root));
   std::erase_if(folders, [](const Path& folder) { return folder.is_relative(); });
   return folders;
 }
@@ -66,17 +87,15 @@ std::vector<Path> library_folders() {
 std::vector<Path> find_libraries(std::span<const Path> folders, std::string_view prefix) {
   std::set<std::string> seen;
   const auto resolve_if_new = [&](const Path& path) -> std::optional<Path> {
-    std::error_code error;
-    Path real = std::filesystem::canonical(path, error);
-    if (error || !seen.insert(real.native()).second) return std::nullopt;
-    return real;
+    const auto real = platform::real_path(path);
+    return real && seen.insert(real->string()).second ? real : std::nullopt;
   };
 
   std::vector<Path> files;
   for (const Path& folder : folders) {
     if (!resolve_if_new(folder)) continue;
     for (const Path& file : children(folder, prefix)) {
-      if (file.filename().native().find_first_not_of(".0123456789", prefix.size()) != std::string::npos) continue;
+      if (!is_library(file.filename().string(), prefix)) continue;
       const auto real = resolve_if_new(file);
       if (real && real->parent_path().filename() != "stubs") files.push_back(*real);
     }
@@ -85,7 +104,8 @@ std::vector<Path> find_libraries(std::span<const Path> folders, std::string_view
 }
 
 std::vector<Path> toolkit_include_dirs(const Path& nvrtc) {
-  const Path root = nvrtc.parent_path().parent_path();
+  Path root = nvrtc.parent_path().parent_path();
+  if (root.filename() == "bin") root = root.parent_path();  // as of CUDA 13 on Windows
   const Path above = root.parent_path();
   std::error_code ignored;
   // A toolkit or conda; NVIDIA's Python packages before CUDA 13; Debian.

@@ -4,10 +4,8 @@ target_compile_options(kiln_ggml PRIVATE ${KILN_COLD_CODE})
 # llama.cpp looks for this name. It unloads a backend after asking for its score, which would end kiln's threads.
 add_library(kiln_ggml_plugin MODULE entry/loaded.cpp)
 target_link_libraries(kiln_ggml_plugin PRIVATE kiln_ggml)
-target_link_options(kiln_ggml_plugin PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/entry/exports.map
-                    LINKER:--no-undefined LINKER:-z,nodelete)
-set_target_properties(kiln_ggml_plugin PROPERTIES OUTPUT_NAME ggml-cuda-kiln
-                                                  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/entry/exports.map)
+kiln_exports(kiln_ggml_plugin ${CMAKE_CURRENT_SOURCE_DIR}/entry/exports.map)
+set_target_properties(kiln_ggml_plugin PROPERTIES OUTPUT_NAME ggml-cuda-kiln)
 
 # Another project builds these only if it uses them.
 if(NOT PROJECT_IS_TOP_LEVEL)

@@ -5,6 +5,7 @@
 
 #include "ggml/tables.hpp"
 #include "platform/process.hpp"
+#include "platform/system.hpp"
 #include "platform/text.hpp"
 #include "trial/first_use.hpp"
 
@@ -102,10 +103,11 @@ void Plugin::keep_ggml_cuda() {
   if (host_.ggml.backend_register == nullptr || host_.ggml.backend_load == nullptr) return;
   for (const auto& neighbour : {platform::library_path(), platform::program_path()}) {
     std::error_code error;
-    const std::filesystem::path file = neighbour.value_or("").replace_filename("libggml-cuda.so");
+    const std::filesystem::path file =
+        neighbour.value_or("").replace_filename(cat(platform::library_prefix, "ggml-cuda", platform::library_suffix));
     if (!neighbour || !exists(file, error)) continue;
     host_.ggml.backend_register(&registry_);  // ggml passes over it when it comes again
-    host_.ggml.backend_load(file.c_str());
+    host_.ggml.backend_load(file.string().c_str());
     return;
   }
 }

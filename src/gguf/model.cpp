@@ -42,12 +42,12 @@ Model::Model(const std::filesystem::path& path) {
     const auto place = text::cat("it is part ", number + (number < max_parts ? 1 : 0), " of ", count);
     if (count > max_parts || number < 0 || number >= count) reject(path, place + ", which cannot be");
     const auto suffix = part_suffix(number, count);
-    if (!path.native().ends_with(suffix)) {
+    if (!path.string().ends_with(suffix)) {
       reject(path, text::cat(place, ", and the others can be found only if its name ends in ", suffix));
     }
-    const auto stem = path.native().substr(0, path.native().size() - suffix.size());
+    const auto stem = path.string().substr(0, path.string().size() - suffix.size());
     for (std::int64_t i = 0; i < count; ++i) {
-      const std::filesystem::path sibling = stem + part_suffix(i, count);
+      const std::filesystem::path sibling = platform::path_of(stem + part_suffix(i, count));
       std::error_code ignored;
       if (!exists(sibling, ignored)) reject(path, text::cat(place, ", and ", sibling, " is missing; download it too"));
       const Header& header = parts_.emplace_back(open(sibling)).header;

@@ -5,7 +5,6 @@
 #include "jit/shared.hpp"
 #include "jit/warm.hpp"
 #include "ops/catalogue.hpp"
-#include "platform/guest.hpp"
 #include "platform/text.hpp"
 
 namespace kiln::graph {
@@ -58,7 +57,6 @@ std::string Warmer::request(const jit::Problem& problem) {
 }
 
 void Warmer::work(const std::stop_token& stop) {
-  platform::lower_thread_priority();
   std::unique_lock lock(mutex_);
   while (changed_.wait(lock, stop, [&] { return !queue_.empty(); })) {
     // A model's questions come in a burst, and one large batch keeps more cores busy than several small ones.

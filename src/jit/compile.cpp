@@ -5,6 +5,7 @@
 #include "jit/hints.hpp"
 #include "jit/inspect.hpp"
 #include "jit/source/program.hpp"
+#include "platform/file.hpp"
 #include "platform/text.hpp"
 #include "target/features.hpp"
 #include "target/gpus.hpp"
@@ -66,7 +67,7 @@ class Run {
     const auto names_folder = [](const std::string& option) { return option.find("-pch-dir") != std::string::npos; };
     const auto is_automatic = [](const std::string& option) { return text::trim(option).ends_with("-pch"); };
     if (std::ranges::any_of(options, is_automatic) && std::ranges::none_of(options, names_folder))
-      options.push_back(cat("--pch-dir=", workspace_.folder()));
+      options.push_back("--pch-dir=" + platform::narrow_name(cat(workspace_.folder())).value_or("."));
     options.push_back(cat("-DKILN_HEADERS_", headers_hash()));
   }
 

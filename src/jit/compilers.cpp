@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cuda/names.hpp"
 #include "cuda/search.hpp"
 #include "platform/file.hpp"
 #include "platform/text.hpp"
@@ -53,14 +54,13 @@ Compilers::Compilers(std::optional<Path> named, Folders folders, cache::Store& s
     : named_(std::move(named)), folders_(std::move(folders)), store_(store) {}
 
 std::vector<Path> Compilers::find_files() const {
-  if (!named_) return cuda::find_libraries(folders_(), "libnvrtc.so");
-  std::error_code error;
-  const Path real = std::filesystem::canonical(*named_, error);
-  if (error) return {};
-  if (!is_directory(real, error)) return {real};
-  std::vector<Path> folders = cuda::folders_below(real);
-  folders.insert(folders.begin(), real);
-  return cuda::find_libraries(folders, "libnvrtc.so");
+  if (!named_) return cuda::find_libraries(folders_(), cuda::file_prefix("nvrtc"));
+  const auto real = platform::real_path(*named_);
+  if (!real) return {};
+  if (std::error_code ignored; !is_directory(*real, ignored)) return {*real};
+  std::vector<Path> folders = cuda::folders_below(*real);
+  folders.insert(folders.begin(), *real);
+  return cuda::find_libraries(folders, cuda::file_prefix("nvrtc"));
 }
 
 const std::vector<std::unique_ptr<Compiler>>& Compilers::all() {
@@ -111,7 +111,7 @@ std::string Compilers::problem() {
   const std::string details = problems.empty() ? "" : cat(" (", text::join(problems, "; "), ")");
   if (named_) {
     return cat("KILN_NVRTC names ", *named_, ", where there is no working NVRTC", details,
-               "; name libnvrtc.so or a toolkit's folder, or unset it");
+               "; name NVRTC's library or a toolkit's folder, or unset it");
   }
   return cat("no working NVRTC was found", details,
              "; install the CUDA Toolkit or NVIDIA's package nvidia-cuda-nvrtc, or set KILN_NVRTC");

@@ -17,7 +17,7 @@ constexpr int deepest = 16;
 Candidate candidate_of(const json& in) {
   Candidate candidate{.name = in.at("name"),
                       .source = text_of(in.at("source")),
-                      .file = text_of(in.value("file", json(""))),
+                      .file = platform::path_of(text_of(in.value("file", json("")))),
                       .entry = text_of(in.at("entry")),
                       .headers = map_of(in.at("headers")),
                       .definitions = map_of(in.at("definitions")),
@@ -26,7 +26,7 @@ Candidate candidate_of(const json& in) {
                       .threads = in.at("threads"),
                       .pdl = in.at("pdl")};
   for (const std::string& folder : list_of(in.value("include_dirs", json::array())))
-    candidate.include_dirs.emplace_back(folder);
+    candidate.include_dirs.push_back(platform::path_of(folder));
   for (const json& need : in.at("needs")) candidate.needs.push_back(parse_feature(need.get<std::string>()));
   return candidate;
 }

@@ -4,6 +4,7 @@
 #include <climits>
 
 #include "cache/config.hpp"
+#include "platform/file.hpp"
 #include "platform/process.hpp"
 #include "platform/text.hpp"
 
@@ -52,7 +53,7 @@ std::string parse_target_name(std::string_view text) {
   return std::string(text);
 }
 
-std::filesystem::path parse_path(std::string_view text) { return text; }
+std::filesystem::path parse_path(std::string_view text) { return platform::path_of(text); }
 
 template <class T>
 std::optional<T> setting(const std::optional<T>& field, const char* variable, T (*parse)(std::string_view)) {

@@ -65,7 +65,7 @@ std::vector<std::filesystem::path> Shared::library_folders() const {
 }
 
 std::vector<std::filesystem::path> Shared::cublas_libraries() const {
-  return cuda::find_libraries(library_folders(), "libcublas.so");
+  return cuda::find_libraries(library_folders(), cuda::file_prefix("cublas"));
 }
 
 std::shared_ptr<const cuda::Driver> Shared::driver() {

@@ -20,7 +20,7 @@ namespace kiln::jit {
 
 /// Where CUDA's libraries are looked for.
 struct Machine {
-  std::filesystem::path driver = "libcuda.so.1";
+  std::filesystem::path driver = cuda::driver_file;
   std::optional<std::vector<std::filesystem::path>> folders{};  ///< default: cuda::library_folders()
 };
 

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "platform/cores.hpp"
+#include "platform/guest.hpp"
 
 namespace kiln::jit {
 namespace {
@@ -75,14 +76,18 @@ WarmResult warm(const WarmRequest& request, const Catalogue& catalogue, const st
 
   Queue queue(plan, request);
   const std::size_t wanted = request.jobs > 0 ? request.jobs : platform::usable_cores();
+  const auto work = [&] {
+    if (stop.stop_possible()) platform::lower_thread_priority();
+    queue.work(stop);
+  };
   {
     std::vector<std::jthread> helpers;
     try {
-      while (helpers.size() + 1 < std::min(wanted, plan.jobs.size())) helpers.emplace_back([&] { queue.work(stop); });
+      while (helpers.size() + 1 < std::min(wanted, plan.jobs.size())) helpers.emplace_back(work);
     } catch (const std::system_error&) {
       // Ignored: the system allows no more threads, so the ones that there are do the work.
     }
-    queue.work(stop);
+    work();
   }
   queue.throw_first_error();
   if (!stop.stop_requested()) plan.find_lost();

@@ -8,7 +8,8 @@
 namespace kiln::jit {
 
 /// Builds the catalogue's kernels for the request's devices, and returns when done or stopped. Of the request it
-/// reads `devices`, `jobs`, `check` and `progress`.
+/// reads `devices`, `jobs`, `check` and `progress`. One that can be stopped is in the background: its threads, the
+/// caller among them, get a low priority.
 WarmResult warm(const WarmRequest& request, const Catalogue& catalogue, const std::stop_token& stop = {});
 
 }  // namespace kiln::jit

@@ -2,6 +2,7 @@
 
 #include "matmul/strided_arguments.cuh"
 #include "ops/aligned.hpp"
+#include "platform/system.hpp"
 #include "platform/text.hpp"
 
 namespace kiln::ops {
@@ -48,8 +49,7 @@ void Check::tensor(const char* name, const Tensor& tensor, Types types) const {
     if (tensor.sizes[d] == 1) continue;
     aligned = aligned && tensor.strides[d] % alignment == 0;
     std::int64_t span = 0;
-    if (__builtin_mul_overflow(tensor.strides[d], 8 * tensor.sizes[d], &span))
-      refuse("its strides span over 2^60 bytes");
+    if (platform::overflows(tensor.strides[d], 8 * tensor.sizes[d], span)) refuse("its strides span over 2^60 bytes");
   }
   if (!aligned) refuse(cat("its address and strides must be multiples of ", alignment, " bytes"));
 }
@@ -83,7 +83,7 @@ void Check::optional_rows(const char* name, const Tensor& tensor, const Tensor& 
 int Check::count(const char* what, std::initializer_list<std::int64_t> factors) const {
   std::int64_t product = 1;
   for (const std::int64_t factor : factors) {
-    if (__builtin_mul_overflow(product, factor, &product) || product > largest_count) {
+    if (platform::overflows(product, factor, product) || product > largest_count) {
       fail(cat("it has more than 2^30 ", what, "; split it"));
     }
   }

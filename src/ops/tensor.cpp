@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/check.hpp"
+#include "platform/system.hpp"
 #include "platform/text.hpp"
 
 namespace kiln {
@@ -118,7 +119,7 @@ Tensor dense(void* data, Type type, std::initializer_list<std::int64_t> sizes) {
   for (int d = 0; d < 4; ++d) {
     tensor.strides[d] = stride;
     const std::int64_t steps = d == 0 ? tensor.sizes[0] / ops::block_length(type) : tensor.sizes[d];
-    if (__builtin_mul_overflow(stride, steps, &stride)) check.fail(ops::describe(tensor) + " has more than 2^63 bytes");
+    if (platform::overflows(stride, steps, stride)) check.fail(ops::describe(tensor) + " has more than 2^63 bytes");
   }
   return tensor;
 }

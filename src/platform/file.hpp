@@ -11,22 +11,34 @@
 #include <utility>
 #include <vector>
 
+#include "platform/system.hpp"
+
 /// A function here that fails throws kiln::Error (bad_file) with the path and the system's reason.
 namespace kiln::platform {
 
 using Path = std::filesystem::path;
 
-/// The characters that end a folder's name in a path.
-inline constexpr std::string_view separators = Path::preferred_separator == '/' ? "/" : "/\\";
+/// The path that this text names. On Windows the text is UTF-8, which Path's own constructor does not assume.
+Path path_of(std::string_view text);
+
+template <class Texts>
+std::vector<Path> paths_of(const Texts& texts) {
+  std::vector<Path> paths;
+  paths.reserve(texts.size());
+  for (const auto& text : texts) paths.push_back(path_of(text));
+  return paths;
+}
 
 /// Who may read a new file or folder. Only its owner may ever write to it, unless the umask decides. In the
 /// last two cases, what root makes belongs to the owner of the folder that it is in.
 enum class Access { by_umask, owner, everyone };
 
-/// Owns an open file or socket.
+/// Owns an open file.
 class Descriptor {
  public:
-  explicit Descriptor(int number = -1) : number_(number) {}
+  using Number = std::conditional_t<is_windows, std::intptr_t, int>;  ///< a HANDLE on Windows
+
+  explicit Descriptor(Number number = -1) : number_(number) {}
   Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
   Descriptor& operator=(Descriptor&& other) noexcept {
     std::swap(number_, other.number_);
@@ -34,19 +46,27 @@ class Descriptor {
   }
   ~Descriptor();
 
-  [[nodiscard]] int get() const { return number_; }
-  [[nodiscard]] int release() { return std::exchange(number_, -1); }
-  explicit operator bool() const { return number_ >= 0; }
+  [[nodiscard]] Number get() const { return number_; }
+  [[nodiscard]] Number release() { return std::exchange(number_, -1); }
+  explicit operator bool() const { return number_ != -1; }
 
  private:
-  int number_;
+  Number number_;
 };
 
-/// Throws "cannot ACTION PATH: REASON", the reason being that of errno.
+/// Throws "cannot ACTION PATH: REASON", the reason being that of this thread's last failed call of the system.
 [[noreturn]] void fail(std::string_view action, const Path& path);
 
 /// Opens a regular file for reading, without hanging on a pipe. The result is empty if there is no such file.
 Descriptor open_if_present(const Path& path);
+
+/// Throws if there is no such file.
+Descriptor open_existing(const Path& path);
+
+/// In these three, `path` is for messages. Reading gives 0 bytes at the end of the file.
+std::uint64_t size_of(const Descriptor& file, const Path& path);
+std::size_t read_some(const Descriptor& file, const Path& path, std::span<char> buffer);
+void write_all(const Descriptor& file, const Path& path, std::string_view bytes);
 
 std::string read_file(const Path& path, std::uint64_t max_bytes);
 std::optional<std::string> read_file_if_present(const Path& path, std::uint64_t max_bytes);
@@ -73,6 +93,8 @@ class PendingFile {
 
   /// Whether a file of this name is one of these, as a killed process leaves it.
   static bool is_pending_name(std::string_view name);
+  /// A new one of those names.
+  static std::string unique_name();
 
  private:
   Path path_;
@@ -98,6 +120,13 @@ struct FileStatus {
 
 /// Of the name itself: a symbolic link is `other`.
 std::optional<FileStatus> status_of(const Path& path) noexcept;
+
+/// Absolute, with every link followed. Nothing if there is no such file.
+std::optional<Path> real_path(const Path& path);
+
+/// A name under which a library that calls fopen() can open the file. On Windows that takes ASCII and few characters,
+/// so it may be the short name; nothing if there is none. Elsewhere it is the path itself.
+std::optional<std::string> narrow_name(const std::string& path);
 
 /// Text that changes when the file behind `path` (links followed) is replaced or rewritten.
 std::optional<std::string> file_identity(const Path& path);

@@ -16,7 +16,7 @@ void run_apart(const std::function<void()>& work);
 /// `symbol` is any function of the library.
 void keep_from_process_state(const Library& library, const char* symbol);
 
-/// Lets other threads run first when cores are short. Threads that this one starts afterwards do the same.
+/// Lets other threads run first when cores are short. The work that it runs apart does the same.
 void lower_thread_priority();
 
 }  // namespace kiln::platform

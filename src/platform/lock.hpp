@@ -23,6 +23,9 @@ class FileLock {
   ~FileLock();
 
  private:
+  /// One attempt, without waiting.
+  static std::optional<FileLock> try_acquire(const Path& path);
+
   FileLock(Path path, Descriptor file) : path_(std::move(path)), file_(std::move(file)) {}
 
   Path path_;

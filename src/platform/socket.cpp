@@ -1,15 +1,14 @@
 #include "platform/socket.hpp"
 
-#include <netdb.h>
-#include <poll.h>
-#include <sys/socket.h>
-
-#include <cerrno>
 #include <future>
-#include <memory>
 #include <stdexcept>
-#include <system_error>
 #include <thread>
+
+#ifdef _WIN32
+#include "platform/windows/sockets.hpp"
+#else
+#include "platform/posix/sockets.hpp"
+#endif
 
 namespace kiln::platform {
 namespace {
@@ -17,7 +16,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Addresses = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
 
-[[noreturn]] void fail_with(int error) { throw std::runtime_error(std::generic_category().message(error)); }
+[[noreturn]] void fail_with(int error) { throw std::runtime_error(sockets::describe(error)); }
 
 Addresses look_up(const std::string& host, std::uint16_t port, int flags) {
   addrinfo hints{};
@@ -25,7 +24,7 @@ Addresses look_up(const std::string& host, std::uint16_t port, int flags) {
   hints.ai_flags = flags;
   addrinfo* found = nullptr;
   const int error = ::getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found);
-  if (error != 0 && flags != AI_NUMERICHOST) throw std::runtime_error(::gai_strerror(error));
+  if (error != 0 && flags != AI_NUMERICHOST) throw std::runtime_error(sockets::describe_look_up(error));
   return {found, ::freeaddrinfo};
 }
 
@@ -36,56 +35,74 @@ Addresses resolve(const std::string& host, std::uint16_t port, Clock::time_point
   std::packaged_task<Addresses()> task([=] { return look_up(host, port, 0); });
   std::future<Addresses> named = task.get_future();
   std::thread(std::move(task)).detach();
-  if (named.wait_until(deadline) != std::future_status::ready) fail_with(ETIMEDOUT);
+  if (named.wait_until(deadline) != std::future_status::ready) fail_with(sockets::timed_out);
   return named.get();
 }
 
 }  // namespace
 
+struct Connection::Socket {
+  explicit Socket(int family) : number(sockets::open(family)) {}
+  Socket(const Socket&) = delete;
+  Socket& operator=(const Socket&) = delete;
+  ~Socket() {
+    if (is_open()) sockets::close(number);
+  }
+
+  [[nodiscard]] bool is_open() const { return number != static_cast<sockets::Socket>(-1); }
+
+  sockets::Socket number;
+};
+
 Connection::Connection(const std::string& host, std::uint16_t port, std::chrono::milliseconds patience)
     : deadline_(Clock::now() + patience) {
+  sockets::start();
   const Addresses addresses = resolve(host, port, deadline_);
   int error = 0;
   for (const addrinfo* address = addresses.get(); address != nullptr; address = address->ai_next) {
-    socket_ = Descriptor(::socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-    error = socket_ && ::connect(socket_.get(), address->ai_addr, address->ai_addrlen) == 0 ? 0 : errno;
-    if (error == EINPROGRESS) {
-      wait_for(POLLOUT);
+    socket_.reset();
+    socket_ = std::make_unique<Socket>(address->ai_family);
+    const auto length = static_cast<socklen_t>(address->ai_addrlen);
+    error = socket_->is_open() && ::connect(socket_->number, address->ai_addr, length) == 0 ? 0 : sockets::last_error();
+    if (sockets::is_pending(error)) {
+      wait_until_ready(true);
       socklen_t size = sizeof error;
-      ::getsockopt(socket_.get(), SOL_SOCKET, SO_ERROR, &error, &size);
+      ::getsockopt(socket_->number, SOL_SOCKET, SO_ERROR, reinterpret_cast<char*>(&error), &size);
     }
     if (error == 0) return;
   }
   fail_with(error);
 }
 
-void Connection::wait_for(short events) const {
-  pollfd watched{.fd = socket_.get(), .events = events, .revents = 0};
+Connection::~Connection() = default;
+
+void Connection::wait_until_ready(bool to_write) const {
   for (;;) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline_ - Clock::now()).count();
-    if (left <= 0) fail_with(ETIMEDOUT);
-    const int ready = ::poll(&watched, 1, static_cast<int>(left));
+    if (left <= 0) fail_with(sockets::timed_out);
+    const int ready = sockets::wait(socket_->number, to_write, static_cast<int>(left));
     if (ready > 0) return;
-    if (ready < 0 && errno != EINTR) fail_with(errno);
+    if (ready < 0 && !sockets::is_pending(sockets::last_error())) fail_with(sockets::last_error());
   }
 }
 
 void Connection::send(std::string_view bytes) {
   while (!bytes.empty()) {
-    wait_for(POLLOUT);
-    const ssize_t count = ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
-    if (count < 0 && errno != EINTR && errno != EAGAIN) fail_with(errno);
+    wait_until_ready(true);
+    const auto count =
+        ::send(socket_->number, bytes.data(), static_cast<sockets::Length>(bytes.size()), sockets::without_signal);
+    if (count < 0 && !sockets::is_pending(sockets::last_error())) fail_with(sockets::last_error());
     if (count > 0) bytes.remove_prefix(static_cast<std::size_t>(count));
   }
 }
 
 std::string_view Connection::receive(std::span<char> buffer) {
   for (;;) {
-    wait_for(POLLIN);
-    const ssize_t count = ::recv(socket_.get(), buffer.data(), buffer.size(), 0);
+    wait_until_ready(false);
+    const auto count = ::recv(socket_->number, buffer.data(), static_cast<sockets::Length>(buffer.size()), 0);
     if (count > 0) return {buffer.data(), static_cast<std::size_t>(count)};
-    if (count == 0) fail_with(ECONNRESET);
-    if (errno != EINTR && errno != EAGAIN) fail_with(errno);
+    if (count == 0) fail_with(sockets::reset);
+    if (!sockets::is_pending(sockets::last_error())) fail_with(sockets::last_error());
   }
 }
 

@@ -2,11 +2,10 @@
 
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
-
-#include "platform/file.hpp"
 
 namespace kiln::platform {
 
@@ -15,16 +14,19 @@ namespace kiln::platform {
 class Connection {
  public:
   Connection(const std::string& host, std::uint16_t port, std::chrono::milliseconds patience);
+  ~Connection();
 
   void send(std::string_view bytes);
   /// At least one byte, at the start of `buffer`.
   std::string_view receive(std::span<char> buffer);
 
  private:
-  void wait_for(short events) const;
+  struct Socket;
+
+  void wait_until_ready(bool to_write) const;
 
   std::chrono::steady_clock::time_point deadline_;
-  Descriptor socket_;
+  std::unique_ptr<Socket> socket_;
 };
 
 }  // namespace kiln::platform

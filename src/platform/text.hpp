@@ -18,7 +18,7 @@ void append(std::string& out, const Part& part) {
   } else if constexpr (std::is_integral_v<Part>) {
     out += std::to_string(part);
   } else if constexpr (std::is_same_v<Part, std::filesystem::path>) {
-    out += part.native();
+    out += part.string();
   } else {
     out += std::string_view(part);
   }

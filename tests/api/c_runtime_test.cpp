@@ -29,7 +29,7 @@ std::string failure(kiln_status expected, kiln_status status) {
 class CInterface : public testing::Test {
  protected:
   CInterface() {
-    options.cache_dir = scratch.path().c_str();
+    options.cache_dir = cache_dir.c_str();
     options.nvrtc = KILN_TOOLKITS_DIR "/13.0";
     options.compile = KILN_ON;
     plain.name = "plain";
@@ -60,6 +60,7 @@ class CInterface : public testing::Test {
   }
 
   platform::test::Scratch scratch;
+  std::string cache_dir = scratch.path().string();
   kiln_options options{};
   kiln_candidate plain{};
   Owned<kiln_kernel> kernel{nullptr, kiln_kernel_destroy};
@@ -80,13 +81,14 @@ TEST_F(CInterface, ACandidateHasTheKeyOfItsCppTwin) {
                        .needs = {Feature::dp4a, Feature::wgmma},
                        .shared_bytes = 1024,
                        .pdl = true};
-  const char* folder = twin.include_dirs[0].c_str();
+  const std::string folder_text = twin.include_dirs[0].string(), file = twin.file.string();
+  const char* folder = folder_text.c_str();
   const char* option = "--use_fast_math";
   const kiln_named_text header{"b.h", "#define B 2"};
   const kiln_named_text definition{"C", "3"};
   const kiln_candidate fast{.name = "fast",
                             .source = nullptr,
-                            .file = twin.file.c_str(),
+                            .file = file.c_str(),
                             .entry = twin.entry.c_str(),
                             .include_dirs = &folder,
                             .include_dir_count = 1,
@@ -129,7 +131,7 @@ TEST_F(CInterface, OptionsReachTheRuntime) {
   ASSERT_EQ(build("sm_86", {large, plain}), KILN_OK);
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("1001")));
 
-  const std::string empty = scratch / "empty";
+  const std::string empty = (scratch / "empty").string();
   const char* filled = std::exchange(options.cache_dir, empty.c_str());
   options.compile = KILN_OFF;
   EXPECT_THAT(failure(KILN_NOT_CACHED, build("sm_86", {plain})), HasSubstr("kiln warm"));

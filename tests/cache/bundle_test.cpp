@@ -39,7 +39,7 @@ class Bundle : public CacheTest {
     const std::unique_ptr<archive_entry, void (*)(archive_entry*)> header(archive_entry_new(), archive_entry_free);
     archive_write_set_format_ustar(out.get());
     archive_write_add_filter_zstd(out.get());
-    ASSERT_EQ(archive_write_open_filename(out.get(), file.c_str()), ARCHIVE_OK);
+    ASSERT_EQ(archive_write_open_filename(out.get(), file.string().c_str()), ARCHIVE_OK);
     archive_entry_set_pathname(header.get(), name_of(1).path().c_str());
     archive_entry_set_filetype(header.get(), AE_IFREG);
     describe(header.get());
@@ -164,6 +164,7 @@ TEST_F(Bundle, FailedExportLeavesTheOldFile) {
   EXPECT_EQ(read(file), "old");
 }
 
+#ifndef _WIN32
 TEST_F(Bundle, ExportWritesThroughALinkAndReplacesNoPipe) {
   obtain(config, 1);
   write(file, "old");
@@ -188,6 +189,7 @@ TEST_F(Bundle, ExportToAFullDiskSaysSo) {
     EXPECT_THAT(files_in(disk.path()), IsEmpty());
   });
 }
+#endif
 
 }  // namespace
 }  // namespace kiln::cache::test

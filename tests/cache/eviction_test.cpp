@@ -1,6 +1,8 @@
 #include "cache/eviction.hpp"
 
+#ifndef _WIN32
 #include <sys/inotify.h>
+#endif
 
 #include "cache/fixture.hpp"
 
@@ -29,6 +31,7 @@ class Evicting : public CacheTest {
     return numbers;
   }
 
+#ifndef _WIN32
   /// Whether anything opens the folder of all entries meanwhile, as a scan must.
   bool scans(const std::function<void()>& action) const {
     const platform::Descriptor events(::inotify_init1(IN_NONBLOCK));
@@ -37,6 +40,7 @@ class Evicting : public CacheTest {
     std::array<char, 4096> buffer{};
     return ::read(events.get(), buffer.data(), buffer.size()) > 0;
   }
+#endif
 
   const std::uint64_t each = encode(key_of(0), entry_of(0)).size();
 };
@@ -64,6 +68,7 @@ TEST_F(Evicting, KeepsANewEntryThatAloneExceedsTheLimit) {
   EXPECT_THAT(kept(), ElementsAre(1));
 }
 
+#ifndef _WIN32
 TEST_F(Evicting, StoresAndLookupsScanOnlyWhenTheLimitIsPassed) {
   config.max_bytes = 30 * each;
   fill(1);
@@ -76,6 +81,7 @@ TEST_F(Evicting, StoresAndLookupsScanOnlyWhenTheLimitIsPassed) {
   EXPECT_TRUE(store(30, 30));
   EXPECT_FALSE(store(31, 33));
 }
+#endif
 
 TEST_F(Evicting, RecountsWhenTheRunningTotalIsDamaged) {
   fill(3);
@@ -112,6 +118,7 @@ TEST_F(Evicting, PruneRemovesDebrisButNotWorkInProgress) {
   EXPECT_NO_THROW(in_progress.publish(scratch / "done"));
 }
 
+#ifndef _WIN32
 TEST_F(Evicting, ClearAndPruneDeleteOnlyWhatKilnWrote) {
   const Path elsewhere = scratch / "elsewhere";
   obtain(config_for(elsewhere), 19);
@@ -139,6 +146,7 @@ TEST_F(Evicting, ClearAndPruneDeleteOnlyWhatKilnWrote) {
   EXPECT_THAT(files_in(root), ::testing::UnorderedElementsAreArray(foreign));
   EXPECT_TRUE(fs::exists(linked));
 }
+#endif
 
 TEST_F(Evicting, ClearMakesNoCacheWhereThereWasNone) {
   EXPECT_EQ(clear(folder).removed.entries, 0);

@@ -1,5 +1,7 @@
+#ifndef _WIN32
 #include <sys/resource.h>
 #include <sys/stat.h>
+#endif
 
 #include "cache/fixture.hpp"
 
@@ -88,7 +90,9 @@ TEST_F(Damage, IsDetectedAndRebuiltWithOneWarning) {
       [&] { write(file, std::string(fs::file_size(file), '\0')); },
       [&] { write(file, encode(key_of(2), entry_of(2))); },
       [&] { write(file, encode(key_of(1), entry_of(1, 1000, 12))); },
+#ifndef _WIN32
       [&] { ASSERT_TRUE(fs::remove(file) && ::mkfifo(file.c_str(), 0600) == 0); },
+#endif
   };
   obtain(config, 1);
   for (const auto& harm : harms) {
@@ -151,15 +155,16 @@ class UnusableFolder : public CacheTest {
 
 TEST_F(UnusableFolder, NoHomeRunsFromMemory) {
   config.folder.reset();
-  expect_runs_from_memory("HOME");
+  expect_runs_from_memory(std::string(platform::home_variable).c_str());
 }
 
 TEST_F(UnusableFolder, FileInItsPlaceRunsFromMemory) {
   write(root, "precious");
-  expect_runs_from_memory("Not a directory");
+  expect_runs_from_memory(platform::is_windows ? "cannot make the folder" : "Not a directory");
   EXPECT_EQ(read(root), "precious");
 }
 
+#ifndef _WIN32
 TEST_F(UnusableFolder, ReadOnlyHomeRunsFromMemory) {
   fs::create_directory(root);
   make_read_only(root);
@@ -239,6 +244,7 @@ TEST_F(Permissions, UnreadableReadOnlyCacheSuggestsSharing) {
     EXPECT_THAT(warnings, ElementsAre(HasSubstr("--shared")));
   });
 }
+#endif
 
 }  // namespace
 }  // namespace kiln::cache::test

@@ -34,6 +34,8 @@ struct CUmod_st {
 
 namespace {
 
+constexpr std::align_val_t alignment{256};
+
 struct Allocation {
   std::size_t bytes;
   int device;
@@ -244,8 +246,7 @@ CUresult cuMemAlloc_v2(CUdeviceptr* pointer, std::size_t bytes) {
     // The lowest free address, so that those of a context that has ended come back.
     constexpr CUdeviceptr spacing = CUdeviceptr{1} << 36;
     for (*pointer = spacing; state().allocations.contains(*pointer);) *pointer += spacing;
-    if (machine().has_memory)
-      *pointer = reinterpret_cast<CUdeviceptr>(std::aligned_alloc(256, (bytes / 256 + 1) * 256));
+    if (machine().has_memory) *pointer = reinterpret_cast<CUdeviceptr>(operator new(bytes, alignment));
     state().allocations[*pointer] = {bytes, current()->device, ++state().last_id, current()->id};
     return CUDA_SUCCESS;
   });
@@ -256,7 +257,7 @@ CUresult cuMemFree_v2(CUdeviceptr pointer) {
     if (breaks_capture()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
     current_gpu().memory += state().allocations.at(pointer).bytes;
     state().allocations.erase(pointer);
-    if (machine().has_memory) std::free(reinterpret_cast<void*>(pointer));
+    if (machine().has_memory) operator delete(reinterpret_cast<void*>(pointer), alignment);
     return CUDA_SUCCESS;
   });
 }

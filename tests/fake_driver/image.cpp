@@ -1,11 +1,11 @@
 #include "fake_driver/image.hpp"
 
-#include <elf.h>
-
 #include <cstdlib>
 #include <cstring>
 #include <span>
 #include <string_view>
+
+#include "fake_driver/elf.hpp"
 
 namespace kiln::fake {
 namespace {
@@ -31,30 +31,30 @@ void read_ptx(std::string_view text, Image& image) {
 }
 
 void read_cubin(const char* bytes, Image& image) {
-  const auto& header = *reinterpret_cast<const Elf64_Ehdr*>(bytes);
-  if (header.e_ident[EI_ABIVERSION] == 7) {  // the header holds the architecture, the suffix and the release
-    image.target = "sm_" + std::to_string(header.e_flags & 0xff) + ((header.e_flags & 0x800) != 0 ? "a" : "");
-    image.compiler = static_cast<int>(header.e_version / 10 * 1000 + header.e_version % 10 * 10);
+  const auto& header = *reinterpret_cast<const elf::Header*>(bytes);
+  if (header.abi_version == 7) {  // the header holds the architecture, the suffix and the release
+    image.target = "sm_" + std::to_string(header.flags & 0xff) + ((header.flags & 0x800) != 0 ? "a" : "");
+    image.compiler = static_cast<int>(header.version / 10 * 1000 + header.version % 10 * 10);
   } else {  // a note holds the assembler's command line
-    const std::string_view all(bytes, header.e_shoff);
+    const std::string_view all(bytes, header.sections_offset);
     image.target = word_after(all, "-arch ");
     image.compiler = release_in(all);
   }
-  const auto* sections = reinterpret_cast<const Elf64_Shdr*>(bytes + header.e_shoff);
-  for (int i = 0; i < header.e_shnum; ++i) {
-    const std::string name = bytes + sections[header.e_shstrndx].sh_offset + sections[i].sh_name;
+  const auto* sections = reinterpret_cast<const elf::Section*>(bytes + header.sections_offset);
+  for (int i = 0; i < header.sections; ++i) {
+    const std::string name = bytes + sections[header.names_section].offset + sections[i].name;
     if (name.starts_with(".text.")) image.static_shared_bytes.emplace(name.substr(6), 0);
     if (name == ".symtab") {
-      const auto* symbols = reinterpret_cast<const Elf64_Sym*>(bytes + sections[i].sh_offset);
-      for (const Elf64_Sym& symbol : std::span(symbols, sections[i].sh_size / sizeof(Elf64_Sym))) {
-        if (ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT)
-          image.variable_bytes[bytes + sections[sections[i].sh_link].sh_offset + symbol.st_name] = symbol.st_size;
+      const auto* symbols = reinterpret_cast<const elf::Symbol*>(bytes + sections[i].offset);
+      for (const elf::Symbol& symbol : std::span(symbols, sections[i].size / sizeof(elf::Symbol))) {
+        if (symbol.is_variable())
+          image.variable_bytes[bytes + sections[sections[i].link].offset + symbol.name] = symbol.size;
       }
     }
     if (name.starts_with(".nv.shared.")) {
       // From Hopper on, the section begins with 1 KiB that the system reserves.
-      const int reserved = std::stoi(image.target.substr(3)) >= 90 && sections[i].sh_size >= 1024 ? 1024 : 0;
-      image.static_shared_bytes[name.substr(11)] = static_cast<int>(sections[i].sh_size) - reserved;
+      const int reserved = std::stoi(image.target.substr(3)) >= 90 && sections[i].size >= 1024 ? 1024 : 0;
+      image.static_shared_bytes[name.substr(11)] = static_cast<int>(sections[i].size) - reserved;
     }
   }
 }
@@ -63,7 +63,7 @@ void read_cubin(const char* bytes, Image& image) {
 
 Image::Image(const void* bytes) {
   const auto* text = static_cast<const char*>(bytes);
-  if (std::strncmp(text, ELFMAG, SELFMAG) == 0) {
+  if (std::strncmp(text, "\177ELF", 4) == 0) {
     read_cubin(text, *this);
   } else {
     read_ptx(text, *this);

@@ -13,6 +13,8 @@ extern "C" kiln::fake::Machine* fake_machine();
 
 namespace {
 
+constexpr std::align_val_t page{4096};
+
 template <class Handle>
 CUresult create(Handle* handle) {
   *handle = static_cast<Handle>(std::calloc(1, sizeof(double)));
@@ -62,8 +64,7 @@ CUresult cuMemGetInfo_v2(std::size_t* free, std::size_t* total) {
 }
 
 CUresult cuMemHostAlloc(void** pointer, std::size_t bytes, unsigned) {
-  constexpr std::size_t page = 4096;
-  *pointer = std::aligned_alloc(page, (bytes / page + 1) * page);
+  *pointer = operator new(bytes, page, std::nothrow);
   return CUDA_SUCCESS;
 }
 
@@ -72,7 +73,11 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction, in
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemFreeHost(void* pointer) { return destroy(pointer); }
+CUresult cuMemFreeHost(void* pointer) {
+  operator delete(pointer, page);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuMemcpyDtoH_v2(void* to, CUdeviceptr from, std::size_t bytes) { return read(to, from, bytes); }
 CUresult cuMemcpyDtoHAsync_v2(void* to, CUdeviceptr from, std::size_t bytes, CUstream) { return read(to, from, bytes); }
 CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void* from, std::size_t bytes) { return copy(to, from, bytes); }

@@ -1,7 +1,5 @@
 kiln_test(ggml USES kiln_ggml)
 target_compile_definitions(ggml_tests PRIVATE KILN_HOSTS_DIR="${PROJECT_BINARY_DIR}/hosts")
-kiln_fake(gpu libcuda.so.1 13000 ../fake_driver/driver.cpp ../fake_driver/image.cpp ../fake_driver/streams.cpp
-          fake_gpu/machine.cpp)
 kiln_fake(ggml_cuda libggml-cuda.so 0 fake_gpu/ggml_cuda.cpp)
 target_link_libraries(fake_ggml_cuda PRIVATE kiln_ggml_abi)
 

@@ -70,7 +70,7 @@ TEST_F(GgufModel, NamesTheFileInEveryError) {
   platform::test::write(folder_ / "empty.gguf", "");
   expect_refusal(folder_ / "empty.gguf", AllOf(HasSubstr("empty.gguf"), HasSubstr("is empty")));
   expect_refusal(folder_ / "absent.gguf", HasSubstr("absent.gguf"));
-  expect_refusal(folder_.path(), HasSubstr(folder_.path().native()));
+  expect_refusal(folder_.path(), HasSubstr(folder_.path().string()));
 }
 
 TEST_F(GgufModel, ReachesTensorsPastFourGibibytes) {

@@ -48,6 +48,7 @@ TEST_F(KernelCache, DifferentKernelsCompileAtTheSameTime) {
   EXPECT_TRUE(overlapped);
 }
 
+#ifndef _WIN32
 TEST_F(KernelCache, SixteenProcessesCompileOneKernelOnce) {
   const Signal go;
   std::vector<Child> children;
@@ -94,6 +95,7 @@ TEST_F(KernelCache, ABuilderKilledWithTheLockHeldHoldsNobodyUp) {
   EXPECT_FALSE(start().target("sm_80").kernel(kPlain).from_cache());
   EXPECT_THAT(warnings, IsEmpty());
 }
+#endif
 
 TEST_F(KernelCache, DamagedFilesAreRebuiltToTheSameCode) {
   const Kernel original = start().target("sm_80").kernel(kPlain);

@@ -60,11 +60,13 @@ TEST_F(Findings, AWrongRungIsPassedOverWithAWarningUntilItIsFoundRight) {
   EXPECT_EQ(chosen(), "first");
 }
 
+#ifndef _WIN32
 TEST_F(Findings, ARungWhoseCheckEndedItsProcessIsPassedOver) {
   EXPECT_EXIT(judge_first(false, []() -> std::string { std::_Exit(7); }), testing::ExitedWithCode(7), "");
   EXPECT_THAT(judge_first(false, [] { return ""; }), HasSubstr("ended the last process"));
   EXPECT_EQ(chosen(), "second");
 }
+#endif
 
 TEST_F(Findings, ACheckThatCouldNotBeMadeCountsAgainstNoRung) {
   const auto no_room = []() -> std::string { throw Error(ErrorCode::out_of_memory, "full"); };

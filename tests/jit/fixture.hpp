@@ -29,6 +29,12 @@ inline const std::string kEmptyKernel = "__global__ void run() {}";
 
 inline Path toolkit(std::string_view version) { return Path(KILN_TOOLKITS_DIR) / version; }
 
+/// Where that toolkit has its libraries.
+inline Path libraries_of(const Path& toolkit) {
+  if (!platform::is_windows) return toolkit / "lib";
+  return exists(toolkit / "bin/x86_64") ? toolkit / "bin/x86_64" : toolkit / "bin";
+}
+
 /// The message of the Error, which must have this code.
 inline std::string error_of(ErrorCode code, const std::function<void()>& action) {
   try {
@@ -44,12 +50,13 @@ inline std::string error_of(ErrorCode code, const std::function<void()>& action)
 /// Lays out a toolkit with this version of NVRTC and no headers to speak of.
 inline void make_toolkit(const Path& root, std::string_view version) {
   write(root / "include/cuda_fp16.h", "");
-  fs::create_directories(root / "lib");
-  for (const Path& file : files_in(toolkit(version) / "lib")) {
-    if (!file.filename().native().starts_with("libnvrtc")) continue;
+  fs::create_directories(libraries_of(root));
+  for (const Path& file : files_in(libraries_of(toolkit(version)))) {
+    const std::string name = file.filename().string();
+    if (name.find("nvrtc") == std::string::npos || name.find(".alt.") != std::string::npos) continue;
     std::error_code across_disks;
-    fs::create_hard_link(file, root / "lib" / file.filename(), across_disks);
-    if (across_disks) fs::copy_file(file, root / "lib" / file.filename());
+    fs::create_hard_link(file, libraries_of(root) / name, across_disks);
+    if (across_disks) fs::copy_file(file, libraries_of(root) / name);
   }
 }
 
@@ -66,13 +73,13 @@ class FakeMachine : public ::testing::Test {
 
   void install(const std::vector<std::string>& versions) {
     folders.clear();
-    for (const std::string& version : versions) folders.push_back(toolkit(version) / "lib");
+    for (const std::string& version : versions) folders.push_back(libraries_of(toolkit(version)));
   }
 
   /// Each test has a copy of the driver's file, and so a driver of its own.
   fake::Machine& plug_in(const std::vector<fake::Gpu>& gpus, int driver_version = 13000) {
-    driver_file = scratch / cat("libcuda.so.", ++drivers_);
-    fs::copy_file(Path(KILN_FAKES_DIR) / (driver_version < 12000 ? "driver470" : "driver") / "libcuda.so.1",
+    driver_file = scratch / cat(++drivers_, cuda::driver_file);
+    fs::copy_file(Path(KILN_FAKES_DIR) / (driver_version < 12000 ? "driver470" : "driver") / cuda::driver_file,
                   driver_file);
     fake::Machine& machine = *platform::Library(driver_file).function<fake::Machine*()>("fake_machine")();
     machine.gpus = gpus;
@@ -85,7 +92,7 @@ class FakeMachine : public ::testing::Test {
 
   Scratch scratch;
   Path driver_file = scratch / "no-driver.so";
-  std::vector<Path> folders{toolkit("13.0") / "lib"};
+  std::vector<Path> folders{libraries_of(toolkit("13.0"))};
   std::vector<std::string> warnings;
   std::vector<std::string> notes;
   Options options{

@@ -123,7 +123,7 @@ TEST_F(Gpus, ACompilerThatCannotWorkCountsAsNone) {
     EXPECT_THAT(error_of(ErrorCode::no_compiler, [&] { (void)start().target("sm_86").kernel(kPlain); }),
                 AllOf(HasSubstr(cause), HasSubstr("install")));
   }
-  folders.push_back(toolkit("11.8") / "lib");
+  folders.push_back(libraries_of(toolkit("11.8")));
   EXPECT_EQ(start().target("sm_86").kernel(kPlain).compiler(), "11.8");
 }
 

@@ -34,7 +34,7 @@ class Includes : public FakeMachine {
 
   void use_own_toolkit(const char* version = "13.0") {
     make_toolkit(scratch / "toolkit", version);
-    folders = {scratch / "toolkit/lib"};
+    folders = {libraries_of(scratch / "toolkit")};
   }
 
  private:
@@ -48,7 +48,7 @@ TEST_F(Includes, EverySpellingIsFollowed) {
            "/*\n# include order matters\n*/\n#include <value.h>", "#define NAME \"value.h\"\n#include NAME",
            "#define PICK(x) <x.h>\n#include PICK(value)",
            "#define TEXT(x) #x\n#define OF(a, b) TEXT(a##b.h)\n#include OF(val, ue)",
-           "#include \"" + header.native() + '"', "#define TEXT(x) #x\n#include TEXT(../lib/value.h)"}) {
+           "#include \"" + header.generic_string() + '"', "#define TEXT(x) #x\n#include TEXT(../lib/value.h)"}) {
     expect_to_follow({.source = include + kUsesValue, .include_dirs = {scratch / "lib"}}, header);
   }
   EXPECT_THAT(warnings, IsEmpty());
@@ -56,11 +56,12 @@ TEST_F(Includes, EverySpellingIsFollowed) {
 
 TEST_F(Includes, OptionsNameFoldersFilesAndMacros) {
   const Path header = scratch / "lib/value.h";
-  const std::string folder = scratch / "lib";
+  const std::string folder = (scratch / "lib").string();
   expect_to_follow({.source = "#include <value.h>" + kUsesValue, .options = {" -I" + folder}}, header);
   expect_to_follow({.source = kUsesValue, .options = {"--pre-include=value.h", "--include-path", folder}}, header);
-  expect_to_follow({.source = kUsesValue, .options = {"-include " + header.native()}}, header);
-  expect_to_follow({.source = "#include NAME" + kUsesValue, .options = {"-DNAME=\"" + header.native() + '"'}}, header);
+  expect_to_follow({.source = kUsesValue, .options = {"-include " + header.generic_string()}}, header);
+  expect_to_follow({.source = "#include NAME" + kUsesValue, .options = {"-DNAME=\"" + header.generic_string() + '"'}},
+                   header);
 }
 
 TEST_F(Includes, AProbeInAMacroSeesAFileAppear) {
@@ -235,7 +236,7 @@ class RandomIncludes : public Includes, public ::testing::WithParamInterface<con
   void lay_out(const RandomTree& tree, const Path& root, bool as_windows_saves) {
     for (const char* folder : {"main", "first", "second"}) fs::remove_all(root / folder);
     for (auto [path, text] : tree.files) {
-      const bool is_toolkits = path.native().starts_with("toolkit");
+      const bool is_toolkits = path.generic_string().starts_with("toolkit");
       if (as_windows_saves && !is_toolkits) {
         for (auto at = text.find('\n'); at != std::string::npos; at = text.find('\n', at + 2)) text.insert(at, "\r");
         text.insert(0, "\xEF\xBB\xBF");
@@ -248,7 +249,7 @@ class RandomIncludes : public Includes, public ::testing::WithParamInterface<con
     const Path root = scratch / "bare";
     lay_out(tree, root, false);
     const cuda::Compilation output =
-        nvrtc.compile({.name = root / "main/kernel.cu",
+        nvrtc.compile({.name = (root / "main/kernel.cu").string(),
                        .source = tree.files.at("main/kernel.cu"),
                        .options = {"-arch=sm_80", "-std=c++17", cat("-I", root / "first"), cat("-I", root / "second"),
                                    cat("-I", scratch / "toolkit/include")}});
@@ -262,7 +263,7 @@ class RandomIncludes : public Includes, public ::testing::WithParamInterface<con
     Candidate candidate{.file = root / "main/kernel.cu", .include_dirs = {root / "first", root / "second"}};
     if (!first_in_memory) return candidate;
     for (const Path& file : files_in(root / "first"))
-      candidate.headers[file.lexically_relative(root / "first")] = read(file);
+      candidate.headers[file.lexically_relative(root / "first").generic_string()] = read(file);
     candidate.include_dirs.erase(candidate.include_dirs.begin());
     return candidate;
   }

@@ -24,12 +24,14 @@ TEST(Settings, VariablesAreReadAsPeopleTypeThemAndFieldsWin) {
   EXPECT_FALSE(given.target);
 }
 
+#ifndef _WIN32
 TEST(Settings, PathsDoNotFollowTheWorkingFolder) {
   const Variable home("HOME", "/home/user");
   const jit::Settings settings({.nvrtc = "~/cuda", .record = "kernels.jsonl"});
   EXPECT_EQ(settings.nvrtc, "/home/user/cuda");
   EXPECT_EQ(settings.record, fs::current_path() / "kernels.jsonl");
 }
+#endif
 
 TEST(Settings, AValueThatMakesNoSenseNamesItsVariable) {
   for (const char* name : {"KILN_COMPILE", "KILN_SMPBO", "KILN_TARGET", "KILN_PRECISION", "KILN_LOG", "KILN_PDL"}) {

@@ -43,8 +43,8 @@ TEST_F(Sources, MovingTheSourcesAndTheCacheIsAHit) {
   build(project(scratch / "a"));
   fs::rename(scratch / "cache", scratch / "moved");
   options.cache_dir = scratch / "moved";
-  Candidate moved = project(scratch / "another \"place\"");
-  moved.options = {"-I", moved.include_dirs[0]};
+  Candidate moved = project(scratch / (platform::is_windows ? "another place" : "another \"place\""));
+  moved.options = {"-I", moved.include_dirs[0].string()};
   moved.include_dirs.clear();
   EXPECT_TRUE(build(moved).from_cache());
 }
@@ -117,10 +117,7 @@ TEST_F(Sources, UsersSeeOnlyThePublicEmbeddedHeadersAndAKeyOnlyThoseReached) {
 }
 
 TEST_F(Sources, ToolkitHeadersComeFromTheCompilersOwnFolder) {
-  for (const char* file : {"libnvrtc.so.11.2", "libnvrtc-builtins.so.11.8"}) {
-    fs::create_directories(scratch / "toolkit/lib");
-    fs::copy_file(toolkit("11.8") / "lib" / file, scratch / "toolkit/lib" / file);
-  }
+  make_toolkit(scratch / "toolkit", "11.8");
   write(scratch / "toolkit/include/cuda_fp16.h", "struct __half {};");
   options.nvrtc = scratch / "toolkit";
   EXPECT_NO_THROW(build({.source = "#include <cuda_fp16.h>\n__global__ void run(__half) {}"}));
@@ -128,18 +125,14 @@ TEST_F(Sources, ToolkitHeadersComeFromTheCompilersOwnFolder) {
 
 TEST_F(Sources, ACompilerThatCameAloneBorrowsTheHeadersOfItsMajorVersionOrSaysThatTheyAreMissing) {
   const Candidate half{.source = "#include <cuda_fp16.h>\n__global__ void run(__half) {}"};
-  for (const char* folder : {"alone", "toolkit"}) {
-    fs::create_directories(scratch / folder / "lib");
-    for (const char* file : {"libnvrtc.so.11.2", "libnvrtc-builtins.so.11.8"}) {
-      fs::copy_file(toolkit("11.8") / "lib" / file, scratch / folder / "lib" / file);
-    }
-  }
+  for (const char* folder : {"alone", "toolkit"}) make_toolkit(scratch / folder, "11.8");
+  fs::remove_all(scratch / "alone/include");
   write(scratch / "toolkit/include/cuda_fp16.h", "struct __half {};");
-  folders = {scratch / "alone/lib"};
+  folders = {libraries_of(scratch / "alone")};
   EXPECT_THAT(compile_error(half), AllOf(HasSubstr("cuda_fp16.h"), HasSubstr("headers are not installed")));
-  folders = {toolkit("12.8") / "lib", scratch / "toolkit/lib"};
+  folders = {libraries_of(toolkit("12.8")), libraries_of(scratch / "toolkit")};
   EXPECT_THAT(compile_error(half), HasSubstr("headers are not installed"));
-  folders = {scratch / "alone/lib", scratch / "toolkit/lib"};
+  folders = {libraries_of(scratch / "alone"), libraries_of(scratch / "toolkit")};
   EXPECT_NO_THROW(build(half));
 }
 

@@ -285,6 +285,7 @@ TEST_F(Warming, ALineThatWasCutShortIsReportedAndSparesTheOthers) {
   EXPECT_THAT(result.skipped[0].reason, AllOf(HasSubstr("line 2"), HasSubstr("cut short")));
 }
 
+#ifndef _WIN32
 TEST_F(Warming, TextThatIsNotUtf8ReplaysToTheSameKey) {
   const Candidate latin1{.source = "#include \"caf\xe9.h\"\n" + kEmptyKernel,
                          .headers = {{"caf\xe9.h", "// \xe9"}},
@@ -297,6 +298,7 @@ TEST_F(Warming, TextThatIsNotUtf8ReplaysToTheSameKey) {
   EXPECT_EQ(warm("sm_80", {.records = {scratch / "record"}}).compiled, 1);
   EXPECT_TRUE(start().target("sm_80").kernel(latin1).from_cache());
 }
+#endif
 
 // The first release wrote numbers in place of the names of files.
 TEST_F(Warming, ARecordOfTheFirstReleaseWarmsTheSameFilesToday) {

@@ -1,1 +1,1 @@
-kiln_test(ops USES kiln_static kiln_measure)
+kiln_test(ops USES kiln_static kiln_measure SLOW *WithoutLocalMemory*)

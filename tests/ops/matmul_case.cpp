@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <numbers>
 #include <numeric>
 #include <set>
 
@@ -42,7 +43,7 @@ double activate(Activation activation, double up, double gate) {
     case Activation::silu:
       return up * gate * sigmoid(gate);
     case Activation::gelu:
-      return up * gate / 2 * (1 + std::tanh(std::sqrt(2 / M_PI) * (gate + 0.044715 * gate * gate * gate)));
+      return up * gate / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (gate + 0.044715 * gate * gate * gate)));
     case Activation::relu:
       return up * std::max(gate, 0.0);
     case Activation::swiglu_oai:

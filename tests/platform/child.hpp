@@ -1,4 +1,5 @@
 #pragma once
+#ifndef _WIN32  // which has no fork
 
 #include <grp.h>
 #include <gtest/gtest.h>
@@ -124,3 +125,4 @@ inline void in_child(const std::function<void()>& body) {
 }
 
 }  // namespace kiln::platform::test
+#endif

@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "platform/file.hpp"
+#include "platform/process.hpp"
+#include "platform/temporary.hpp"
 
 namespace kiln::platform::test {
 
@@ -18,12 +20,7 @@ namespace fs = std::filesystem;
 /// A folder that goes with its test. Any user may enter it.
 class Scratch {
  public:
-  Scratch() {
-    std::string name = fs::temp_directory_path() / "kiln-test-XXXXXX";
-    if (::mkdtemp(name.data()) == nullptr) fail("make", name);
-    path_ = name;
-    fs::permissions(path_, fs::perms{0755});
-  }
+  Scratch() { fs::permissions(path_, fs::perms{0755}); }
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch() {
@@ -31,14 +28,14 @@ class Scratch {
     for (fs::recursive_directory_iterator item(path_, ignored), end; item != end; item.increment(ignored)) {
       if (fs::is_directory(item->symlink_status(ignored))) fs::permissions(*item, fs::perms::owner_all, ignored);
     }
-    fs::remove_all(path_, ignored);
   }
 
   [[nodiscard]] const Path& path() const { return path_; }
   Path operator/(const Path& name) const { return path_ / name; }
 
  private:
-  Path path_;
+  TemporaryFolder folder_;
+  Path path_ = folder_.path();
 };
 
 /// Writes in place, as another program would.
@@ -72,16 +69,22 @@ inline void make_read_only(const Path& folder) {
 class Variable {
  public:
   Variable(const char* name, const std::optional<std::string>& value) : name_(name) {
-    if (const char* old = std::getenv(name)) old_ = old;
+    if (const std::string old = raw_environment(name); !old.empty()) old_ = old;
     set(value);
   }
+  template <std::same_as<Path> Value>
+  Variable(const char* name, const Value& value) : Variable(name, std::optional(value.string())) {}
   Variable(const Variable&) = delete;
   Variable& operator=(const Variable&) = delete;
   ~Variable() { set(old_); }
 
  private:
   void set(const std::optional<std::string>& value) const {
+#ifdef _WIN32
+    ::_wputenv_s(Path(name_).c_str(), path_of(value.value_or("")).c_str());
+#else
     value ? ::setenv(name_, value->c_str(), 1) : ::unsetenv(name_);
+#endif
   }
 
   const char* name_;

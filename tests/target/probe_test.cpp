@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "cuda/names.hpp"
 #include "cuda/nvrtc.hpp"
 #include "cuda/search.hpp"
 #include "platform/text.hpp"
@@ -56,8 +57,8 @@ std::string_view probe_of(Feature feature) {
 class RealCompiler : public ::testing::TestWithParam<const char*> {
  protected:
   void SetUp() override {
-    const auto files =
-        cuda::find_libraries(cuda::folders_below(cuda::Path(KILN_TOOLKITS_DIR) / GetParam()), "libnvrtc.so");
+    const auto files = cuda::find_libraries(cuda::folders_below(cuda::Path(KILN_TOOLKITS_DIR) / GetParam()),
+                                            cuda::file_prefix("nvrtc"));
     if (files.empty()) GTEST_SKIP() << "NVRTC " << GetParam() << " is missing; ./test installs it";
     nvrtc.emplace(files.front());
     abilities = {nvrtc->version(), nvrtc->architectures()};

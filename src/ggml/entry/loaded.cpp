@@ -3,6 +3,8 @@
 
 #include "ggml/plugin.hpp"
 #include "platform/library.hpp"
+#include "platform/process.hpp"
+#include "platform/system.hpp"
 
 namespace {
 
@@ -19,6 +21,7 @@ kiln::ggml::Lookup ggml_of(const void* caller) {
 }
 
 Plugin* plugin_for(const void* caller) noexcept {
+  kiln::platform::keep_loaded();
   const kiln::ggml::Lookup lookup = ggml_of(caller);
   // It is never destroyed: programs free their models at any point of their exit.
   static Plugin* const instance = Plugin::open(lookup).release();
@@ -34,11 +37,11 @@ extern "C" {
 
 KILN_API int ggml_backend_score() {
   ++scores_since_init;
-  return plugin_for(__builtin_return_address(0)) != nullptr ? 1 : 0;
+  return plugin_for(KILN_CALLER_ADDRESS()) != nullptr ? 1 : 0;
 }
 
 KILN_API void* ggml_backend_init() {
-  Plugin* plugin = plugin_for(__builtin_return_address(0));
+  Plugin* plugin = plugin_for(KILN_CALLER_ADDRESS());
   if (plugin == nullptr) return nullptr;
   if (scores_since_init.exchange(0) > 1) plugin->keep_ggml_cuda();
   return plugin->registry();

@@ -12,13 +12,11 @@ namespace {
 namespace fs = std::filesystem;
 using Kind = platform::FileStatus::Kind;
 using platform::Path;
+using platform::path_of;
 using text::cat;
 
 /// Empty if there is no such file.
-std::string real_path(const Path& path) {
-  std::error_code ignored;
-  return exists(path, ignored) ? fs::canonical(path, ignored).generic_string() : "";
-}
+std::string real_path(const Path& path) { return platform::real_path(path).value_or("").generic_string(); }
 
 }  // namespace
 
@@ -27,7 +25,8 @@ std::string_view folder_of(std::string_view path) {
 }
 
 bool is_absolute(std::string_view path) {
-  return path.starts_with('/') || (path.find(':') == 1 && Path(path).is_absolute());
+  return (!path.empty() && platform::separators.find(path[0]) != std::string_view::npos) ||
+         (path.find(':') == 1 && path_of(path).is_absolute());
 }
 
 SourceFile::SourceFile(std::string bytes) : text(std::move(bytes)), binary(text.find('\0') != std::string::npos) {
@@ -54,11 +53,11 @@ std::string Disk::normal(const std::string& path) {
   if (!is_absolute(path)) {
     std::error_code ignored;
     if (working_folder_.empty()) working_folder_ = fs::current_path(ignored).generic_string();
-    return (Path(working_folder_) / path).lexically_normal().generic_string();
+    return (path_of(working_folder_) / path_of(path)).lexically_normal().generic_string();
   }
   const bool is_normal = path.find("/.") == std::string::npos && path.find("//") == std::string::npos &&
                          path.find('\\') == std::string::npos;
-  return is_normal ? path : Path(path).lexically_normal().generic_string();
+  return is_normal ? path : path_of(path).lexically_normal().generic_string();
 }
 
 FilePtr Disk::find(const std::string& path) {
@@ -71,15 +70,16 @@ FilePtr Disk::find(const std::string& path) {
 FilePtr Disk::find_on_machine(const std::string& path) {
   const std::string folder(folder_of(path));
   const auto [real_folder, is_new] = real_folders_.try_emplace(folder);
-  if (is_new) real_folder->second = real_path(folder + ".");
+  if (is_new) real_folder->second = real_path(path_of(folder + "."));
   if (real_folder->second.empty()) return nullptr;
 
   std::string real = cat(real_folder->second, real_folder->second.ends_with('/') ? "" : "/", &path[folder.size()]);
   if (const auto known = files_.find(real); known != files_.end() && known->second) return known->second;
-  Path place = real;
+  Path place = path_of(real);
   auto status = platform::status_of(place);
   if (status && status->kind == Kind::other) {
-    place = real = real_path(place);
+    real = real_path(place);
+    place = path_of(real);
     status = platform::status_of(place);
   }
   if (!status || status->kind != Kind::file) return nullptr;
@@ -97,7 +97,7 @@ std::vector<std::string> Disk::files_below(const std::string& folder) {
     }
     return names;
   }
-  const Path root = folder + ".";
+  const Path root = path_of(folder + ".");
   std::error_code error;
   std::size_t seen = 0;
   constexpr auto how = fs::directory_options::follow_directory_symlink | fs::directory_options::skip_permission_denied;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "platform/file.hpp"
 #include "platform/text.hpp"
 
 namespace kiln::jit {
@@ -50,7 +51,7 @@ Inputs::Inputs(const Candidate& candidate, bool is_builtin)
   const auto& given = candidate.options;
   for (std::size_t at = 0; at < given.size(); ++at) {
     if (const auto folder = value_of(given, at, {"--include-path", "-I"})) {
-      include_dirs.push_back(as_folder(*folder));
+      include_dirs.push_back(as_folder(platform::path_of(*folder)));
     } else if (const auto first = value_of(given, at, {"--pre-include", "-include"})) {
       pre_includes.push_back(*first);
     } else if (!asks_for_relocatable_code(given, at)) {

@@ -22,7 +22,7 @@ std::string short_hash(std::string_view bytes) {
 std::string hash_in(const Toolkit& toolkit, std::string_view name) {
   for (const std::filesystem::path& folder : toolkit) {
     try {
-      const auto bytes = platform::read_file_if_present(cat(folder, '/', name), most_source_bytes);
+      const auto bytes = platform::read_file_if_present(platform::path_of(cat(folder, '/', name)), most_source_bytes);
       if (bytes) return short_hash(*bytes);
     } catch (const Error&) {
       // Ignored: it is a folder, or cannot be read, and the compiler too would go on to the next.
@@ -71,7 +71,7 @@ std::string name_in(const Toolkit& toolkit, const std::string& path) {
     const std::string prefix = folder.generic_string() + '/';
     if (path.starts_with(prefix)) longest = std::max(longest, prefix.size());
   }
-  return std::filesystem::path(path.substr(longest)).lexically_normal().generic_string();
+  return platform::path_of(path.substr(longest)).lexically_normal().generic_string();
 }
 
 }  // namespace

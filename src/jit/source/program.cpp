@@ -11,13 +11,14 @@ namespace kiln::jit {
 namespace {
 
 using platform::Path;
+using platform::path_of;
 using text::cat;
 using Edge = Sources::Edge;
 using Visit = Sources::Visit;
 
-/// A folder that cannot exist. NVRTC looks beside each text for what it includes, and would otherwise open the working
+/// NVRTC looks beside each text for what it includes, and would otherwise open the working
 /// directory to those in memory.
-constexpr std::string_view nowhere = "/dev/null/";
+constexpr std::string_view nowhere = platform::no_folder;
 
 bool is_held(const Visit& visit) { return visit.origin == Origin::memory || visit.origin == Origin::standard; }
 
@@ -32,6 +33,8 @@ std::string with_name(const Visit& visit) {
 }
 
 std::string forward_to(std::string_view path) { return cat("#include \"", path, "\"\n"); }
+
+std::string for_compiler(const std::string& path) { return platform::narrow_name(path).value_or(path); }
 
 /// A #line in the main file would turn precompiled headers off.
 std::string renamed_main(const Sources& sources) {
@@ -53,7 +56,7 @@ std::map<std::string, std::size_t> names_in_memory(const Sources& sources) {
 }
 
 void add_folders(cuda::Program& program, const auto& folders) {
-  for (const auto& folder : folders) program.options.push_back(cat("--include-path=", folder));
+  for (const auto& folder : folders) program.options.push_back("--include-path=" + for_compiler(cat(folder)));
 }
 
 std::string without_last_separator(const std::string& folder) {
@@ -74,14 +77,18 @@ class Copies {
 
   /// The path is not normalised, since a folder that it leaves by ".." must exist too.
   Path mirror(const std::string& path) {
-    const Path whole = is_absolute(path) ? Path(path) : Path(disk_.normal(".")) / path;
-    return root_ / "disk" / whole.relative_path();
+    const Path whole = is_absolute(path) ? path_of(path) : path_of(disk_.normal(".")) / path_of(path);
+    return root_ /
+           cat("disk", whole.has_root_name()
+                           ? cache::Key::of(text::lower(whole.root_name().string())).hex().substr(0, 4)
+                           : "") /
+           whole.relative_path();
   }
 
   Path place_of(const Visit& visit) {
-    if (visit.origin == Origin::toolkit) return visit.path;
+    if (visit.origin == Origin::toolkit) return path_of(visit.path);
     if (visit.origin == Origin::standard) return standard() / visit.path;
-    return visit.origin == Origin::disk ? mirror(visit.path) : memory() / Path(visit.path).relative_path();
+    return visit.origin == Origin::disk ? mirror(visit.path) : memory() / path_of(visit.path).relative_path();
   }
 
   void make_folder(const Path& folder) const {
@@ -95,7 +102,7 @@ class Copies {
   void write(const Visit& visit) {
     const Path place = place_of(visit);
     std::error_code error;
-    if (visit.origin == Origin::toolkit || exists(place, error)) return;
+    if (visit.origin == Origin::toolkit || platform::status_of(place)) return;
     if (folders_.insert(place.parent_path()).second) make_folder(place.parent_path());
     const auto [first, is_first] = places_.try_emplace(visit.number, place);
     if (!is_first) create_hard_link(first->second, place, error);
@@ -105,6 +112,7 @@ class Copies {
   void write_all() {
     const std::vector<Visit>& visits = sources_.visits();
     make_folder(place_of(visits.front()).parent_path());
+    if (visits.front().origin == Origin::disk) write(visits.front());  // a short name needs a file
     for (const Edge& edge : sources_.edges()) {
       if (edge.to != Sources::nowhere) write(visits[edge.to]);
     }
@@ -127,10 +135,12 @@ bool can_be_read_in_place(const Sources& sources) {
     if (edge.to == Sources::nowhere) return false;
     const Visit& found = visits[edge.to];
     if (is_held(found)) return edge.wanted.probe;  // NVRTC 11's __has_include sees only files
-    return found.origin == Origin::disk && (!found.file->readable || sources.disk().is_recorded());
+    return found.origin == Origin::disk &&
+           (!found.file->readable || !platform::narrow_name(found.path) || sources.disk().is_recorded());
   };
   const auto is_ambiguous = [](const auto& name) { return name.second == Sources::nowhere; };
-  const bool main_is_gone = sources.disk().is_recorded() && visits.front().origin == Origin::disk;
+  const bool main_is_gone = visits.front().origin == Origin::disk &&
+                            (sources.disk().is_recorded() || !platform::narrow_name(visits.front().path));
   return !main_is_gone && std::ranges::none_of(sources.edges(), is_misread) &&
          std::ranges::none_of(names_in_memory(sources), is_ambiguous);
 }
@@ -140,7 +150,7 @@ cuda::Program program_in_place(const Sources& sources, const Toolkit& toolkit) {
   const std::vector<Visit>& visits = sources.visits();
   const bool reads_disk = !inputs.pre_includes.empty() || !std::ranges::all_of(visits, is_held) ||
                           (sources.reaches_outside() && !inputs.builtin);
-  cuda::Program program{.name = visits.front().path, .source = visits.front().file->text};
+  cuda::Program program{.name = for_compiler(visits.front().path), .source = visits.front().file->text};
   if (reads_disk && is_held(visits.front())) {
     program.name = cat(nowhere, "kernel.cu");
     program.source = renamed_main(sources);
@@ -166,7 +176,9 @@ cuda::Program program_in_copies(const Sources& sources, const Toolkit& toolkit, 
   const std::vector<Visit>& visits = sources.visits();
   Copies copies(sources, folder);
   copies.write_all();
-  const auto place_of = [&](std::size_t visit) { return copies.place_of(visits[visit]).generic_string(); };
+  const auto place_of = [&](std::size_t visit) {
+    return for_compiler(copies.place_of(visits[visit]).generic_string());
+  };
   cuda::Program program{.name = place_of(0), .source = renamed_main(sources)};
   for (const Edge& edge : sources.edges()) {
     if (edge.to != Sources::nowhere && is_absolute(edge.wanted.name))

@@ -38,7 +38,7 @@ Sources::Sources(std::shared_ptr<const Inputs> inputs, Disk disk, const std::vec
   const Origin origin = path.empty() || inputs_->headers.contains(path) ? Origin::memory : Origin::disk;
   const FilePtr main = path.empty() ? std::make_shared<SourceFile>(inputs_->source) : file_at(origin, path);
   if (!main) {
-    if (!disk_.is_recorded()) platform::read_file(path, 0);  // for the system's reason
+    if (!disk_.is_recorded()) platform::read_file(platform::path_of(path), 0);  // for the system's reason
     throw Error(ErrorCode::bad_file, cat("cannot read ", path));
   }
   visit(origin, path.empty() ? "kernel.cu" : path, main);
@@ -97,7 +97,7 @@ std::size_t Sources::follow(std::size_t from, const Wanted& wanted) {
   } else {
     if (wanted.quoted) {
       std::string path = cat(folder_of(visits_[from].path), wanted.name);
-      if (!is_on_disk(origin)) path = Path(path).lexically_normal().generic_string();
+      if (!is_on_disk(origin)) path = platform::path_of(path).lexically_normal().generic_string();
       done = ends_at(origin, path, beside);
     }
     for (std::size_t i = 0; i < folders_.size() && !done; ++i)

@@ -7,7 +7,7 @@ extern "C" kiln::fake::Machine* fake_machine();
 
 namespace {
 
-[[gnu::constructor]] void set_up() {
+bool set_up() {
   kiln::fake::Machine& machine = *fake_machine();
   machine.gpus.front().memory = std::size_t{16} << 30;
   if (std::getenv("FAKE_INTEGRATED") != nullptr) {
@@ -17,6 +17,9 @@ namespace {
   machine.has_memory = std::getenv("FAKE_HAS_MEMORY") != nullptr;
   if (const char* count = std::getenv("FAKE_LAUNCHES_UNTIL_FAULT"))
     machine.launches_until_fault = std::strtoul(count, nullptr, 10);
+  return true;
 }
+
+[[maybe_unused]] const bool is_set_up = set_up();
 
 }  // namespace

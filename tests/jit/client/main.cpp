@@ -25,7 +25,7 @@ int main(int count, char** words) try {
   const std::vector<std::string> arguments(words + 1, words + count);
   runtime.emplace();
   if (arguments.at(0) == "compilers") {
-    for (const auto& compiler : kiln::diagnose(*runtime).compilers) std::cout << compiler.file.native() << '\n';
+    for (const auto& compiler : kiln::diagnose(*runtime).compilers) std::cout << compiler.file.string() << '\n';
     return 0;
   }
   if (arguments.at(0) == "warm") {

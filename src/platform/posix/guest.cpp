@@ -121,8 +121,8 @@ void keep_from_process_state(const Library& library, const char* symbol) {
 // On Linux each thread has a nice value of its own.
 void lower_thread_priority() {
   constexpr int steps = 10;
-  const auto thread = static_cast<id_t>(::syscall(SYS_gettid));
-  ::setpriority(PRIO_PROCESS, thread, ::getpriority(PRIO_PROCESS, thread) + steps);
+  const int main_thread = ::getpriority(PRIO_PROCESS, static_cast<id_t>(::getpid()));
+  ::setpriority(PRIO_PROCESS, static_cast<id_t>(::syscall(SYS_gettid)), main_thread + steps);
 }
 
 }  // namespace kiln::platform
