@@ -66,6 +66,18 @@ class Judge:
         print(f"{len(passed)} of {len(ran)} pass, and {whole} leave nothing to the CPU")
         self.reached["architectures"] = {name: result.left_to_cpu for name, result in ran.items()}
 
+    def split(self) -> None:
+        results = self.checks.split(self.kiln, self.floor.get("architectures", {}))
+        self.problems += [
+            f"{name}, on two GPUs: {result.problem}" for name, result in results.items() if result.problem
+        ]
+        split = [result for result in results.values() if result.ran]
+        print(
+            f"{sum(not result.problem for result in split)} of the {len(split)} that llama.cpp splits by tensors pass"
+        )
+        if not split:
+            self.problems.append("no architecture was split by tensors")
+
     def programs(self) -> None:
         ours = self.checks.programs(self.kiln)
         # The sampler's tests fail where sampling is left to the CPU, so only those of the floor must pass.
@@ -89,6 +101,7 @@ CHECKS: dict[str, Callable[[Judge], None]] = {
     "support": Judge.support,
     "operations": Judge.operations,
     "architectures": Judge.architectures,
+    "split": Judge.split,
     "programs": Judge.programs,
     "caches": Judge.caches,
 }

@@ -5,7 +5,8 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TypeVar
 
 from llama_cpp_host import SOURCE, Backend, Host, HostError, Run, random_model
@@ -98,28 +99,39 @@ class Checks:
             failed.append(f"the test itself ({run.ending})")
         return len(cases), failed
 
+    def run_whole(self, backend: Backend | None, program: Path, *arguments: str, **variables: str) -> Run:
+        """The test of architectures may exit before its log is written, and is then run again."""
+        for _ in range(10):
+            run = self.host.run(backend, program, "-s", SEED, *arguments, **variables)
+            if "Summary:" in run.output or run.status not in (0, 1):
+                break
+        return run
+
     def architectures(self, backend: Backend, known: Iterable[str], checks_results: bool) -> dict[str, Architecture]:
         """Each in a process of its own, so that an abort costs one result."""
         program = self.host.program("test-llama-archs")
         others = "^(?!({})$)".format("|".join(re.escape(name) for name in known))
-
-        def run_whole(where: Backend | None, names: str) -> Run:
-            """The test may exit before its log is written, and is then run again."""
-            for _ in range(10):
-                run = self.host.run(where, program, "-s", SEED, "-a", names, "-b", where.device if where else "CPU")
-                if "Summary:" in run.output or run.status not in (0, 1):
-                    break
-            return run
-
-        listing = run_whole(None, others)
+        listing = self.run_whole(None, program, "-a", others, "-b", "CPU")
         new = re.findall(r"(?m)^\| *([^| ]+)\|[^|]*\| *(?:Dense|MoE)\|", listing.output)
         if "Summary:" not in listing.output:
             raise HostError(f"test-llama-archs fails on the CPU alone ({listing.ending})")
 
         def check(name: str) -> Architecture:
-            return read_architecture(run_whole(backend, f"^{re.escape(name)}$"), checks_results)
+            run = self.run_whole(backend, program, "-a", f"^{re.escape(name)}$", "-b", backend.device)
+            return read_architecture(run, checks_results)
 
         return self.for_each(sorted({*known, *new}), check)
+
+    def split(self, backend: Backend, names: Iterable[str]) -> dict[str, Architecture]:
+        """With kiln's GPU shown as two, and no device named, the test also splits each model by tensors."""
+        program = self.host.program("test-llama-archs")
+
+        def check(name: str) -> Architecture:
+            run = self.run_whole(backend, program, "-a", f"^{re.escape(name)}$", KILN_GGML_DEBUG="twice")
+            was_split = re.search(r"Meta\| *\w+\| *(OK|FAIL)", COLOURS.sub("", run.output)) is not None
+            return replace(read_architecture(run, checks_results=True), ran=was_split)
+
+        return self.for_each(names, check)
 
     def programs(self, backend: Backend) -> dict[str, str]:
         """The other tests, each with its problem or with none."""

@@ -12,5 +12,5 @@ target_compile_options(kiln_cli PRIVATE ${KILN_COLD_CODE})
 target_precompile_headers(kiln_cli PRIVATE ${KILN_STANDARD_HEADERS})
 
 # Only these see CLI11 and nlohmann-json, which take long to optimise and run once.
-set_source_files_properties(arguments.cpp json.cpp profile_file.cpp PROPERTIES COMPILE_OPTIONS $<IF:$<BOOL:${MSVC}>,/Od,-O0>
+set_source_files_properties(arguments.cpp json.cpp ollama_store.cpp profile_file.cpp PROPERTIES COMPILE_OPTIONS $<IF:$<BOOL:${MSVC}>,/Od,-O0>
                                                                                SKIP_PRECOMPILE_HEADERS ON)

@@ -4,6 +4,7 @@
 #include "cli/bench_table.hpp"
 #include "cli/experts.hpp"
 #include "cli/model_weights.hpp"
+#include "cli/ollama_store.hpp"
 #include "cli/targets.hpp"
 #include "cli/values.hpp"
 #include "measure/random.hpp"
@@ -90,7 +91,7 @@ void check_size(const ModelWeights::Tensor& tensor, int tokens) {
 Outcome bench(const Arguments& arguments, const Console& console) {
   const auto token_counts = parse_counts("--m", or_default(arguments.tokens, "1,8,512"));
   std::optional<gguf::Model> model;
-  if (arguments.model) model.emplace(platform::path_of(*arguments.model));
+  if (arguments.model) model.emplace(model_files(*arguments.model).front());
   const auto weights = model ? model_tensors(arguments, *model) : ModelWeights{random_tensors(arguments), {}};
   for (const auto& tensor : weights.distinct) {
     for (const int tokens : token_counts) check_size(tensor, tokens);

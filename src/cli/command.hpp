@@ -48,6 +48,7 @@ Command check_command();
 Command compile_command();
 Command doctor_command();
 Command explain_command();
+Command install_command();
 Command tune_command();
 Command warm_command();
 

@@ -14,7 +14,7 @@ Command program() {
   return {.name = "kiln",
           .help = "Compiles CUDA kernels for the GPU at hand, caches them and measures them.",
           .subcommands = {doctor_command(), compile_command(), explain_command(), warm_command(), cache_command(),
-                          bench_command(), tune_command(), check_command()}};
+                          bench_command(), tune_command(), check_command(), install_command()}};
 }
 
 Outcome failure(Status status, std::string_view message) {

@@ -4,11 +4,11 @@
 #include <memory>
 
 #include "cli/model_weights.hpp"
+#include "cli/ollama_store.hpp"
 #include "cli/targets.hpp"
 #include "cli/values.hpp"
 #include "jit/shared.hpp"
 #include "ops/matmul/plan.hpp"
-#include "platform/file.hpp"
 
 namespace kiln::cli {
 namespace {
@@ -29,7 +29,7 @@ std::vector<WeightsShape> shapes_of(const Arguments& arguments) {
   std::vector<WeightsShape> shapes;
   for (const Format format : formats) shapes.insert(shapes.end(), {{format, 14336, 4096}, {format, 4096, 4096}});
   for (const std::string& file : arguments.models) {
-    const gguf::Model model(platform::path_of(file));
+    const gguf::Model model(model_files(file).front());
     for (const auto& tensor : find_weights(model, file).distinct) shapes.push_back(tensor.shape);
   }
   return shapes;

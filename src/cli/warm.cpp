@@ -7,6 +7,7 @@
 #include "api/catalogue.hpp"
 #include "cache/config.hpp"
 #include "cli/model_weights.hpp"
+#include "cli/ollama_store.hpp"
 #include "cli/progress_bar.hpp"
 #include "cli/targets.hpp"
 #include "cli/values.hpp"
@@ -47,9 +48,9 @@ std::vector<int> head_sizes(const gguf::Model& model, std::string_view stack) {
 }
 
 /// Returns the types in it that kiln has no kernels for.
-std::vector<std::string> add_model(WarmRequest& request, const std::string& file) {
-  const gguf::Model model(platform::path_of(file));
-  const ModelWeights weights = find_weights(model, file);
+std::vector<std::string> add_model(WarmRequest& request, const std::filesystem::path& file) {
+  const gguf::Model model(file);
+  const ModelWeights weights = find_weights(model, file.string());
   for (const auto& tensor : weights.distinct) request.weights.push_back(tensor.shape);
   // A graph may multiply activations by each other, or by a view of any of its weights.
   request.views.insert(request.views.end(), {Format::f32, Format::f16});
@@ -91,8 +92,10 @@ Outcome warm(const Arguments& arguments, const Console& console) {
                       .check = arguments.check};
   for (const Format format : parse_formats("--type", arguments.types)) request.weights.push_back({.format = format});
   std::vector<std::string> skipped_types;
-  for (const auto& file : arguments.models)
-    std::ranges::move(add_model(request, file), std::back_inserter(skipped_types));
+  for (const auto& name : arguments.models) {
+    for (const auto& file : model_files(name))
+      std::ranges::move(add_model(request, file), std::back_inserter(skipped_types));
+  }
 
   Options options = arguments.runtime_options();
   if (arguments.shared) options.cache_shared = true;
@@ -136,7 +139,7 @@ Command warm_command() {
   Command command{
       .name = "warm",
       .help = "Fill the cache; with no model, type or record, with every general kernel",
-      .options = {{"--model", "FILE.gguf", &arguments->models, "What this model needs, at every token count"},
+      .options = {{"--model", "FILE.gguf", &arguments->models, "What this model needs; it may be a name of Ollama's"},
                   {"--replay", "RECORD", &arguments->records, "What a run with KILN_RECORD asked for"},
                   {"--type", "T[,T...]", &arguments->types, "Products with weights of these formats, of any shape"},
                   {"--kv-type", "T[,T...]", &arguments->kv_types, "Attention on these KV caches; for a model, f16"},

@@ -69,6 +69,8 @@ class Driver {
   KILN_CALL(context_push, cuCtxPushCurrent_v2);
   KILN_CALL(context_pop, cuCtxPopCurrent_v2);
   KILN_CALL(context_synchronize, cuCtxSynchronize);
+  KILN_CALL(can_access_peer, cuDeviceCanAccessPeer);
+  KILN_CALL(enable_peer_access, cuCtxEnablePeerAccess);
   KILN_CALL(context_affinity, cuCtxGetExecAffinity);
 
   // Green contexts came with CUDA 12.4, and older headers do not declare these.

@@ -79,6 +79,19 @@ struct OnDevice {
     });
   }
 
+  /// A split by tensors gives each GPU a part of each row. Without this, ggml makes a call for each.
+  static void write_rows(Buffer* buffer, abi::Tensor* tensor, const void* from, std::size_t offset, std::size_t bytes,
+                         std::size_t rows, std::size_t to_stride, std::size_t from_stride) {
+    const std::size_t adjoining = to_stride == bytes ? rows : 1;
+    transfer(buffer, [&](RepackedTensors& repacked, Transfers& transfers) {
+      for (std::size_t row = 0; row < rows; row += adjoining) {
+        const Range to = range_of(tensor, offset + row * to_stride, adjoining * bytes);
+        repacked.prepare_to_write(to);
+        transfers.gather(to, static_cast<const std::byte*>(from) + row * from_stride, bytes, from_stride);
+      }
+    });
+  }
+
   static void read(Buffer* buffer, const abi::Tensor* const* tensors, void* const* to, SizeList offsets, SizeList bytes,
                    std::size_t count) {
     transfer(buffer, [&](RepackedTensors& repacked, Transfers& transfers) {
@@ -155,6 +168,7 @@ abi::Table calls_of(const abi::BufferLayout& layout) {
     Kind::fill(buffer, range_of(to, at, bytes), value);
   });
   calls.set(layout.write_list, Kind::write);
+  if constexpr (std::is_same_v<Kind, OnDevice>) calls.set(layout.write_rows, Kind::write_rows);
   calls.set(layout.read_list, Kind::read);
   calls.set(layout.copy_list, Kind::copy);
   calls.set(layout.write, [](Buffer* buffer, abi::Tensor* to, const void* from, std::size_t at, std::size_t bytes) {

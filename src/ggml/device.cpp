@@ -44,7 +44,7 @@ void memory(abi::Device* device, std::size_t* free, std::size_t* total) {
   });
 }
 
-const char* description(abi::Device* device) { return gpu_of(device).device.profile().name.c_str(); }
+const char* description(abi::Device* device) { return gpu_of(device).description.c_str(); }
 
 void properties(abi::Device* device, abi::Properties* out) {
   const Gpu& gpu = gpu_of(device);

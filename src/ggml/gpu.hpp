@@ -69,6 +69,7 @@ class Gpu : public Residence {
   const Device device;
   const std::shared_ptr<jit::Engine> engine;
   const std::string name;
+  std::string description = device.profile().name;
   std::string bus_id;
   graph::Warmer warmer;
   Admitted admitted;

@@ -61,6 +61,7 @@ Plugin::Plugin(const Lookup& lookup, Runtime runtime) : host_(lookup), runtime_(
   }
   if (gpus_.empty()) throw Error(ErrorCode::no_device, text::join(obstacles, "; "));
   for (const std::string& obstacle : obstacles) log().write(LogLevel::warn, cat("a GPU is not used: ", obstacle));
+  if (switches.peer_access) connect_peers();
   pinned_ = pinned_buffer_type(*gpus_.front());
   announce_rivals();
 }
@@ -70,10 +71,34 @@ void Plugin::add(const Device& device, const Switches& switches) {
   if (const std::string obstacle = gpu->warmer.obstacle(ops::general_problem()); !obstacle.empty()) {
     throw Error(ErrorCode::no_compiler, obstacle);
   }
+  // Ollama takes a device for CUDA's by that word alone. Otherwise it turns flash attention off, and counts the card
+  // twice.
+  if (platform::library_path().value_or("").parent_path().filename() == platform::ollama_folder)
+    gpu->description += ", CUDA by kiln";
   gpu->table = device_table(*gpu, &registry_);
   gpu->buffer_type = device_buffer_type(*gpu);
   gpu->host_buffer_type = &pinned_;
   gpus_.push_back(std::move(gpu));
+}
+
+// Without this, the driver takes a copy between two GPUs through the host's memory.
+void Plugin::connect_peers() const {
+  for (const auto& from : gpus_) {
+    for (const auto& to : gpus_) {
+      const cuda::GpuPtr &sender = from->engine->gpu(), &receiver = to->engine->gpu();
+      if (sender == receiver) continue;
+      int reaches = 0;
+      sender->driver().can_access_peer.unchecked(&reaches, sender->device(), receiver->device());
+      CUcontext peer = to->engine->enter().context();
+      const auto scope = from->engine->enter();
+      const CUresult result =
+          reaches != 0 ? sender->driver().enable_peer_access.unchecked(peer, 0) : CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+      const bool is_direct = result == CUDA_SUCCESS || result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
+      log().write(is_direct ? LogLevel::info : LogLevel::warn,
+                  cat(from->name, " copies to ", to->name,
+                      is_direct ? " directly" : " through the host, since the driver gives it no peer access"));
+    }
+  }
 }
 
 // llama.cpp gives a GPU to the first backend that shows it. They are matched by name here, since asking ggml-cuda for a

@@ -27,6 +27,7 @@ class Plugin {
  private:
   Plugin(const Lookup& lookup, Runtime runtime);
   void add(const Device& device, const Switches& switches);
+  void connect_peers() const;
   void announce_rivals() const;
   [[nodiscard]] jit::Log& log() const { return jit::Shared::of(runtime_).log; }
 

@@ -37,6 +37,7 @@ Switches Switches::parse(std::string_view words) {
 
 Switches Switches::of_environment() {
   Switches switches = parse(platform::environment("KILN_GGML_DEBUG").value_or(""));
+  switches.peer_access = platform::environment("GGML_CUDA_P2P").has_value();
   if (const auto value = platform::environment("GGML_OP_OFFLOAD_MIN_BATCH")) {
     const auto tokens = text::parse_number<std::int64_t>(*value);
     if (!tokens) {

@@ -17,6 +17,9 @@ struct Switches {
   bool use_cpu = true;               ///< for nodes that ggml could not move there itself
   std::set<std::string> declined{};  ///< operations in lower case, or "all"
 
+  /// GGML_CUDA_P2P. As in ggml-cuda it must be asked for, since some mainboards corrupt such copies.
+  bool peer_access = false;
+
   /// From this many tokens on, sending weights that the host holds to the GPU beats multiplying where they are.
   std::int64_t least_tokens_to_upload = 32;
 

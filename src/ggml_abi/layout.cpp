@@ -13,7 +13,7 @@ namespace kiln::ggml {
 namespace {
 
 using Word = std::uintptr_t;
-constexpr std::size_t most_arguments = 6;  // all of which travel in registers, so an entry may read more than it got
+constexpr std::size_t most_arguments = 8;  // an entry that got fewer reads spare registers, and its caller's frame
 
 struct Visit {
   std::size_t place;
@@ -27,8 +27,8 @@ thread_local std::vector<Visit>* visits = nullptr;
 constexpr Word answer = 0x1001;
 
 template <std::size_t Place>
-Word note_visit(Word a, Word b, Word c, Word d, Word e, Word f) {
-  visits->push_back({Place, {a, b, c, d, e, f}});
+Word note_visit(Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h) {
+  visits->push_back({Place, {a, b, c, d, e, f, g, h}});
   return answer;
 }
 
@@ -141,6 +141,12 @@ class Prober {
              [&] { ggml_.backend_tensor_get(from_, data, some_offset, some_bytes); });
     if (ggml_.backend_buffer_copy_tensor != nullptr)
       look_for(layout.copy, {buffer, from_, to_}, [&] { ggml_.backend_buffer_copy_tensor(from_, to_); });
+
+    if (ggml_.backend_tensor_set_2d != nullptr) {
+      const std::size_t rows = 2, to_stride = 24, from_stride = 28;
+      look_for(layout.write_rows, {buffer, to_, data, some_offset, some_bytes, rows, to_stride, from_stride},
+               [&] { ggml_.backend_tensor_set_2d(to_, data, some_offset, some_bytes, rows, to_stride, from_stride); });
+    }
 
     const std::size_t start = 0;
     if (ggml_.backend_tensor_set_n != nullptr) {

@@ -1,6 +1,8 @@
 #include "graph/transfers.hpp"
 
+#include <algorithm>
 #include <cstring>
+#include <vector>
 
 namespace kiln::graph {
 
@@ -13,6 +15,18 @@ void Transfers::write(Range to, const void* from) {
   }
   uploader_.upload(to, from, stream_.get());
   unsettled_ |= !small;
+}
+
+void Transfers::gather(Range to, const std::byte* from, std::size_t row_bytes, std::size_t stride) {
+  constexpr std::size_t piece_bytes = 16 << 20;
+  std::vector<std::byte> piece(std::min(to.size(), std::max<std::size_t>(piece_bytes / row_bytes, 1) * row_bytes));
+  while (!to.empty()) {
+    const Range part = to.first(std::min(to.size(), piece.size()));
+    for (std::size_t at = 0; at < part.size(); at += row_bytes, from += stride)
+      std::memcpy(&piece[at], from, row_bytes);
+    write(part, piece.data());
+    to = to.subspan(part.size());
+  }
 }
 
 void Transfers::read(void* to, Range from) {

@@ -32,6 +32,9 @@ inline constexpr std::string_view home_variable = is_windows ? "LOCALAPPDATA" : 
 inline constexpr std::string_view library_prefix = is_windows ? "" : "lib",
                                   library_suffix = is_windows ? ".dll" : ".so";
 
+/// The backend's folder below Ollama's lib/ollama. Ollama prefers the last by name of those with "cuda" in it.
+inline constexpr std::string_view ollama_folder = "kiln_cuda";
+
 /// Whether a * b passes 63 bits and a sign. Otherwise it is left in `product`.
 inline bool overflows(std::int64_t a, std::int64_t b, std::int64_t& product) {
 #ifdef _MSC_VER

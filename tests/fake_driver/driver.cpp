@@ -218,6 +218,15 @@ CUresult cuCtxDestroy_v2(CUcontext context) {
   });
 }
 
+CUresult cuDeviceCanAccessPeer(int* reaches, CUdevice device, CUdevice peer) {
+  return call([&] { *reaches = machine().has_peer_access && device != peer ? 1 : 0; });
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned /*flags*/) {
+  return call_in_context(
+      [&] { return peer->device != current()->device && peer->id != 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE; });
+}
+
 CUresult cuCtxGetCurrent(CUcontext* context) {
   return call([&] { *context = current(); });
 }

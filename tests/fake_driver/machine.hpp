@@ -40,6 +40,7 @@ struct Machine {
   CUresult launch_result = CUDA_SUCCESS;
   bool shut_down = false;  ///< as at exit: every call fails
   bool capturing = false;  ///< some stream is, in the global mode
+  bool has_peer_access = false;
   bool capture_broken = false;
   bool has_memory = false;  ///< the host's stands in for the GPU's; otherwise nothing is copied, and all reads as zeros
   std::size_t launches_until_fault = -1;  ///< from then on, waiting for the GPU fails

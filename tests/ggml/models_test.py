@@ -40,7 +40,7 @@ SETTINGS = [
     "-fa on -b 64 -ngl 99 --cpu-moe",
     "-fa on -b 32 -ub 16 -dev Kiln0,Kiln1 -ts 1,1",
 ]
-
+TENSOR_SPLIT = "-sm tensor -dev Kiln0,Kiln1"
 
 # With these, the fake GPU holds the tensors and the host's CPU backend does all the work.
 ALL_ON_CPU = {"KILN_GGML_DEBUG": "decline=all", "FAKE_HAS_MEMORY": "1", **FAKE_GPU}
@@ -97,6 +97,11 @@ class WithModels(InFolder):
         finally:
             server.kill()
             server.wait()
+
+    @contextlib.contextmanager
+    def two_rpc_servers(self, **variables: str) -> Iterator[str]:
+        with self.rpc_server(**variables) as first, self.rpc_server(**variables) as second:
+            yield f"--rpc {first.split()[1]},{second.split()[1]} -dev RPC0,RPC1 -ts 1,1"
 
 
 class Graphs(WithModels):
@@ -230,8 +235,51 @@ class Rpc(WithModels):
         with self.rpc_server(**ALL_ON_CPU) as client:
             self.assertLess(self.divergence("qwen35", f"-fa on -b 32 {client}", CUDA_VISIBLE_DEVICES="")[0], 1e-5)
 
+    def test_two_servers_give_the_logits_of_one_machine(self) -> None:
+        self.generate("llama", options="--format F16")
+        self.save_logits("llama", "-fa on -b 32")
+        with self.two_rpc_servers(**ALL_ON_CPU) as client:
+            error, log = self.divergence("llama", f"-fa on -b 32 -lv 4 {client}", CUDA_VISIBLE_DEVICES="")
+        self.assertLess(error, 1e-5)
+        self.assertEqual(len(set(re.findall(r"(RPC\d\S*) model buffer size", log))), 2)
+
+
+class TensorSplit(WithModels):
+    def test_each_half_is_fused_and_nothing_runs_on_the_cpu(self) -> None:
+        fused = {"llama": "norm+product+gate product", "gpt-oss": "experts+bias+gate experts", "qwen35": "delta_layer"}
+        self.generate(*fused)
+        for family, steps in fused.items():
+            setting = perplexity(family, f"-fa on -b 1 {TENSOR_SPLIT}")
+            log = self.llama("perplexity", setting, KILN_GGML_DEBUG="steps,twice", **FAKE_GPU)
+            self.assertEqual(re.findall("kiln: (?:.* runs on the CPU|a graph runs unfused).*", log), [])
+            self.assertIn(steps, log)
+
+    def test_parts_of_rows_arrive_whole(self) -> None:
+        script = SOURCE / "tests/ggml/write_rows.py"
+        self.output(sys.executable, script, HOST / "bin", PLUGIN, FAKE_HAS_MEMORY="1", **FAKE_GPU)
+
+    def test_gpus_copy_directly_where_that_is_asked_for_and_possible(self) -> None:
+        def said(second: str, **variables: str) -> list[str]:
+            log = self.llama(
+                "bench", "--list-devices", FAKE_SECOND_GPU=second, KILN_LOG="info", **variables, **FAKE_GPU
+            )
+            return re.findall(r"Kiln\d copies to Kiln\d (\w+)", log)
+
+        self.assertEqual(said("peer"), [])
+        self.assertEqual(said("peer", GGML_CUDA_P2P="1"), ["directly", "directly"])
+        self.assertEqual(said("apart", GGML_CUDA_P2P="1"), ["through", "through"])
+
 
 class RpcLogits(WithModels):
+    def test_a_split_by_tensors_or_over_two_servers_agrees_with_one_gpu(self) -> None:
+        self.need_gpu()
+        self.generate("llama")
+        for setting in ("-fa on -b 1", "-fa on -b 32"):
+            self.llama("perplexity", perplexity("llama", f"--kl-divergence-base llama.logits -dev Kiln0 {setting}"))
+            self.assertLess(self.divergence("llama", f"{setting} {TENSOR_SPLIT}", KILN_GGML_DEBUG="twice")[0], 1e-3)
+            with self.two_rpc_servers() as client:
+                self.assertLess(self.divergence("llama", f"{setting} {client}")[0], 1e-3)
+
     def test_models_with_odd_rows_agree_with_the_cpu(self) -> None:
         self.need_gpu()
         self.generate("llama", "qwen35", options=ODD_ROWS)

@@ -18,7 +18,7 @@ declare -A may_use=(
   [src/graph]="platform cache cuda jit formats ops"
   [src/ggml]="platform cache cuda jit formats ops trial graph ggml_abi"
   [src/measure]="platform cuda jit formats ops"
-  [src/cli]="platform cache target gguf jit ops api measure trial"
+  [src/cli]="platform cache cuda target gguf jit ops api measure trial"
   [include]=""
   [kernels-src]=""
 )

@@ -14,6 +14,10 @@ bool set_up() {
     machine.gpus.front().integrated = true;
     machine.gpus.front().memory = std::size_t{1} << 46;  // more than any host has
   }
+  if (const char* second = std::getenv("FAKE_SECOND_GPU")) {
+    machine.gpus.push_back(machine.gpus.front());
+    machine.has_peer_access = second == std::string("peer");
+  }
   machine.has_memory = std::getenv("FAKE_HAS_MEMORY") != nullptr;
   if (const char* count = std::getenv("FAKE_LAUNCHES_UNTIL_FAULT"))
     machine.launches_until_fault = std::strtoul(count, nullptr, 10);
