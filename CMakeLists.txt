@@ -3,7 +3,8 @@ project(kiln VERSION 0.1.0 DESCRIPTION "CUDA kernels, compiled at first use for 
 
 include(CMakeDependentOption)
 option(KILN_BUILD_PROGRAM "Build the kiln program" ${PROJECT_IS_TOP_LEVEL})
-cmake_dependent_option(KILN_BUILD_TESTS "Build the tests" ON "PROJECT_IS_TOP_LEVEL;KILN_BUILD_PROGRAM" OFF)
+string(COMPARE EQUAL "${SKBUILD}" "" is_no_wheel)
+cmake_dependent_option(KILN_BUILD_TESTS "Build the tests" ${is_no_wheel} "PROJECT_IS_TOP_LEVEL;KILN_BUILD_PROGRAM" OFF)
 option(KILN_INSTALL "Add kiln's files to what is installed" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
 

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from gguf import GGMLQuantizationType as Format
 from model_families import Shapes
 from model_shapes import MODELS, QKV, Metadata
 from model_tensors import encoder_layer
 from random_weights import Tensor, bias, gain, matrix
-
-from gguf import GGMLQuantizationType as Format
 
 Encoder = tuple[Metadata, list[Tensor]]
 

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from gguf import GGMLQuantizationType as Format
 from model_shapes import Metadata, Mix, Model
 from random_weights import Tensor, bias, gain, matrix
-
-from gguf import GGMLQuantizationType as Format
 
 Shapes = dict[str, tuple[int, ...]]
 

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from gguf import GGMLQuantizationType as Format
 from model_families import FAMILIES, Layer, Shapes, network
 from model_shapes import DeltaNet, Metadata, Mix, Model
 from random_weights import Tensor, bias, gain, matrix
-
-from gguf import GGMLQuantizationType as Format
 
 ENCODER_CONTEXT = 512
 

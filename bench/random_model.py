@@ -10,13 +10,12 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
+import gguf
 import numpy as np
 from model_encoders import ENCODERS
 from model_shapes import MIXES, MODELS, Metadata
 from model_tensors import model_metadata, model_tensors
 from random_weights import RandomWeights, Tensor
-
-import gguf
 
 BYTE_TOKENS = 256 + 3  # with the three special ones
 

@@ -4,11 +4,10 @@ import functools
 import math
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-
 import gguf
+import numpy as np
 from gguf import GGMLQuantizationType as Format
+from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
 

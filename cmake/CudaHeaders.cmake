@@ -11,7 +11,8 @@ foreach(header cuda.h nvrtc.h)
   find_path(folder_of_header ${header} NO_CACHE
             HINTS ${KILN_CUDA_ROOT} ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda ${installed_toolkits} /opt/cuda
                   ENV CONDA_PREFIX
-            PATH_SUFFIXES include targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include targets/sbsa-linux/include)
+            PATH_SUFFIXES include targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include targets/sbsa-linux/include
+                          nvidia/cuda_runtime/include nvidia/cuda_nvrtc/include)  # pip's, as it builds the wheel
   if(NOT folder_of_header)
     message(FATAL_ERROR "${header} was not found. Run ./run, which fetches the headers, or set KILN_CUDA_ROOT.")
   endif()

@@ -35,6 +35,8 @@ if [[ ! -d $folder/bin ]]; then
     fi
     CMAKE_ARGS="${options[*]}" SKBUILD_BUILD_DIR=$folder.part/build CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) \
       pip_install --no-deps --no-cache-dir --target "$folder.part/package" llama-cpp-python==0.3.38
+    rm -rf "$folder/python"
+    mv "$folder.part/package" "$folder/python"
     mv "$folder.part/build/bin" "$folder/bin"
     rm -rf "$folder.part"
   } >&2

@@ -98,6 +98,28 @@ link_headers() {
   ln -sfn /usr/include/{CLI,nlohmann,xxhash.h} "$1"
 }
 
+# build_wheel FOLDER TAG leaves in that build folder a wheel of its binaries, for that platform.
+build_wheel() {
+  pip_install 'scikit-build-core>=1.2'
+  CMAKE_GENERATOR="Unix Makefiles" build/venv/bin/python -m pip wheel --quiet --disable-pip-version-check --no-deps \
+    --no-build-isolation --wheel-dir "$1" --config-settings "build-dir=$1" --config-settings "wheel.tags=py3-none-$2" .
+}
+
+# fetch_debian FOLDER ARCHITECTURE PACKAGE... unpacks packages for another processor there, and installs nothing.
+fetch_debian() {
+  local package state=$1.part/apt
+  local options=(-qq -o "APT::Architecture=$2" -o "APT::Architectures=$2" -o "Dir::State::Lists=$state" -o "Dir::Cache=$state"
+    -o "APT::Sandbox::User=$(id -un)")
+  [[ -d $1 ]] && return 0
+  say "Fetching ${*:3} for $2 into $1"
+  mkdir -p "$state/partial"
+  apt-get "${options[@]}" update
+  (cd "$state" && apt-get "${options[@]}" download "${@:3}")
+  for package in "$state"/*.deb; do dpkg-deb --extract "$package" "$1.part"; done
+  rm -r "$state"
+  mv "$1.part" "$1"
+}
+
 # Installs what a build for Windows needs, and sets `windows_options` to CMake's options for it.
 prepare_windows() {
   local root=$PWD/build/windows/libraries
@@ -110,11 +132,11 @@ prepare_windows() {
     -DCMAKE_FIND_ROOT_PATH="$root/Library" -DCMAKE_PREFIX_PATH=/ -DCMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES="$root/Library/include")
 }
 
-# fetch_windows_wheels FOLDER PACKAGE... unpacks them there. NVIDIA's are laid out as a toolkit.
-fetch_windows_wheels() {
+# fetch_wheels FOLDER PLATFORM PACKAGE... unpacks those of another system there. NVIDIA's are laid out as a toolkit.
+fetch_wheels() {
   [[ -d $1 ]] && return 0
-  say "Fetching ${*:2} for Windows into $1"
+  say "Fetching ${*:3} for $2 into $1"
   rm -rf "$1.part"
-  pip_install --no-deps --only-binary :all: --platform win_amd64 --python-version 3.12 --target "$1.part" "${@:2}"
+  pip_install --no-deps --only-binary :all: --platform "$2" --python-version 3.12 --target "$1.part" "${@:3}"
   if [[ -d $1.part/nvidia ]]; then mv "$1.part"/nvidia/cu* "$1" && rm -r "$1.part"; else mv "$1.part" "$1"; fi
 }

@@ -7,14 +7,13 @@ import tempfile
 import unittest
 from pathlib import Path
 
+import gguf
 import numpy as np
 import random_model
+from gguf import GGMLQuantizationType as Format
 from model_shapes import MIXES, MODELS
 from model_tensors import model_tensors
 from random_weights import RandomWeights, matrix
-
-import gguf
-from gguf import GGMLQuantizationType as Format
 
 
 def generate(*arguments: str | Path) -> subprocess.CompletedProcess[str]:

@@ -1,6 +1,6 @@
-foreach(case Installed Library Packed Fetched)
+foreach(case Installed Library Packed Fetched Wheel)
   add_test(NAME Package.${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh ${case} ${PROJECT_SOURCE_DIR}
                                         ${PROJECT_BINARY_DIR})
   set_tests_properties(Package.${case} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
-set_tests_properties(Package.Fetched PROPERTIES LABELS slow)  # it builds kiln once more
+set_tests_properties(Package.Fetched Package.Wheel PROPERTIES LABELS slow)  # each builds kiln once more

@@ -101,6 +101,21 @@ Fetched() {
   [[ ! -e project/_deps/kiln-build/tests ]] || fail "kiln's tests are part of a project that fetched it"
 }
 
+# The wheel is built from git, without optimisation, and installed from its file into an empty environment.
+Wheel() {
+  git -C "$source" rev-parse HEAD &> /dev/null || skip "the sources are not a git checkout"
+  python3 -m venv venv
+  CMAKE_BUILD_PARALLEL_LEVEL=2 venv/bin/pip wheel --quiet --no-deps "git+file://$source" \
+    --config-settings cmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0
+  venv/bin/pip install --quiet "$(echo kiln_cuda-*-py3-none-*.whl)[cu11]"
+  unset CUDA_HOME CUDA_PATH CONDA_PREFIX
+  expect "site-packages/nvidia/cu13/lib/libnvrtc.so" venv/bin/kiln doctor
+  echo '__global__ void run() {}' > run.cu
+  venv/bin/python -c 'import kiln, pathlib; kiln.Kernel(pathlib.Path("run.cu")).warm("sm_35", "12.0")'
+  KILN_COMPILE=never expect '"cache"' venv/bin/kiln compile run.cu --target 35,120 --json
+  expect py.typed venv/bin/pip show --files kiln-cuda
+}
+
 nvrtc=$build/toolkits/12.8
 [[ -d $nvrtc ]] || skip "needs the compilers that ./test installs"
 "$1"

@@ -1,0 +1,141 @@
+"""A user's own kernel."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from . import _library
+from ._arrays import Call
+from ._errors import Error
+from ._library import FEATURES, Handle, NamedText, count, text
+
+
+def _texts(values: Sequence[str | os.PathLike[str]], what: str) -> tuple[Any, int]:
+    values = [values] if isinstance(values, (str, os.PathLike)) else values
+    return (ctypes.c_char_p * len(values))(*(text(value, what) for value in values)), len(values)
+
+
+def _named_texts(values: Mapping[str, str], what: str) -> tuple[Any, int]:
+    pairs = [NamedText(text(name, what), text(value, what)) for name, value in values.items()]
+    return (NamedText * len(pairs))(*pairs), len(pairs)
+
+
+def _feature_bits(needs: Sequence[str]) -> int:
+    names = {name.strip().lower().replace("-", "_") for name in ([needs] if isinstance(needs, str) else needs)}
+    if unknown := sorted(names - set(FEATURES)):
+        raise Error(f"there is no feature {unknown[0]!r}; there are {', '.join(FEATURES)}")
+    return sum(1 << FEATURES.index(name) for name in names)
+
+
+def _sides(sizes: int | Sequence[int], what: str) -> tuple[int, ...]:
+    sides = list(sizes) if isinstance(sizes, Sequence) else [sizes]
+    if not 1 <= len(sides) <= 3:
+        raise Error(f"the {what} has {len(sides)} sides; give one to three")
+    return tuple(count(side, f"a side of the {what}", least=1) for side in sides)
+
+
+def _bytes_of(name: str, value: Any) -> bytes:
+    if value is None:
+        return struct.pack("P", 0)
+    try:
+        return memoryview(value).tobytes()  # first, since a numpy.float64 is a float too
+    except TypeError:
+        pass
+    for kind, code, wider in ((bool, "?", ""), (int, "i", "int64"), (float, "f", "double")):
+        if isinstance(value, kind):
+            try:
+                return struct.pack(f"={code}", value)
+            except (struct.error, OverflowError):
+                raise Error(f"{name} is {value}, which does not fit 32 bits; give a ctypes.c_{wider}") from None
+    raise Error(f"{name} is of type {type(value).__name__}; give an array, a number, or a value of ctypes or NumPy")
+
+
+class Kernel:
+    """CUDA source, which is compiled for each GPU at its first launch there, or taken from the cache.
+
+    `entry` names the kernel, such as "reduce<float>", if the source has several. `needs` lists features, such as
+    "wgmma", and `shared_bytes` is the dynamic shared memory of a block: a GPU that lacks either is refused.
+    """
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str],
+        entry: str = "",
+        *,
+        definitions: Mapping[str, str | int | float] | None = None,
+        headers: Mapping[str, str] | None = None,
+        include_dirs: Sequence[str | os.PathLike[str]] = (),
+        options: Sequence[str] = (),
+        needs: Sequence[str] = (),
+        shared_bytes: int = 0,
+    ) -> None:
+        """A str is the source itself, and a Path is a file that holds it."""
+        candidate = _library.Candidate(
+            entry=text(entry, "the entry"), needs=_feature_bits(needs), shared_bytes=count(shared_bytes, "shared_bytes")
+        )
+        if isinstance(source, os.PathLike):
+            candidate.file = text(os.path.abspath(source), "the file's name")
+        else:
+            candidate.source = text(source, "the source")
+        macros = {
+            name: str(value).lower() if isinstance(value, bool) else str(value)
+            for name, value in (definitions or {}).items()
+        }
+        candidate.definitions, candidate.definition_count = _named_texts(macros, "a definition")
+        candidate.headers, candidate.header_count = _named_texts(headers or {}, "a header")
+        candidate.include_dirs, candidate.include_dir_count = _texts(include_dirs, "an include folder")
+        candidate.options, candidate.option_count = _texts(options, "an option")
+        self._candidate = candidate
+        self._compiled: dict[int | str, Handle] = {}
+
+    def _for(self, where: int | str) -> Handle:
+        if where not in self._compiled:
+            arguments = (_library.device(where), ctypes.byref(self._candidate), ctypes.c_size_t(1))
+            self._compiled.setdefault(where, Handle("kernel", "kernel_create", *arguments))
+        return self._compiled[where]
+
+    def compile(self, device: int = 0) -> None:
+        """Now, so that the first launch on that GPU does not wait."""
+        self._for(count(device, "the device"))
+
+    def warm(self, target: str, *more: str) -> None:
+        """Fills the cache for GPUs that need not be here, such as "sm_86" or "12.0"."""
+        for name in (target, *more):
+            self._for(str(name))
+
+    def launch(
+        self,
+        grid: int | Sequence[int],
+        block: int | Sequence[int],
+        *arguments: Any,
+        stream: Any = None,
+        device: int | None = None,
+    ) -> None:
+        """On the GPU and the current stream of its arrays.
+
+        A contiguous array is passed as a pointer, None as a null one, an int as an int, and a float as a float. A value
+        of ctypes or NumPy is passed as it is.
+        """
+        named = {f"argument {place}": value for place, value in enumerate(arguments, 1)}
+        arrays = {name: value for name, value in named.items() if hasattr(value, "__dlpack_device__")}
+        call = Call(arrays, stream, device)
+        views = {name: call.view(name, array) for name, array in arrays.items()}
+        for view in views.values():
+            view.need_dense()
+        values = [
+            struct.pack("P", views[name].address) if name in views else _bytes_of(name, value)
+            for name, value in named.items()
+        ]
+        _library.call(
+            "kernel_launch",
+            self._for(call.device),
+            ctypes.byref(_library.Launch(_sides(grid, "grid"), _sides(block, "block"), call.stream)),
+            (ctypes.c_char_p * len(values))(*values),
+            (ctypes.c_size_t * len(values))(*map(len, values)),
+            ctypes.c_size_t(len(values)),
+        )
+        call.finish()
