@@ -10,8 +10,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_OPTIMIZE_DEPENDENCIES ON)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
-set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}>)  # as an expression, it gets no folder for each configuration
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}>)
 
 if(MSVC)
   add_compile_options(/utf-8 /permissive- /bigobj /Zc:preprocessor /W2 $<$<BOOL:${KILN_WARNINGS_AS_ERRORS}>:/WX>)
@@ -36,7 +36,9 @@ endif()
 
 # The host only plans and launches, so -O3 would buy nothing but a longer build.
 string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
-set(KILN_COLD_CODE $<$<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${MSVC}>>>:-O1>)
+if(NOT MSVC AND NOT CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)  # where GCC 14 would refuse the precompiled headers
+  set(KILN_COLD_CODE $<$<CONFIG:Release>:-O1>)
+endif()
 
 # Parsing these is most of the time that a small file takes. Debug builds go without, which suits ccache and clangd.
 set(KILN_STANDARD_HEADERS <algorithm> <array> <atomic> <charconv> <chrono> <cmath> <filesystem> <functional> <map>

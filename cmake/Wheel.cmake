@@ -3,6 +3,9 @@ set(in_wheel COMPONENT wheel EXCLUDE_FROM_ALL)
 if(NOT WIN32)
   install(TARGETS kiln_cli kiln_ggml_plugin RUNTIME DESTINATION kiln/bin ${in_wheel} LIBRARY DESTINATION kiln/lib ${in_wheel})
   install(PROGRAMS $<TARGET_FILE:kiln> DESTINATION kiln/lib RENAME libkiln.so ${in_wheel})  # a wheel holds no links
+  install(CODE "if(CMAKE_INSTALL_DO_STRIP)
+                  execute_process(COMMAND [[${CMAKE_STRIP}]] \"\${CMAKE_INSTALL_PREFIX}/kiln/lib/libkiln.so\")
+                endif()" ${in_wheel})
   return()
 endif()
 

@@ -14,12 +14,13 @@ pip_install --only-binary :all: --platform manylinux_2_28_aarch64 --platform man
   build/release-arm/kiln_cuda-*.whl
 unset "${!KILN_@}"
 export KILN_CACHE_DIR=$site/cache
-root=$PWD/build/release-arm-compiler/aarch64-conda-linux-gnu
+root=$PWD/build/release-arm-compiler
+libgcc=$(dirname "$(find "$root" -name libgcc_s.so.1 -print -quit)")
 
 # expect WORDS ARGUMENT...
 expect() {
   local output
-  output=$(qemu-aarch64 -L "$root/sysroot" -E "LD_LIBRARY_PATH=$root/lib64:$root/lib" "$site/kiln/bin/kiln" "${@:2}")
+  output=$(qemu-aarch64 -L "$root/aarch64-conda-linux-gnu/sysroot" -E "LD_LIBRARY_PATH=$libgcc" "$site/kiln/bin/kiln" "${@:2}")
   echo "$output"
   [[ $output == *"$1"* ]] || { echo "kiln ${*:2} did not say $1" >&2 && exit 1; }
 }

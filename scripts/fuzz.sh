@@ -10,7 +10,7 @@ parsers=("${@:2}")
 ((${#parsers[@]} > 0)) || parsers=(gguf entry record names includes ptx code)
 
 prepare
-need_packages clang-22 libclang-rt-22-dev libgtest-dev libgmock-dev librapidcheck-dev
+need_packages clang-22 libclang-rt-22-dev libgtest-dev libgmock-dev
 cmake -S . -B build/fuzz --log-level=WARNING -DKILN_CUDA_ROOT="$toolkit" -DCMAKE_CXX_COMPILER=clang++-22 \
   -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_SCAN_FOR_MODULES=OFF \
   -DCMAKE_CXX_FLAGS_DEBUG="-O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"

@@ -17,11 +17,11 @@ if [[ ${1:-} == --arm ]]; then
   options=(-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCPACK_DEBIAN_PACKAGE_ARCHITECTURE=arm64)
 fi
 case $processor in
-  x86_64) subdir=linux-64 ;;
-  aarch64) subdir=linux-aarch64 ;;
+  x86_64) subdir=linux-64 gcc=12 ;;
+  aarch64) subdir=linux-aarch64 gcc=14 ;;
   *) echo "The release packages are for x86-64 and Arm. For this system, run ./run and then cpack in build/." >&2 && exit 1 ;;
 esac
-fetch_conda "$PWD/$folder-compiler" "gxx_impl_$subdir=12" "sysroot_$subdir=$glibc"
+fetch_conda "$PWD/$folder-compiler" "gxx_impl_$subdir=$gcc" "sysroot_$subdir=$glibc"
 
 # The small libraries are Debian's, linked statically; their headers come after the sysroot's own.
 link="-static-libstdc++ -Wl,--as-needed"

@@ -23,4 +23,4 @@ cmake --build "$folder" --target all example_programs --parallel "$(nproc)"
 export LSAN_OPTIONS=suppressions=$PWD/tests/leaks.txt:print_suppressions=0
 export TSAN_OPTIONS=suppressions=$PWD/tests/races.txt
 ctest --test-dir "$folder" --parallel "$(nproc)" --output-on-failure \
-  --exclude-regex '^(CompileMatrix|Package|LlamaCpp|RandomModel|Toolchains|GeneralKernels)' "${@:2}"
+  --exclude-regex '^(CompileMatrix|Package|Python|LlamaCpp|RandomModel|Toolchains|GeneralKernels)' "${@:2}"

@@ -58,7 +58,8 @@ fetch_conda() {
   conda=$(type -P micromamba mamba conda | head -n 1) || true
   [[ -n $conda ]] || { echo "Install micromamba, mamba or conda, which fetches ${*:2}." >&2; return 1; }
   say "Fetching ${*:2} into $1"
-  "$conda" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}"
+  "$conda" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}" ||
+    { echo "conda-forge did not give ${*:2}; check the network and those versions." >&2; return 1; }
 }
 
 # Prints the folder of a CUDA Toolkit, 12 or later, that has NVRTC.

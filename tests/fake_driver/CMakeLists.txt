@@ -9,7 +9,7 @@ function(kiln_fake folder file version)
   target_compile_definitions(fake_${folder} PRIVATE FAKE_VERSION=${version})
   target_link_libraries(fake_${folder} PRIVATE kiln_cuda_headers)
   set_target_properties(fake_${folder} PROPERTIES PREFIX "" OUTPUT_NAME ${file} SUFFIX "" WINDOWS_EXPORT_ALL_SYMBOLS ON
-                                                  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fakes/${folder})
+                                                  LIBRARY_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/fakes/${folder}>)
   add_dependencies(kiln_fakes fake_${folder})
 endfunction()
 
