@@ -13,9 +13,11 @@ fail() { echo "$*" >&2 && exit 1; }
 skip() { echo "skipped: $*" && exit 77; }
 [[ -d $KILN_NVRTC && -d $cutlass ]] || skip "needs the toolkit and the CUTLASS that ./test installs"
 
-# travels HEADERS FILE ARGUMENT...: asked for where nothing can be compiled, built from the record where the headers
+# travels CHANGED HEADERS FILE ARGUMENT...: asked for where nothing can be compiled, built from the record where the headers
 # are not, and then found in a bundle with the headers at another path.
 travels() {
+  local changed=$1
+  shift
   local compile=("$build/kiln" compile "${@:2}" --target 90)
   cp -r "$1" here
   ! KILN_COMPILE=never KILN_RECORD=record "${compile[@]}" -I here 2> /dev/null || fail "an empty cache has it"
@@ -36,11 +38,11 @@ Cub() {
 #include <cub/block/block_reduce.cuh>
 __global__ void sum(int* p) { *p = cub::BlockReduce<int, 128>().Sum(p[threadIdx.x]); }
 END
-  changed=cub/warp/warp_reduce.cuh travels "$KILN_NVRTC/include/cccl" sum.cu
+  travels cub/warp/warp_reduce.cuh "$KILN_NVRTC/include/cccl" sum.cu
 }
 
 Cutlass() {
-  changed=cute/arch/copy_sm90_tma.hpp travels "$cutlass" "$source/examples/cutlass/gemm.cuh" --require wgmma -DNDEBUG \
+  travels cute/arch/copy_sm90_tma.hpp "$cutlass" "$source/examples/cutlass/gemm.cuh" --require wgmma -DNDEBUG \
     --entry 'cutlass::device_kernel<example::Gemm>' --option=-default-device --option=--disable-warnings
 }
 

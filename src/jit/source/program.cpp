@@ -152,7 +152,7 @@ cuda::Program program_in_place(const Sources& sources, const Toolkit& toolkit) {
                           (sources.reaches_outside() && !inputs.builtin);
   cuda::Program program{.name = for_compiler(visits.front().path), .source = visits.front().file->text};
   if (reads_disk && is_held(visits.front())) {
-    program.name = cat(nowhere, "kernel.cu");
+    program.name.assign(nowhere).append("kernel.cu");
     program.source = renamed_main(sources);
   }
   for (const auto& [name, visit] : names_in_memory(sources)) {
