@@ -1,4 +1,5 @@
 # The component "wheel": the binaries of the Python package, which finds them there. pyproject.toml adds the rest.
+add_custom_target(kiln_wheel DEPENDS kiln kiln_cli kiln_ggml_plugin)  # to Ninja, "kiln" is the program's file
 set(in_wheel COMPONENT wheel EXCLUDE_FROM_ALL)
 if(NOT WIN32)
   install(TARGETS kiln_cli kiln_ggml_plugin RUNTIME DESTINATION kiln/bin ${in_wheel} LIBRARY DESTINATION kiln/lib ${in_wheel})

@@ -25,3 +25,5 @@ cmake --build build/windows --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 ctest --test-dir build/windows --parallel "${CTEST_PARALLEL_LEVEL:-$(nproc)}" --output-on-failure --no-tests=error
 cpack --config build/windows/CPackConfig.cmake -B build/windows
 build_wheel build/windows win_amd64
+[[ -f build/windows/python/python.exe ]] || fetch_conda "$PWD/build/windows/python" --platform win-64 python=3.12
+tests/windows/wheel.sh "$PWD/build/windows"

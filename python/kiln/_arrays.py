@@ -103,7 +103,8 @@ class Call:
         """What the array's framework has started on it comes before this call."""
         is_ordered = _streams.current_stream(array, self.device) == self.stream
         try:
-            return View(name, array.__dlpack__(stream=_UNORDERED if is_ordered else self.stream or _DEFAULT_STREAM))
+            with _streams.device_of(array, self.device):
+                return View(name, array.__dlpack__(stream=_UNORDERED if is_ordered else self.stream or _DEFAULT_STREAM))
         except (BufferError, RuntimeError, TypeError, ValueError) as error:
             raise Error(f"{name} cannot be shared through DLPack: {error}") from error
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import sys
@@ -27,6 +28,14 @@ def current_stream(array: Any, device: int) -> int | None:
     if module.__name__ == "torch":
         return int(module.cuda.current_stream(device).cuda_stream)
     return int(module.cuda.get_current_stream(device).ptr)
+
+
+def device_of(array: Any, device: int) -> Any:
+    """A context in which that is its framework's current GPU. PyTorch exports no array of another."""
+    module = framework_of(array)
+    if module is None:
+        return contextlib.nullcontext()
+    return module.cuda.device(device) if module.__name__ == "torch" else module.cuda.Device(device)
 
 
 def handle_of(stream: Any) -> int:

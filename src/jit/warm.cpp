@@ -69,6 +69,10 @@ class Queue {
 }  // namespace
 
 WarmResult warm(const WarmRequest& request, const Catalogue& catalogue, const std::stop_token& stop) {
+  const auto yield = [&] {
+    if (stop.stop_possible()) platform::lower_thread_priority();
+  };
+  yield();
   WarmPlan plan(request.check);
   for (const Device& device : request.devices) {
     if (!stop.stop_requested()) plan.add(*Engine::of(device), catalogue);
@@ -77,7 +81,7 @@ WarmResult warm(const WarmRequest& request, const Catalogue& catalogue, const st
   Queue queue(plan, request);
   const std::size_t wanted = request.jobs > 0 ? request.jobs : platform::usable_cores();
   const auto work = [&] {
-    if (stop.stop_possible()) platform::lower_thread_priority();
+    yield();
     queue.work(stop);
   };
   {

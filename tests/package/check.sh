@@ -106,7 +106,7 @@ Wheel() {
   git -C "$source" rev-parse HEAD &> /dev/null || skip "the sources are not a git checkout"
   python3 -m venv venv
   CMAKE_BUILD_PARALLEL_LEVEL=2 venv/bin/pip wheel --quiet --no-deps "git+file://$source" \
-    --config-settings cmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0
+    --config-settings cmake.build-type=None
   venv/bin/pip install --quiet "$(echo kiln_cuda-*-py3-none-*.whl)[cu11]"
   unset CUDA_HOME CUDA_PATH CONDA_PREFIX
   expect "site-packages/nvidia/cu13/lib/libnvrtc.so" venv/bin/kiln doctor

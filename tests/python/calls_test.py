@@ -144,6 +144,7 @@ class Streams(WithCalls):
         self.tensor, self.ndarray = type("Tensor", (OnGpu,), {}), type("ndarray", (OnGpu,), {})
         torch = SimpleNamespace(current_stream=lambda device: SimpleNamespace(cuda_stream=0x100 + device))
         cupy = SimpleNamespace(get_current_stream=lambda device: SimpleNamespace(ptr=0x200))
+        self.switches = torch.device = cupy.Device = mock.MagicMock()
         modules = {
             "torch": SimpleNamespace(__name__="torch", Tensor=self.tensor, cuda=torch),
             "cupy": SimpleNamespace(__name__="cupy", ndarray=self.ndarray, cuda=cupy),
@@ -160,6 +161,7 @@ class Streams(WithCalls):
         first, second = self.tensor(floats(4), device=1), self.ndarray(floats(4), device=1)
         self.assertEqual(self.stream_for(first, second), 0x101)
         self.assertEqual((first.streams, second.streams), ([-1], [0x101]))
+        self.assertEqual(self.switches.call_args_list, [mock.call(1)] * 2)
         self.assertEqual(self.stream_for(second, first), 0x200)
         self.waits.assert_not_called()
 
