@@ -84,6 +84,8 @@ function(kiln_test name)
   target_compile_definitions(${name}_tests PRIVATE KILN_TOOLKITS_DIR="${PROJECT_BINARY_DIR}/toolkits")
   target_compile_options(${name}_tests PRIVATE ${KILN_COLD_CODE})
   target_link_libraries(${name}_tests PRIVATE ${test_USES} GTest::gmock GTest::gtest_main)
+  set_target_properties(${name}_tests PROPERTIES POSITION_INDEPENDENT_CODE OFF)  # as its precompiled headers are
+  target_precompile_headers(${name}_tests REUSE_FROM kiln_test_headers)
   if(WIN32)  # where a process is slow to start
     add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1 --gtest_filter=-${test_SLOW})
   else()

@@ -103,8 +103,7 @@ link_headers() {
 build_wheel() {
   pip_install 'scikit-build-core>=1.2'
   CMAKE_GENERATOR="Unix Makefiles" build/venv/bin/python -m pip wheel --quiet --disable-pip-version-check --no-deps \
-    --no-build-isolation --wheel-dir "$1" --config-settings "build-dir=$1" --config-settings "wheel.tags=py3-none-$2" \
-    --config-settings "cmake.build-type=$(sed -n 's/^CMAKE_BUILD_TYPE:[A-Z]*=//p' "$1/CMakeCache.txt")" .
+    --no-build-isolation --wheel-dir "$1" --config-settings "build-dir=$1" --config-settings "wheel.tags=py3-none-$2" .
 }
 
 # fetch_debian FOLDER ARCHITECTURE PACKAGE... unpacks packages for another processor there, and installs nothing.

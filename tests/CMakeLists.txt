@@ -9,6 +9,13 @@ else()
 endif()
 include(GoogleTest)
 
+file(CONFIGURE OUTPUT nothing.cpp CONTENT "")
+add_library(kiln_test_headers STATIC ${CMAKE_CURRENT_BINARY_DIR}/nothing.cpp)
+set_target_properties(kiln_test_headers PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+target_compile_options(kiln_test_headers PRIVATE ${KILN_COLD_CODE})
+target_link_libraries(kiln_test_headers PRIVATE GTest::gmock)
+target_precompile_headers(kiln_test_headers PRIVATE ${KILN_STANDARD_HEADERS} <gmock/gmock.h>)
+
 if(WIN32)  # the other folders drive shell scripts, llama.cpp or forked processes
   set(folders fake_driver api cache gguf graph jit ops target windows)
 else()

@@ -3,4 +3,6 @@ foreach(case Installed Library Packed Fetched Wheel)
                                         ${PROJECT_BINARY_DIR})
   set_tests_properties(Package.${case} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
-set_tests_properties(Package.Fetched Package.Wheel PROPERTIES LABELS slow)  # each builds kiln once more
+# Each builds kiln once more. CI has time for one, and tries the wheel for Windows.
+set_tests_properties(Package.Fetched PROPERTIES LABELS slow)
+set_tests_properties(Package.Wheel PROPERTIES LABELS "slow;release")
