@@ -27,7 +27,7 @@ Sources all_that_may_be_read(const Candidate& candidate, bool builtin, const Dis
   for (const auto& compiler : compilers.all()) {
     if (!compiler->include_dirs.empty()) toolkits.insert(compiler->include_dirs);
   }
-  const Sources own = sources;
+  Sources own = sources;
   for (const Toolkit& toolkit : toolkits) sources.include_also(names_searched_outside(own, own.with_toolkit(toolkit)));
   if (!toolkits.empty()) return sources;
   try {

@@ -110,7 +110,8 @@ Record read_record(const std::filesystem::path& file) {
   bool any_is_whole = false;
   const char* counted = content.data();
   for (const std::string_view line : text::split(content, '\n')) {
-    number += std::count(std::exchange(counted, line.data()), line.data(), '\n');
+    const char* start = line.data();
+    number += std::count(std::exchange(counted, start), start, '\n');
     try {
       if (!seen.insert(line).second) continue;
       reader.read_line(line);

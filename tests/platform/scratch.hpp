@@ -81,7 +81,7 @@ class Variable {
  private:
   void set(const std::optional<std::string>& value) const {
 #ifdef _WIN32
-    ::_wputenv_s(Path(name_).c_str(), path_of(value.value_or("")).c_str());
+    ::_wputenv_s(path_of(name_).c_str(), path_of(value.value_or("")).c_str());
 #else
     value ? ::setenv(name_, value->c_str(), 1) : ::unsetenv(name_);
 #endif

@@ -55,10 +55,11 @@ class Scanner {
     const std::size_t start = at_;
     for (const char c : word) {
       while (sees(splice)) at_ += splice.size();
-      if (at_ == text_.size() || text_[at_++] != c) {
+      if (at_ == text_.size() || text_[at_] != c) {
         at_ = start;
         return false;
       }
+      ++at_;
     }
     return true;
   }

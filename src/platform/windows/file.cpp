@@ -47,8 +47,8 @@ bool move_file(const Path& from, const Path& to) {
 // What is not UTF-8 becomes replacement characters, and so a name that no file has.
 Path path_of(std::string_view text) {
   std::wstring wide(text.size(), L'\0');
-  const int size = static_cast<int>(text.size());
-  wide.resize(MultiByteToWideChar(CP_UTF8, 0, text.data(), size, wide.data(), size));
+  wide.resize(MultiByteToWideChar(CP_UTF8, 0, text.data(), static_cast<int>(text.size()), wide.data(),
+                                  static_cast<int>(wide.size())));
   return wide;
 }
 

@@ -57,8 +57,8 @@ std::vector<std::string> start_program(int /*count*/, const char* const* /*words
   if (SetConsoleOutputCP(CP_UTF8) != 0) std::atexit([] { SetConsoleOutputCP(code_page); });
   int count = 0;
   wchar_t** words = CommandLineToArgvW(GetCommandLineW(), &count);
-  std::vector<std::string> arguments;
-  for (int i = 0; i < count; ++i) arguments.push_back(Path(words[i]).string());
+  std::vector<std::string> arguments(count);
+  for (int i = 0; i < count; ++i) arguments[i] = Path(words[i]).string();
   LocalFree(words);
   return arguments;
 }

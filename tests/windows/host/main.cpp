@@ -14,7 +14,7 @@ template <class Result = void*, class... Arguments>
 Result call(const char* name, Arguments... arguments) {
   for (const HMODULE module : modules) {
     if (const FARPROC function = GetProcAddress(module, name))
-      return reinterpret_cast<Result (*)(Arguments...)>(reinterpret_cast<void*>(function))(arguments...);
+      return reinterpret_cast<Result (*)(Arguments...)>(reinterpret_cast<void (*)()>(function))(arguments...);
   }
   std::printf("ggml lacks %s\n", name);
   std::exit(1);
