@@ -2,15 +2,11 @@
 # check.sh CASE SOURCE BUILD: NVIDIA's template libraries, as they come, go through the cache.
 set -euo pipefail
 source=$2 build=$3
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-cd "$scratch"
-unset "${!KILN_@}"
+# shellcheck source=tests/scratch.sh
+source "$(dirname "$0")/../scratch.sh"
 export KILN_CACHE_DIR=$scratch/cache KILN_NVRTC=$build/toolkits/13.0
 cutlass=$build/cutlass/cutlass_library/source/include
 
-fail() { echo "$*" >&2 && exit 1; }
-skip() { echo "skipped: $*" && exit 77; }
 [[ -d $KILN_NVRTC && -d $cutlass ]] || skip "needs the toolkit and the CUTLASS that ./test installs"
 
 # travels CHANGED HEADERS FILE ARGUMENT...: asked for where nothing can be compiled, built from the record where the headers

@@ -2,14 +2,10 @@
 # check.sh CASE SOURCE BUILD: kiln as a stranger gets it, in a folder outside the checkout.
 set -euo pipefail
 source=$2 build=$3
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-cd "$scratch"
-unset "${!KILN_@}"
+# shellcheck source=tests/scratch.sh
+source "$(dirname "$0")/../scratch.sh"
 export KILN_CACHE_DIR=$scratch/cache
 
-fail() { echo "$*" >&2 && exit 1; }
-skip() { echo "skipped: $*" && exit 77; }
 setting() { sed -n "s/^$1:[A-Z]*=//p" "$build/CMakeCache.txt"; }
 
 # expect WORDS COMMAND...

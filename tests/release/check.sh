@@ -8,14 +8,9 @@
 set -euo pipefail
 release=$2 build=$3
 source=$release/../../..
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-cd "$scratch"
-unset "${!KILN_@}"
+# shellcheck source=tests/scratch.sh
+source "$(dirname "$0")/../scratch.sh"
 export KILN_CACHE_DIR=$scratch/cache CUDA_VISIBLE_DEVICES=
-
-fail() { echo "$*" >&2 && exit 1; }
-skip() { echo "skipped: $*" && exit 77; }
 
 need_sources() {
   git -C "$source" cat-file -e "${release##*/}" 2> /dev/null || skip "the checkout lacks the commit ${release##*/}"

@@ -2,13 +2,9 @@
 # programs.sh SOURCE BUILD [EMULATOR]: the program and the backend, as built for Windows.
 set -euo pipefail
 source=$1 build=$2 emulator=("${@:3}")
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-cd "$scratch"
-unset "${!KILN_@}"
+# shellcheck source=tests/scratch.sh
+source "$(dirname "$0")/../scratch.sh"
 
-fail() { echo "$*" >&2 && exit 1; }
-skip() { echo "skipped: $*" && exit 77; }
 in_windows() { if ((${#emulator[@]} > 0)); then winepath --windows "$1"; else cygpath --windows "$1"; fi; }
 kiln() { "${emulator[@]}" "$build/kiln.exe" "$@"; }
 python=$source/build/venv/bin/python linux=$source/build/kiln

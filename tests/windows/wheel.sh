@@ -2,10 +2,9 @@
 # wheel.sh BUILD: the wheel of that build in Windows' Python, with no DLL but those that pip lays out. Needs Wine.
 set -euo pipefail
 build=$1
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-cd "$scratch"
-unset "${!KILN_@}" WINEPATH CUDA_PATH
+# shellcheck source=tests/scratch.sh
+source "$(dirname "$0")/../scratch.sh"
+unset WINEPATH CUDA_PATH
 
 python3 -m zipfile --extract "$build"/kiln_cuda-*-win_amd64.whl .
 mkdir nvidia
