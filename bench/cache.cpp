@@ -10,6 +10,7 @@
 
 #include "cache/store.hpp"
 #include "platform/file.hpp"
+#include "times.hpp"
 
 namespace {
 
@@ -65,14 +66,7 @@ class FilledCache {
 using Operation = void (FilledCache::*)();
 
 double microseconds(FilledCache& cache, Operation operation) {
-  const auto start = std::chrono::steady_clock::now();
-  (cache.*operation)();
-  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
-}
-
-double median(std::vector<double> times) {
-  std::sort(times.begin(), times.end());
-  return times[times.size() / 2];
+  return ::microseconds([&] { (cache.*operation)(); });
 }
 
 // In alternating runs, so that other load falls on both alike, but the large cache does not chill the small one's

@@ -9,6 +9,7 @@
 #include "kiln/kiln.hpp"
 #include "platform/temporary.hpp"
 #include "platform/text.hpp"
+#include "times.hpp"
 
 namespace {
 
@@ -27,16 +28,7 @@ __global__ void sort(int* p) {
   for (int i = 0; i < Items; ++i) p[threadIdx.x * Items + i] = keys[i];
 })";
 
-double milliseconds(const std::function<void()>& action) {
-  const auto start = std::chrono::steady_clock::now();
-  action();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
-}
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
+double milliseconds(const std::function<void()>& action) { return microseconds(action) / 1000; }
 
 void time_hits(const char* name, const kiln::Candidate& candidate, const std::filesystem::path& cache) {
   const auto get = [&] { (void)kiln::Runtime({.cache_dir = cache}).target("sm_90").kernel(candidate); };

@@ -7,6 +7,7 @@
 
 #include "jit/engine.hpp"
 #include "kiln/kiln.hpp"
+#include "times.hpp"
 
 namespace {
 
@@ -27,18 +28,6 @@ Candidate numbered_kernel(int number, bool pdl = false) {
             })",
           .definitions = {{"NUMBER", std::to_string(number)}},
           .pdl = pdl};
-}
-
-template <class Action>
-double microseconds(const Action& action) {
-  const auto start = std::chrono::steady_clock::now();
-  action();
-  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
-}
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
 }
 
 kiln::Device device_of(const kiln::Runtime& runtime) {
