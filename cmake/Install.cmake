@@ -3,14 +3,28 @@ set(KILN_PACKAGE_NVRTC "" CACHE STRING "Folders of libraries whose NVRTCs are in
 set(KILN_PACKAGE_CACHE "" CACHE PATH "A filled cache that is installed too")
 
 # Windows has no libarchive of its own, so the program's DLLs go beside it.
-function(kiln_install_dlls folder)
+function(kiln_install_dlls folder licenses)
   cmake_path(GET KILN_ARCHIVE_LIBRARY PARENT_PATH libraries)
   install(CODE "
-    set(CMAKE_GET_RUNTIME_DEPENDENCIES_PLATFORM windows+pe)
-    file(GET_RUNTIME_DEPENDENCIES EXECUTABLES [[$<TARGET_FILE:kiln_cli>]] DIRECTORIES [[${libraries}/../bin]]
-         RESOLVED_DEPENDENCIES_VAR dlls UNRESOLVED_DEPENDENCIES_VAR of_the_system
-         PRE_EXCLUDE_REGEXES ^api-ms- ^ext-ms- POST_EXCLUDE_REGEXES [Ss]ystem32)
-    file(INSTALL \${dlls} DESTINATION \"\${CMAKE_INSTALL_PREFIX}/${folder}\")" ${ARGN})
+    include([[${CMAKE_CURRENT_FUNCTION_LIST_DIR}/InstallDlls.cmake]])
+    kiln_copy_dlls([[$<TARGET_FILE:kiln_cli>]] [[${libraries}/..]]
+                   \"\${CMAKE_INSTALL_PREFIX}/${folder}\" \"\${CMAKE_INSTALL_PREFIX}/${licenses}\")" ${ARGN})
+endfunction()
+
+# The notices of the Debian packages whose code is inside the binaries. Other systems keep theirs elsewhere.
+function(kiln_install_notices licenses)
+  set(packages nlohmann-json3-dev libxxhash-dev)
+  if(KILN_BUILD_PROGRAM)
+    list(APPEND packages libcli11-dev)
+  endif()
+  if(MINGW)
+    list(APPEND packages mingw-w64-common)
+  elseif(KILN_BUILD_PROGRAM)
+    list(APPEND packages libarchive-dev libzstd-dev)
+  endif()
+  foreach(package ${packages})
+    install(FILES /usr/share/doc/${package}/copyright DESTINATION ${licenses}/${package} OPTIONAL ${ARGN})
+  endforeach()
 endfunction()
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/kiln)
@@ -22,11 +36,12 @@ if(PROJECT_IS_TOP_LEVEL)
   install(TARGETS kiln_ggml_plugin LIBRARY DESTINATION $<IF:$<BOOL:${WIN32}>,${CMAKE_INSTALL_BINDIR},${CMAKE_INSTALL_LIBDIR}>)
 endif()
 install(FILES README.md LICENSE TYPE DOC)
+kiln_install_notices(${CMAKE_INSTALL_DOCDIR}/licenses)
 install(DIRECTORY docs examples TYPE DOC USE_SOURCE_PERMISSIONS)
 if(KILN_BUILD_PROGRAM)
   install(TARGETS kiln_cli EXPORT kiln)
   if(WIN32)
-    kiln_install_dlls(${CMAKE_INSTALL_BINDIR})
+    kiln_install_dlls(${CMAKE_INSTALL_BINDIR} ${CMAKE_INSTALL_DOCDIR}/licenses)
   endif()
   if(PROJECT_IS_TOP_LEVEL)
     include(cmake/Wheel.cmake)
