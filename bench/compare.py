@@ -16,6 +16,7 @@ from typing import Any
 from compare_cases import CASES, Case, Weights
 from compare_encoders import time_encoder
 from compare_report import Row, picture, table
+from compare_server import time_server
 from llama_cpp_host import Backend, Host, HostError, Run, add_host_arguments, kiln_backend, random_model
 
 TABLE_MARKS = re.compile(r"(<!-- compare.py -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -45,6 +46,8 @@ def speeds_in(case: Case, run: Run) -> dict[str, float]:
 def time_case(host: Host, backend: Backend, case: Case, model: Path) -> dict[str, float]:
     if case.medium:
         return time_encoder(host, backend, case, model)
+    if case.clients:
+        return time_server(host, backend, case, model)
     if case.sequences:
         counts = ",".join(f"{count},{count}" for count in case.sequences)
         program, options = "llama-batched-bench", ["-npl", counts, "-fit", "off", "--output-format", "jsonl"]

@@ -20,6 +20,7 @@ class Case:
     setting: str = ""  # for the table
     options: str = "-p 512 -n 128"  # of llama-bench, or with `sequences`, of llama-batched-bench
     sequences: tuple[int, ...] = ()
+    clients: int = 0  # if there are any, the options are those of llama-server
     variables: dict[str, str] = field(default_factory=dict)  # for kiln
     medium: str = ""  # "image" or "audio" if the weights are an encoder, which llama-mtmd-cli runs
     positions: int = 0  # that the encoder attends over: its speed counts them as tokens
@@ -30,6 +31,7 @@ LLAMA_8B = Weights("Llama 3 8B Q4_K_M", "llama-3-8b")
 QWEN_30B = Weights("Qwen3 30B-A3B Q4_K_M", "qwen3-30b-a3b")
 QWEN_CUT = Weights("Qwen3 30B-A3B Q4_K_M, 12 layers", "qwen3-30b-a3b", layers=12)
 ON_HOST = "-ncmoe 99 -p 2048 -n 0 -ub 512,2048 -r 2"
+SERVER = "-c 16384 -fit off --cache-ram 0"
 
 
 def planned_as(capability: int) -> dict[str, str]:
@@ -48,10 +50,12 @@ CASES = (
     Case("8b-deep", LLAMA_8B, "after 32,768 tokens", "-p 512 -n 128 -d 32768 -r 3"),
     Case("8b-sequences", LLAMA_8B, "after 512 tokens", "-npp 512 -ntg 64 -c 40960", (2, 4, 8, 16, 32, 64)),
     Case("8b-unified", LLAMA_8B, "unified cache, after 8,192 tokens", "-npp 8192 -ntg 64 -c 69632 -kvu", (8,)),
+    Case("8b-server", LLAMA_8B, "ragged load", SERVER, clients=8),
     Case("1b", Weights("Llama 3.2 1B Q4_K_M", "llama-3.2-1b"), options="-p 512 -n 128 -r 15"),
     Case("gemma", Weights("Gemma 3 12B Q4_K_M", "gemma-3-12b")),
     Case("30b", QWEN_30B),
     Case("30b-sequences", QWEN_30B, "after 128 tokens", "-npp 128 -ntg 64 -c 8192", (2, 4, 8, 16, 32)),
+    Case("30b-server", QWEN_30B, "ragged load", SERVER, clients=8),
     Case("gpt-oss", Weights("gpt-oss 20B MXFP4", "gpt-oss-20b", "Q8_0")),
     Case("qwen3.5", Weights("Qwen3.5 9B Q4_K_M", "qwen3.5-9b")),
     Case("qwen3.5-moe", Weights("Qwen3.5 35B-A3B Q4_K_M", "qwen3.5-35b-a3b")),

@@ -1,12 +1,14 @@
 """Runs the programs of a llama.cpp that loads its backends at run time, with one GPU backend at a time."""
 
 import argparse
+import contextlib
 import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +37,11 @@ class Run:
     def ending(self) -> str:
         how = "it timed out" if self.status is None else f"status {self.status}"
         return f"{how}: " + " | ".join(self.errors.strip().splitlines()[-4:])
+
+
+def environment_for(backend: Backend | None) -> dict[str, str]:
+    others = {name: value for name, value in os.environ.items() if name != "GGML_BACKEND_PATH"}
+    return others | ({"GGML_BACKEND_PATH": str(backend.library)} if backend else {})
 
 
 class Host:
@@ -66,16 +73,13 @@ class Host:
 
     def run(self, backend: Backend | None, program: Path, *arguments: str | Path, **variables: str) -> Run:
         """With no backend, the CPU is alone."""
-        environment = {name: value for name, value in os.environ.items() if name != "GGML_BACKEND_PATH"} | variables
-        if backend:
-            environment["GGML_BACKEND_PATH"] = str(backend.library)
         # llama.cpp's tests give their temporary files fixed names.
         with tempfile.TemporaryDirectory(dir=self.folder) as own:
             try:
                 done = subprocess.run(
                     [program, *arguments],
                     cwd=own,
-                    env=environment | {"TMPDIR": own},
+                    env=environment_for(backend) | variables | {"TMPDIR": own},
                     stdin=subprocess.DEVNULL,
                     capture_output=True,
                     text=True,
@@ -86,6 +90,19 @@ class Host:
             except subprocess.TimeoutExpired:
                 return Run(None, "", "")
         return Run(done.returncode, done.stdout, done.stderr)
+
+    @contextlib.contextmanager
+    def serve(self, backend: Backend, program: Path, log: Path, *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
+        """The program runs until the block ends."""
+        command, environment = [str(program), *arguments], environment_for(backend)
+        with (
+            log.open("wb") as output,
+            subprocess.Popen(command, cwd=self.folder, env=environment, stdout=output, stderr=output) as server,
+        ):
+            try:
+                yield server
+            finally:
+                server.kill()
 
     def describe_device(self, backend: Backend) -> str:
         """The name of the backend's first GPU."""
