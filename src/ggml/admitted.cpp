@@ -1,6 +1,7 @@
 #include "ggml/admitted.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace kiln::ggml {
 
@@ -9,7 +10,10 @@ std::string Admitted::kind_of(const Residence& residence, const abi::Tensor& nod
   std::string kind;
   kind.reserve(usual_bytes);
   const auto add = [&](const auto&... fields) {
-    (kind.append(reinterpret_cast<const char*>(&fields), sizeof fields), ...);
+    std::array<char, (sizeof fields + ...)> bytes;  // NOLINT(cppcoreguidelines-pro-type-member-init): all are set
+    char* next = bytes.data();
+    ((next = std::copy_n(reinterpret_cast<const char*>(&fields), sizeof fields, next)), ...);
+    kind.append(bytes.data(), bytes.size());
   };
   const auto add_tensor = [&](const abi::Tensor& tensor) {
     const abi::Tensor& owner = owner_of(tensor);
@@ -22,9 +26,10 @@ std::string Admitted::kind_of(const Residence& residence, const abi::Tensor& nod
   };
   add(node.operation, node.parameters);
   add_tensor(node);
-  for (const abi::Tensor* source : node.sources) {
-    add(source != nullptr);
-    if (source != nullptr) add_tensor(*source);
+  for (std::size_t i = 0; i < std::size(node.sources); ++i) {
+    if (node.sources[i] == nullptr) continue;
+    kind += static_cast<char>(i);
+    add_tensor(*node.sources[i]);
   }
   return kind;
 }

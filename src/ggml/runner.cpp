@@ -15,20 +15,29 @@ class Runner::Split final : public graph::HostGraph {
   [[nodiscard]] std::uint64_t identity() const override { return gpu_.host.identity_of(graph_); }
 
   [[nodiscard]] cache::Key key() const override {
-    cache::Hasher hasher;
+    std::string& bytes = runner_.key_bytes_;
+    bytes.clear();
+    const auto add_bytes = [&](const void* from, std::size_t count) {
+      bytes.append(static_cast<const char*>(from), count);
+    };
+    // Most tensors come up several times in a row, and then their address stands for them.
+    std::array<const abi::Tensor*, 64> recent{};
     const auto add = [&](const abi::Tensor* tensor) {
-      hasher.add(reinterpret_cast<std::uintptr_t>(tensor));
-      hasher.add(std::string_view(reinterpret_cast<const char*>(tensor), offsetof(abi::Tensor, name)));
+      const auto address = reinterpret_cast<std::uintptr_t>(tensor);
+      add_bytes(&address, sizeof address);
+      if (std::exchange(recent[address / sizeof(abi::Tensor) % recent.size()], tensor) != tensor)
+        add_bytes(tensor, offsetof(abi::Tensor, name));
     };
     for (const abi::Tensor* node : std::span(graph_.nodes, graph_.node_count)) {
       add(node);
-      hasher.add(static_cast<std::uint64_t>(use_count(graph_, *node)));
+      const int uses = use_count(graph_, *node);
+      add_bytes(&uses, sizeof uses);
       for (const abi::Tensor* source : node->sources) {
         if (source != nullptr) add(source);
       }
       if (node->viewed != nullptr) add(node->viewed);
     }
-    return hasher.finish();
+    return cache::Hasher().add(bytes).finish();
   }
 
   [[nodiscard]] std::vector<graph::Segment> prepare() override {
@@ -98,7 +107,12 @@ Runner::Runner(Gpu& gpu)
       executor_(gpu.device, gpu.warmer, gpu.switches.capture),
       mark_(gpu.engine->gpu(), CU_EVENT_DISABLE_TIMING) {}
 
+void Runner::synchronize() const {
+  if (has_work_.exchange(false)) executor_.synchronize();
+}
+
 void Runner::run(const abi::Graph& graph) {
+  has_work_ = true;
   std::optional<graph::MissingKernels> missing;
   {
     const Gpu::Access access(gpu_);

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
+#include <string>
 
 #include "ggml/cpu.hpp"
 #include "graph/executor.hpp"
@@ -13,9 +15,14 @@ class Runner {
   explicit Runner(Gpu& gpu);
 
   [[nodiscard]] Gpu& gpu() const { return gpu_; }
-  [[nodiscard]] Stream stream() const { return executor_.stream(); }
+  /// For work that is about to be put on it.
+  [[nodiscard]] Stream stream() const {
+    has_work_ = true;
+    return executor_.stream();
+  }
   [[nodiscard]] const cuda::Event& mark() const { return mark_; }  ///< for other streams to wait for
-  void synchronize() const { executor_.synchronize(); }
+  /// ggml calls it before each of a token's inputs, so it asks the driver only if there has been work.
+  void synchronize() const;
 
   void run(const abi::Graph& graph);
 
@@ -26,6 +33,8 @@ class Runner {
   graph::Executor executor_;
   cuda::Event mark_;
   std::optional<Cpu> cpu_;
+  mutable std::atomic<bool> has_work_ = false;
+  std::string key_bytes_;  ///< keeps its memory from one graph to the next
 };
 
 }  // namespace kiln::ggml
