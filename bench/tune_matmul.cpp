@@ -18,10 +18,10 @@
 #include "measure/matmul_bench.hpp"
 #include "measure/random.hpp"
 #include "measure/timing.hpp"
+#include "ops/matmul/group.hpp"
 #include "ops/matmul/launch.hpp"
 #include "ops/matmul/plan.hpp"
 #include "ops/matmul/tuning.hpp"
-#include "ops/matmul/vectors.hpp"
 #include "platform/text.hpp"
 
 namespace {
@@ -54,13 +54,13 @@ class Sweep {
               " stages ", geometry.shares[0].stages, " trigger ", geometry.trigger_steps),
           kernels, plan);
     };
-    const std::array part{VectorPart{kernels.method, &format_, extent_}};
-    const VectorPlan chosen = plan_vector(part, VectorSharing::blocks, profile_);
+    const std::array part{GroupShape{kernels.method, &format_, extent_}};
+    const VectorPlan chosen = plan_vector(part, Sharing::blocks, profile_);
     time(chosen, "* ");
     const int tiles = chosen.geometry.most_tiles;
     for (const VectorDivision division :
          {VectorDivision{tiles, 16, 1}, {tiles, 8, 2}, {tiles, 8, 1}, {tiles + 1, 16, 1}, {(tiles + 1) / 2, 16, 1}}) {
-      const VectorPlan plan = plan_vector(part, VectorSharing::blocks, division);
+      const VectorPlan plan = plan_vector(part, Sharing::blocks, division);
       if (plan.shared_bytes > 0) time(plan);
     }
     for (const int trigger_steps : {0, 1, 2, 4, 1000}) {
@@ -76,11 +76,11 @@ class Sweep {
       const auto& geometry = plan.geometry;
       return report(
           cat(mark, "blocks ", plan.grid.x, "x", plan.grid.y, " warps ", plan.block.y, "x", geometry.tiles, " staged ",
-              geometry.staged_k_tiles, "/", geometry.split_k_tiles, " stages ", geometry.stages, " trigger ",
+              geometry.staged_k_tiles, "/", geometry.split_k_tiles, " stages ", geometry.shares[0].stages, " trigger ",
               geometry.trigger_steps, " estimate ", static_cast<int>(plan.microseconds * 1000), " ns"),
           kernels, plan);
     };
-    const StreamPlan chosen = plan_stream(kernels.method, format_, extent_, profile_);
+    const StreamPlan chosen = plan_stream(std::array{GroupShape{kernels.method, &format_, extent_}}, profile_);
     time(chosen, "* ");
     for (const StreamPlan& plan : plausible_plans(kernels.method)) time(plan);
     for (const int trigger_steps : {0, 1, 2, 3, 6, 1000}) {
@@ -172,13 +172,12 @@ class Sweep {
  private:
   /// Source text after which the kernels see constants in place of every argument that follows from N and K.
   static std::string with_constants(const gpu::Product& p) {
-    return cat(
-        "#define Product GeneralProduct\n#define VectorProducts GeneralProducts\n#include \"matmul/arguments.cuh\"\n",
-        "#undef Product\n#undef VectorProducts\nnamespace kiln::gpu {\nstruct Product : GeneralProduct {\n",
-        "  static constexpr int rows = ", p.rows, ", columns = ", p.columns, ", tiles = ", p.tiles,
-        ", k_tiles = ", p.k_tiles, ", whole_k_tiles = ", p.whole_k_tiles, ", short_k_tile = ", p.short_k_tile,
-        ", short_quarters = ", p.short_quarters, ", x_stride = ", p.x_stride, ", y_stride = ", p.y_stride, ";\n};\n",
-        "struct VectorProducts { Product parts[3]; const float* norm_weight; float norm_epsilon; };\n}\n");
+    return cat("#define Product GeneralProduct\n#define Products GeneralProducts\n#include \"matmul/arguments.cuh\"\n",
+               "#undef Product\n#undef Products\nnamespace kiln::gpu {\nstruct Product : GeneralProduct {\n",
+               "  static constexpr int rows = ", p.rows, ", columns = ", p.columns, ", tiles = ", p.tiles,
+               ", k_tiles = ", p.k_tiles, ", whole_k_tiles = ", p.whole_k_tiles, ", short_k_tile = ", p.short_k_tile,
+               ", short_quarters = ", p.short_quarters, ", x_stride = ", p.x_stride, ", y_stride = ", p.y_stride,
+               ";\n};\n", "struct Products { static constexpr int kMost = 3; Product parts[kMost]; };\n}\n");
   }
 
   void run(const MatmulKernels& kernels, const Weights& weights) const {
@@ -258,7 +257,7 @@ class Sweep {
 
   /// Those with the lowest estimates.
   [[nodiscard]] std::vector<StreamPlan> plausible_plans(const Method& method) const {
-    std::vector<StreamPlan> plans = stream_plans(method, format_, extent_, profile_);
+    std::vector<StreamPlan> plans = stream_plans(std::array{GroupShape{method, &format_, extent_}}, profile_);
     std::ranges::sort(plans, {}, &StreamPlan::microseconds);
     plans.resize(std::min<std::size_t>(plans.size(), 12));
     return plans;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "arch/half.cuh"
+#include "arch/memory.cuh"
 #include "arch/warp.cuh"
 #include "matmul/arguments.cuh"
 #include "matmul/layouts.cuh"
@@ -34,6 +35,29 @@ KILN_INLINE u32 peak_of(float4 v) {
   return as_bits(larger_magnitude(larger_magnitude(v.x, v.y), larger_magnitude(v.z, v.w)));
 }
 
+KILN_INLINE float weigh_vec4(float4& v, float4 w) {
+  const float squares = v.x * v.x + v.y * v.y + v.z * v.z + v.w * v.w;
+  v = make_float4(v.x * w.x, v.y * w.y, v.z * w.z, v.w * w.w);
+  return squares;
+}
+
+// A norm's weight goes on x, and its division on the sums, so nothing waits for the whole row.
+KILN_INLINE float norm_factor(const Product& p, float squares) {
+  return rsqrtf(__fdividef(squares, p.columns) + p.norm.epsilon);
+}
+
+// The last token's weights have pushed these columns of the norm's out of the L2 cache.
+KILN_INLINE void prefetch_norm(const Product& p, int first_column, int end_column, int thread, int threads) {
+#if KILN_PDL
+  constexpr int kLineColumns = kCacheLine / sizeof(float);
+  if (!p.norm.weight) return;
+#pragma unroll 1
+  for (int column = first_column + thread * kLineColumns; column < min(end_column, p.columns);
+       column += threads * kLineColumns)
+    prefetch_line(p.norm.weight + column);
+#endif
+}
+
 // One token's k-tile in an image.
 struct Destination {
   u8* bytes;
@@ -50,6 +74,13 @@ struct Item {
   }
   KILN_INLINE u32 peak() const {
     return max(max(peak_of(vec4s[0]), peak_of(vec4s[1])), max(peak_of(vec4s[2]), peak_of(vec4s[3])));
+  }
+  // Applies a norm's weights, and gives the sum of the squares before that.
+  KILN_INLINE float weigh(const Item& weights) {
+    float squares = 0;
+    KILN_UNROLL
+    for (int i = 0; i < 4; i++) squares += weigh_vec4(vec4s[i], weights.vec4s[i]);
+    return squares;
   }
   KILN_INLINE void scale(float factor) {
     KILN_UNROLL

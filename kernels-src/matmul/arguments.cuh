@@ -6,11 +6,32 @@
 
 #include "map/functions.cuh"
 
+// It keeps arguments that are indexed at run time from being copied, and Pascal lacks it.
+#if KILN_HAS_MMA_K8
+#define KILN_GRID_CONSTANT __grid_constant__
+#else
+#define KILN_GRID_CONSTANT
+#endif
+
 namespace kiln::gpu {
 
 // (clamp(up, limit) + shift) * g * sigmoid(g * (slope + cubic * g * g)), with g = min(gate, limit).
 struct Glu {
   float slope, cubic, limit, shift;
+};
+
+// x is divided by the root of its mean square plus epsilon, and multiplied by the weight. No weight means no norm.
+struct InputNorm {
+  const float* weight;  // constant: it is read before the previous kernel has ended
+  float epsilon;
+};
+
+// What rope and a KV cache do to results whose rows are heads. Both are optional.
+struct Heads {
+  const float* turns;  // [slot][pair of neighbouring rows in a head][cosine, sine]
+  const i64* cells;    // [slot]: y is f16, and this is the slot's row in it. One out of range is not stored
+  int pairs;           // of a head: a power of two
+  int cell_count;
 };
 
 struct Product {
@@ -35,13 +56,16 @@ struct Product {
   int short_k_tile, short_quarters;  // the k-tile that has fewer than four quarters, or -1
   int slots;
   int slots_per_x;  // how many consecutive slots share a row of x
+  InputNorm norm;
+  Heads heads;  // only if it is regular, and not with a gate, experts, an epilogue or a residual
   Glu glu;
   bool gated;
   bool residual_is_gate;  // it has the results of a gate in another format
 
-  bool plain;       // y_in_pairs, and no bias, epilogue or residual
-  bool y_in_pairs;  // y may be written as float2
-  bool skips;       // a slot may have one of those two
+  bool regular;  // whole tiles of rows; a gate, or a y that takes float2; a residual only like that y, and by itself
+  bool bare;     // regular, with no bias, heads or epilogue
+  bool skips;    // a slot may have kNoExpert or kOtherPart
+  bool routed_early;  // the previous kernel waited for the routing before it let this one start
 
   view::Numbers epilogue_numbers[kMostEpilogueSteps];
 
@@ -51,16 +75,28 @@ struct Product {
   [[nodiscard]] KILN_INLINE bool is_skipped(int slot) const { return skips && u32(experts[slot]) >= u32(kOtherPart); }
 };
 
-// How the few-token kernel divides a product. The grid is (splits of k, groups of tiles, groups of slots), and a
+// Products of one x, with one norm, that share a launch. Only a single one may have a gate or experts.
+struct Products {
+  static constexpr int kMost = 3;
+
+  Product parts[kMost];
+};
+
+// How the few-token kernel divides products. The grid is (splits of k, groups of tiles, groups of slots), and a
 // block is (32, warps along k, the rest of its warps). Those without a tile only help to convert x.
 struct StreamGeometry {
   static constexpr int kWarps = 16, kMostSplits = 8, kMostTokens = 8;
 
-  void* mailboxes;     // [slot][tile][split][lane], unless the blocks are paired
+  struct Share {
+    int first_group;
+    int format;  // among those of the kernel
+    int stages;  // of a warp's ring
+  } shares[Products::kMost];
+  void* mailboxes;     // [group of slots][tile][split][fragment][lane], unless the blocks are paired
   int tiles;           // of a block
   int split_k_tiles;   // of a block
   int staged_k_tiles;  // of x in shared memory at a time: all, or a multiple of the warps along k
-  int stages;          // of a warp's ring
+  int stages_at_once;  // see WarpRing::fill
   // The next kernel may start when a warp has this many steps left: late, so that its first loads fill the gap between
   // the two kernels and hinder none of this one's.
   int trigger_steps;
@@ -68,13 +104,17 @@ struct StreamGeometry {
   bool take_turns;  // each block finishes some tiles; else the last finishes all, and none waits for a later one
 };
 
-// The one-token kernel runs several products of one x.
-struct VectorProducts {
-  static constexpr int kMost = 3;
+// A block of the kernel for few rows takes one strip.
+struct NarrowGeometry {
+  static constexpr int kWarps = 16, kTokens = 4;
+  static constexpr int kStepColumns = 4 * kWarpSize;
 
-  Product parts[kMost];
-  const float* norm_weight;  // if set, x is first divided by its root mean square and multiplied by this
-  float norm_epsilon;
+  // Of a warp, in floats: a step's x, with 16 bytes after each piece, then its sums and its squares.
+  static constexpr int kTokenFloats = kStepColumns + 32, kSumsAt = kTokens * kTokenFloats;
+  static constexpr int kSquaresAt = kSumsAt + kWarpSize, kWarpFloats = kSquaresAt + kTokens;
+  static constexpr int kSharedBytes = kWarps * kWarpFloats * sizeof(float);
+
+  int first_blocks[Products::kMost];
 };
 
 struct VectorGeometry {
@@ -83,8 +123,9 @@ struct VectorGeometry {
     int tiles;   // of a block, or one more
     int format;  // among those of the kernel
     int stages, rings_at;
-  } shares[VectorProducts::kMost];
+  } shares[Products::kMost];
   int most_tiles;
+  int stages_at_once;
   int trigger_steps;
 };
 
@@ -106,9 +147,12 @@ struct Packed {
   int* batch_count;
 };
 
-// An output tile is a batch by a panel of the rows. Whole waves of them go to one block each. The k-tiles of the rest
-// are dealt out evenly, and the block with a tile's last k-tile adds what the blocks before it found.
+// An output tile is a batch by a panel of the rows. The panels of several products are numbered together. Whole waves
+// of them go to one block each. The k-tiles of the rest are dealt out evenly, and the block with a tile's last k-tile
+// adds what the blocks before it found.
 struct Schedule {
+  int panel_ends[Products::kMost];
+  int formats[Products::kMost];  // among those of the kernel. If they differ, a block has a part of just one tile
   int whole_tiles;
   int share;        // k-tiles of the rest that each block takes
   bool take_turns;  // no block has parts of two tiles, and each finishes a part of its tile

@@ -12,7 +12,7 @@ class CopyRing {
   static constexpr int kBlocksPerSm = 1;
 
   template <class Path>
-  KILN_INLINE CopyRing(const Product& p, const Path& path, const RingLayout& layout, int warp)
+  KILN_INLINE CopyRing(const Product& p, const Path& path, const RingLayout& layout, int warp, int /*at_once*/)
       : reader_(p, 0),
         ring_(warp_uniform(shared_address(dynamic_shared()) + layout.ring_at(warp))),
         stages_(layout.stages),
@@ -20,6 +20,8 @@ class CopyRing {
 #pragma unroll 1
     for (int stage = 0; stage < stages_; stage++) fetch(p, path, stage, stage);
   }
+
+  KILN_INLINE void fill(const Product& /*p*/, int /*steps*/, int /*at_once*/) const {}
 
   template <class Path>
   KILN_INLINE void next(Piece<F> (&pieces)[1][2], const Product& p, const Path& path, int step, int k_tile) {

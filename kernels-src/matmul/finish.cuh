@@ -24,38 +24,48 @@ class Finish {
                                 const Work& work, int warp) {
     const int first_tile = work.first_tile + warp * kTiles;
     const bool split = work.first_block < work.last_block;
-    const bool plain = work.batch.count == 8 * kColumns && is_plain(p, first_tile, kTiles);
-    if (plain && !split) return write_plain(sums, p, work.batch.first, first_tile);
+    if (p.bare && !p.experts && !split) {
+      const RegularResults results(sums, p, first_tile, work.batch.count, SlotsFrom{work.batch.first});
+      if (p.gated) return results.write_gated();
+      results.add_residual();
+      return results.write_pairs();
+    }
 
     const Post post{schedule, work, warp};
     if (split) post.send(sums);
-      // Registers cannot be indexed, so the loop moves the later sums to the front: that costs less than the
-      // instruction cache and the compiler pay for an unrolled one.
+    RoundSums own;  // in the first round's registers
+    own.each([&](float& sum, auto at) { sum = sums[{at.row, at.column, at.half, at.odd}]; });
+    // The instruction cache and the compiler would pay dearly for an unrolled loop.
 #pragma unroll 1
     for (int round = 0; round < kRounds && kRoundTokens * round < work.batch.count; round++) {
-      RoundSums front;
-      sums.each([&](float sum, auto at) {
-        if (at.column < kRoundColumns) {
-          front[{at.row, at.column % kRoundColumns, at.half, at.odd}] = sum;
-        } else {
-          sums[{at.row, (at.column - kRoundColumns) % kColumns, at.half, at.odd}] = sum;
-        }
-      });
       if (split && post.owner(round) != blockIdx.x) continue;
-      if (split) post.receive(front, round);
       const int first = work.batch.first + kRoundTokens * round, tokens = work.batch.count - kRoundTokens * round;
-      if (plain) {
-        write_plain(front, p, first, first_tile);
-        continue;
-      }
       const int slot =
           p.experts ? packed.slot_at_position[first + min(lane_index(), tokens - 1)] : first + lane_index();
-      write_results(front, p, work.batch.matrix, first_tile, tokens,
-                    [&](int token) { return __shfl_sync(kAllLanes, slot, token); });
+      const auto slot_of = [=](int token) { return __shfl_sync(kAllLanes, slot, token); };
+      if (kRounds > 1 && round > 0) take<lesser(1, kRounds - 1), kRounds>(own, sums, round);
+      const RegularResults results(own, p, first_tile, tokens, slot_of);
+      if (p.regular) results.add_residual();  // while the mail is on its way
+      if (split) post.receive(own, round);
+      p.regular ? results.write(work.batch.matrix)
+                : write_irregular(own, p, work.batch.matrix, first_tile, tokens, slot_of);
     }
   }
 
  private:
+  // Registers cannot be indexed, so this branches to the round's moves.
+  template <int First, int End>
+  static KILN_INLINE void take(RoundSums& own, const Sums& sums, int round) {
+    if constexpr (End - First > 1) {
+      constexpr int kMiddle = (First + End) / 2;
+      round < kMiddle ? take<First, kMiddle>(own, sums, round) : take<kMiddle, End>(own, sums, round);
+    } else {
+      own.each([&](float& sum, auto at) {
+        sum = as_float(kept(as_bits(sums[at.row][First * kRoundColumns + at.column][2 * at.half + at.odd])));
+      });
+    }
+  }
+
   // Each block has a mailbox for each of its fragments.
   struct Post {
     static constexpr int kFragments = kTiles * kRoundColumns;  // of a round
@@ -84,7 +94,7 @@ class Finish {
     }
 
     KILN_INLINE void receive(RoundSums& sums, int round) const {
-      constexpr int kAtOnce = 2;  // more would cost registers
+      constexpr int kAtOnce = kTiles > 1 && kRounds > 4 ? 1 : 2;  // more would cost registers
 #pragma unroll 1
       for (int first = work.first_block; first < work.last_block; first += kAtOnce) {
         receive_mail<kAtOnce, kFragments>(

@@ -14,29 +14,40 @@ KILN_INLINE constexpr int activation_bytes(Encoding encoding, int piece) {
   return 4 * (piece * bits / 8 + 16);
 }
 
+constexpr int kFragmentBytes = 16 * kWarpSize;
+
 // Each warp's ring, then the rings' barriers. Without stages, a warp still has room for its sums.
 struct RingLayout {
   int strip_bytes, warps, stages;
-  int at = 0;  // in this and the other layouts, any codebook comes first
+  int at = 0;         // in this and the other layouts, any codebook comes first
+  int fragments = 1;  // of a warp's sums
 
   static constexpr int kMostCopyStages = 3;  // cp.async can only wait for a number that is compiled in
 
   [[nodiscard]] KILN_INLINE constexpr int ring_bytes() const {
-    return greater(stages * 2 * strip_bytes, 16 * kWarpSize);
+    return greater(stages * 2 * strip_bytes, fragments * kFragmentBytes);
   }
   [[nodiscard]] KILN_INLINE constexpr int ring_at(int warp) const { return at + warp * ring_bytes(); }
   [[nodiscard]] KILN_INLINE constexpr int barriers_at() const { return ring_at(warps); }
   [[nodiscard]] KILN_INLINE constexpr int bytes() const { return barriers_at() + ((warps * stages + 1) * 8 & ~15); }
 };
 
-// The rings; for a pair of blocks, a barrier and an inbox of eight tiles; x.
+// The rings; for a pair of blocks, a barrier and an inbox of eight tiles; for a norm, sums of x's squares; x.
 struct StreamLayout {
   RingLayout rings;
   int token_bytes, tokens, staged_k_tiles;
-  bool paired;
+  bool paired, normed;
+
+  static constexpr int kMostTokens = 16, kMostConverters = 128;
 
   [[nodiscard]] KILN_INLINE constexpr int inbox_at() const { return rings.bytes() + 16; }
-  [[nodiscard]] KILN_INLINE constexpr int x_at() const { return inbox_at() + (paired ? 8 * 16 * kWarpSize : 0); }
+  [[nodiscard]] KILN_INLINE constexpr int squares_at() const {
+    return inbox_at() + (paired ? 8 * (rings.fragments + normed) * kFragmentBytes : 0);
+  }
+  [[nodiscard]] KILN_INLINE constexpr int converters_squares_at() const { return squares_at() + 4 * kMostTokens; }
+  [[nodiscard]] KILN_INLINE constexpr int x_at() const {
+    return normed ? converters_squares_at() + 4 * kMostConverters : squares_at();
+  }
   [[nodiscard]] KILN_INLINE constexpr int bytes() const { return x_at() + staged_k_tiles * tokens * token_bytes; }
 };
 
@@ -122,9 +133,9 @@ struct WarpgroupLayout {
   }
 };
 
-// The pass that packs x: what a thread holds at a time, and one peak for each warp.
+// The pass that packs x: what a thread holds at a time, and for each warp a peak and a sum of squares.
 constexpr int kPackItems = 2, kMostPackThreads = 512;
-constexpr int kPackSharedBytes = 4 * kWarpSize;
+constexpr int kPackSharedBytes = 8 * kWarpSize;
 
 // The counters with which slots are sorted by matrix.
 struct RouteLayout {

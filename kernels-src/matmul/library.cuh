@@ -103,8 +103,7 @@ KILN_INLINE void run_finish_slice(const Product& p, const Packed& packed, const 
     sum = slot < p.slots && row < slice.rows ? slice.sums[at.half][i64{slot} * slice.sums_stride + row] : 0;
   });
   apply_units(sums, {1, 1}, [&](int n, int token) { return unit_of(first + 8 * n + token); });
-  write_results(sums, p, 0, slice.first_row / tile_rows + tile, p.slots - first,
-                [&](int token) { return first + token; });
+  write_results(sums, p, 0, slice.first_row / tile_rows + tile, first, p.slots - first);
 }
 
 template <bool InHalves>

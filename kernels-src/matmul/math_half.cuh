@@ -36,9 +36,10 @@ struct HalfMath : FragmentSums<F, Tiles, Tokens> {
 };
 
 // For the few-token kernel, which cannot wait for the peak of a whole row: each k-tile of a token has its own unit.
-template <class F>
-struct StreamHalfMath : FragmentSums<F, 1, 8> {
+template <class F, int Tokens>
+struct StreamHalfMath : FragmentSums<F, 1, Tokens> {
   using Activations = Halves<F::kPiece>;
+  static constexpr int kColumns = Tokens / 8, kColumnBytes = 8 * Activations::kTokenBytes;
   static constexpr bool kInHalves = true;
 
   int own_piece = kept(lane_row() * Activations::kTokenBytes + lane_quarter() * Activations::kPieceBytes);
@@ -47,22 +48,31 @@ struct StreamHalfMath : FragmentSums<F, 1, 8> {
   KILN_INLINE void add(const Piece<F> (&pieces)[1][2], const float (&gains)[2], const u8* x, int tokens) {
     HalfTile<F> tile;
     tile.prepare(pieces[0], gains);
-    uint4 b[2] = {};          // columns without a token load nothing, which spares shared memory's bandwidth
-    float chains[2][4] = {};  // two, to hide the mma's latency
+    uint4 b[kColumns][2] = {};  // columns without a token load nothing, which spares shared memory's bandwidth
+    float chains[2][4] = {};    // two, to hide the mma's latency: one for each column, or else for every other step
     KILN_UNROLL
     for (int step = 0; step < Piece<F>::kVec4s; step++) {
-      uint4& values = b[F::kHighBits == 2 ? 0 : step / 2 % 2];
-      if (step % 2 == 0 && lane_row() < tokens) values = *reinterpret_cast<const uint4*>(x + own_piece + 8 * step);
       u32 a[4];
       tile.fragment(pieces[0], step, a);
-      mma_f16(chains[step % 2], a, step % 2 ? values.z : values.x, step % 2 ? values.w : values.y);
+      KILN_UNROLL
+      for (int n = 0; n < kColumns; n++) {
+        uint4& values = b[n][step / 2 % 2];
+        if (step % 2 == 0 && 8 * n + lane_row() < tokens)
+          values = *reinterpret_cast<const uint4*>(x + own_piece + n * kColumnBytes + 8 * step);
+        mma_f16(chains[kColumns == 1 ? step % 2 : n], a, step % 2 ? values.z : values.x,
+                step % 2 ? values.w : values.y);
+      }
     }
     KILN_UNROLL
-    for (int e = 0; e < 2; e++) {
-      if (2 * lane_quarter() + e >= tokens) continue;
-      const float unit = *reinterpret_cast<const float*>(x + own_unit + e * Activations::kTokenBytes);
+    for (int j = 0; j < 2 * kColumns; j++) {
+      const int n = j / 2, e = j % 2;
+      if (8 * n + 2 * lane_quarter() + e >= tokens) continue;
+      const float unit = *reinterpret_cast<const float*>(x + own_unit + (8 * n + e) * Activations::kTokenBytes);
       KILN_UNROLL
-      for (int i = e; i < 4; i += 2) this->sums[0][0][i] = fmaf(chains[0][i] + chains[1][i], unit, this->sums[0][0][i]);
+      for (int i = e; i < 4; i += 2) {
+        float& sum = this->sums[0][n][i];
+        sum = fmaf(kColumns == 1 ? chains[0][i] + chains[1][i] : chains[n][i], unit, sum);
+      }
     }
   }
 };

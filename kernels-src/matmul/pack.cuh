@@ -45,13 +45,17 @@ struct SwizzledImage {
   }
 };
 
-KILN_INLINE u32 block_max(u32 value) {
-  u32* warp_peaks = reinterpret_cast<u32*>(dynamic_shared());
+// Makes both the whole block's.
+template <bool Normed>
+KILN_INLINE void share_with_block(u32& peak, float& squares) {
+  uint2* of_warps = reinterpret_cast<uint2*>(dynamic_shared());
   const int lane = threadIdx.x % kWarpSize;
-  value = lane_max(value);
-  if (lane == 0) warp_peaks[threadIdx.x / kWarpSize] = value;
+  const uint2 own = make_uint2(lane_max(peak), Normed ? as_bits(lane_sum(squares)) : 0);
+  if (lane == 0) of_warps[threadIdx.x / kWarpSize] = own;
   __syncthreads();
-  return lane_max(lane * kWarpSize < blockDim.x ? warp_peaks[lane] : 0);
+  const uint2 other = lane * kWarpSize < blockDim.x ? of_warps[lane] : uint2{};
+  peak = lane_max(other.x);
+  if (Normed) squares = lane_sum(as_float(other.y));
 }
 
 // Of those that share this block's row of x. The product never sees them.
@@ -65,8 +69,8 @@ KILN_INLINE void zero_skipped_slots(const Product& p, int first_slot) {
 }
 
 // The grid is (rows of x, segments). A thread keeps its first items in registers between finding the peak and
-// converting, and reads any others twice.
-template <class Image>
+// converting, and reads any others twice. With a norm, a row is one segment.
+template <class Image, bool Normed>
 KILN_INLINE void run_pack_activations(const Product& p, const Packed& packed) {
   constexpr int kPiece = Image::kPiece, kVec4s = kPiece / 4;
   allow_next_kernel();
@@ -75,21 +79,37 @@ KILN_INLINE void run_pack_activations(const Product& p, const Packed& packed) {
   const int begin = blockIdx.y * packed.segment_k_tiles, end = begin + packed.segment_k_tiles;
   const int last_round = begin + (packed.segment_k_tiles - 1) / (kPackItems * stride) * (kPackItems * stride);
   Item items[kPackItems];
+  // Gives the sum of the squares, for a norm.
   const auto load = [&](int first) {
+    Item weights[kPackItems];
     KILN_UNROLL
-    for (int i = 0; i < kPackItems; i++)
-      items[i].load<kPiece>(p, row, min(first + i * stride + own, end - 1), Image::vec4_at(vec4));
+    for (int i = 0; i < kPackItems; i++) {
+      const int k_tile = min(first + i * stride + own, end - 1);
+      items[i].load<kPiece>(p, row, k_tile, Image::vec4_at(vec4));
+      if (Normed) weights[i].load<kPiece>(p, p.norm.weight, k_tile, Image::vec4_at(vec4));
+    }
+    float squares = 0;
+    KILN_UNROLL
+    for (int i = 0; i < kPackItems && Normed; i++) {
+      const float of_item = items[i].weigh(weights[i]);
+      if (first + i * stride + own < end) squares += of_item;
+    }
+    return squares;
   };
+  if (Normed && blockIdx.x == 0) prefetch_norm(p, 0, p.columns, threadIdx.x, blockDim.x);
   wait_for_previous_kernel();
 
   u32 peak = 0;
+  float squares = 0;
 #pragma unroll 1
   for (int first = last_round; first >= begin; first -= kPackItems * stride) {
-    load(first);
+    squares += load(first);
     KILN_UNROLL
     for (const Item& item : items) peak = max(peak, item.peak());
   }
-  const Range<Image::kTop> range(Image::scaled_for(block_max(peak)));
+  share_with_block<Normed>(peak, squares);
+  const Range<Image::kTop> range(Image::scaled_for(peak));
+  const float unit = Normed ? range.unit * norm_factor(p, squares) : range.unit;
 
   const int first_slot = blockIdx.x * p.slots_per_x;
   const auto position_of = [&](int slot) { return p.experts ? packed.position_of_slot[slot] : slot; };
@@ -110,15 +130,16 @@ KILN_INLINE void run_pack_activations(const Product& p, const Packed& packed) {
   for (int slot = first_slot + threadIdx.x; slot < first_slot + p.slots_per_x; slot += blockDim.x) {
     if (p.is_skipped(slot)) continue;
     const bool known = p.has_matrix(slot);
-    packed.units[blockIdx.y * packed.positions + position_of(slot)] = known ? range.unit : as_float(0x7fffffff);
+    packed.units[blockIdx.y * packed.positions + position_of(slot)] = known ? unit : as_float(0x7fffffff);
     if (p.experts) packed.slot_at_position[position_of(slot)] = slot;
   }
   if (p.skips && blockIdx.y == 0) zero_skipped_slots(p, first_slot);
 }
 
-template <class Image>
-__global__ void __launch_bounds__(kMostPackThreads, 2) pack_activations(const Product p, const Packed packed) {
-  run_pack_activations<Image>(p, packed);
+template <class Image, bool Normed>
+__global__ void __launch_bounds__(kMostPackThreads, Normed ? 1 : 2)
+    pack_activations(const Product p, const Packed packed) {
+  run_pack_activations<Image, Normed>(p, packed);
 }
 
 }  // namespace kiln::gpu

@@ -24,7 +24,7 @@ KILN_INLINE void run_plain_matmul(const Product& p) {
   }
   SumTile<1, 1> sums;
   math.collect(sums);
-  write_few(sums, p, expert, tile, {1, 1}, slot, 1);
+  write_one(sums, p, expert, tile, 1, slot);
 }
 
 template <class F>

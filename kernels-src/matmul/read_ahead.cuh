@@ -12,9 +12,12 @@ class ReadAhead {
   static constexpr int kBlocksPerSm = 1;
 
   template <class Path>
-  KILN_INLINE ReadAhead(const Product& p, const Path& path, const RingLayout& /*layout*/, int /*warp*/) {
+  KILN_INLINE ReadAhead(const Product& p, const Path& path, const RingLayout& /*layout*/, int /*warp*/,
+                        int /*at_once*/) {
     load(p, path, 0);
   }
+
+  KILN_INLINE void fill(const Product& /*p*/, int /*steps*/, int /*at_once*/) const {}
 
   template <class Path>
   KILN_INLINE void next(Piece<F> (&pieces)[1][2], const Product& p, const Path& path, int step, int /*k_tile*/) {
@@ -38,9 +41,12 @@ struct Prefetch {
   static constexpr int kBlocksPerSm = 1;
 
   template <class Path>
-  KILN_INLINE Prefetch(const Product& p, const Path& path, const RingLayout& /*layout*/, int /*warp*/) {
+  KILN_INLINE Prefetch(const Product& p, const Path& path, const RingLayout& /*layout*/, int /*warp*/,
+                       int /*at_once*/) {
     if (path.steps > 0) prefetch_tile<F>(p, path.matrix, path.at(0).tile, path.at(0).k_tile);
   }
+
+  KILN_INLINE void fill(const Product& /*p*/, int /*steps*/, int /*at_once*/) const {}
 
   template <class Path>
   KILN_INLINE void next(Piece<F> (&pieces)[1][2], const Product& p, const Path& path, int step, int k_tile) {

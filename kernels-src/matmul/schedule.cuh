@@ -9,6 +9,7 @@ namespace kiln::gpu {
 
 struct Work {
   Batch batch;
+  int part;
   int first_tile;  // of the panel
   int first_k_tile, end_k_tile;
   int first_block, last_block;  // that hold the tile's k-tiles
@@ -20,6 +21,11 @@ KILN_INLINE const float* units_of(const Work& work, const Packed& packed) {
          (small_quotient(work.first_k_tile, packed.segment_k_tiles) * packed.positions + work.batch.first);
 }
 
+KILN_INLINE int part_of(int panel, const Schedule& schedule) {
+  static_assert(Products::kMost == 3);
+  return (panel >= schedule.panel_ends[0]) + (panel >= schedule.panel_ends[1]);
+}
+
 // A block's work, in order. Batches vary fastest, so blocks that run together share weights in L2. Of its share of the
 // split tiles, a block first does the part that another waits for, and it waits only for blocks that started before it.
 template <class Config>
@@ -28,7 +34,7 @@ class Walk {
   // With experts, the routing must be complete.
   KILN_INLINE Walk(const Product& p, const Packed& packed, const Schedule& schedule)
       : batches_(p.experts ? *packed.batch_count : ceil_div(p.slots, kTokens)), next_(blockIdx.x) {
-    const int tiles = batches_ * ceil_div(p.tiles, kPanelTiles);
+    const int tiles = batches_ * schedule.panel_ends[Products::kMost - 1];
     whole_ = p.experts ? tiles : schedule.whole_tiles;
     begin_ = blockIdx.x * schedule.share;
     end_ = min(begin_ + schedule.share, (tiles - whole_) * p.k_tiles);
@@ -51,7 +57,12 @@ class Walk {
     }
     const int batch = tile % batches_;
     work.batch = p.experts ? packed.batches[batch] : Batch{0, batch * kTokens, min(kTokens, p.slots - batch * kTokens)};
-    work.first_tile = tile / batches_ * kPanelTiles;
+    const int panel = tile / batches_;
+    work.part = part_of(panel, schedule);
+    work.first_tile = (panel - (work.part == 0   ? 0
+                                : work.part == 1 ? schedule.panel_ends[0]
+                                                 : schedule.panel_ends[1])) *
+                      kPanelTiles;
     work.last = end_ <= begin_ && next_ >= whole_;
     return true;
   }

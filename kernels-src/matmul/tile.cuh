@@ -33,13 +33,13 @@ KILN_INLINE const float* x_of_slot(const Product& p, int slot) {
   return p.x + i64{small_quotient(slot, p.slots_per_x)} * p.x_stride;
 }
 
-// A slot's matrix. A routing is the previous kernel's work, so with one this waits for that kernel.
+// A slot's matrix. If the routing may be the previous kernel's work, this waits for that kernel.
 struct Expert {
   int matrix = 0;
 
   KILN_INLINE Expert(const Product& p, int slot) {
     if (!p.experts) return;
-    wait_for_previous_kernel();
+    if (!p.routed_early) wait_for_previous_kernel();
     if (p.has_matrix(slot)) matrix = p.experts[slot];
   }
 

@@ -9,13 +9,6 @@
 #include "matmul/epilogue.cuh"
 #include "matmul/math_fixed.cuh"
 
-// It keeps arguments that are indexed at run time from being copied, and Pascal lacks it.
-#if KILN_HAS_MMA_K8
-#define KILN_GRID_CONSTANT __grid_constant__
-#else
-#define KILN_GRID_CONSTANT
-#endif
-
 namespace kiln::gpu {
 
 // `passes` tiles at one k-tile, then the same at the next. A block's tiles lie a grid apart, so that the whole grid
@@ -29,40 +22,28 @@ struct AcrossTiles {
   }
 };
 
-// An RMS norm of x. Its weight goes on x, and its division on the sums, so no warp waits for the whole row.
+// The norm of x, of which each warp sees its own k-tiles.
 template <class Math>
 struct FoldedNorm {
   using Values = typename Math::Values;
-  const VectorProducts& products;
   const Product& p;
-
-  KILN_INLINE void prefetch(int k_tile) const {
-    const int column = k_tile * Strip<typename Math::Format>::kKTile + 32 * lane_index();
-    if (products.norm_weight && lane_index() < 4 * Math::kVec4sPerLane && column < p.columns)
-      prefetch_line(products.norm_weight + column);
-  }
 
   // Adds the k-tile's squares to those at `squares`, in the lanes that `keep` them.
   KILN_INLINE void apply(Values& values, int k_tile, u32 squares, bool keep, bool first) const {
-    if (!products.norm_weight) return;
-    const Values weights = Math::load(p, products.norm_weight, k_tile);
+    if (!p.norm.weight) return;
+    const Values weights = Math::load(p, p.norm.weight, k_tile);
     float sum = 0;
     KILN_UNROLL
-    for (int i = 0; i < Math::kVec4sPerLane; i++) {
-      const float4 v = values.vec4s[i], w = weights.vec4s[i];
-      sum += v.x * v.x + v.y * v.y + v.z * v.z + v.w * v.w;
-      values.vec4s[i] = make_float4(v.x * w.x, v.y * w.y, v.z * w.z, v.w * w.w);
-    }
+    for (int i = 0; i < Math::kVec4sPerLane; i++) sum += weigh_vec4(values.vec4s[i], weights.vec4s[i]);
     sum = lane_sum<kWarpSize>(sum);
     float& total = in_shared<float>(squares);
     if (keep) total = first ? sum : total + sum;
   }
 
   KILN_INLINE float factor(u32 squares, int warps) const {
-    if (!products.norm_weight) return 1;
+    if (!p.norm.weight) return 1;
     const int warp = lane_index() % StreamGeometry::kWarps;
-    const float sum = lane_sum<StreamGeometry::kWarps>(warp < warps ? in_shared<float>(squares + 4 * warp) : 0);
-    return rsqrtf(__fdividef(sum, p.columns) + products.norm_epsilon);
+    return norm_factor(p, lane_sum<StreamGeometry::kWarps>(warp < warps ? in_shared<float>(squares + 4 * warp) : 0));
   }
 };
 
@@ -74,11 +55,10 @@ class VectorTeam {
  public:
   // The team has `warps_n` of the block's warps along the tiles. `like` is a part of the same format: where it is known
   // at compile time, its fields cost no loads.
-  KILN_INLINE VectorTeam(const VectorProducts& products, const VectorGeometry& geometry, int part, int like,
-                         int warps_n)
+  KILN_INLINE VectorTeam(const Products& products, const VectorGeometry& geometry, int part, int like, int warps_n)
       : p_(products.parts[part]),
         like_(products.parts[like]),
-        norm_{products, like_},
+        norm_{like_},
         share_(geometry.shares[part]),
         block_(blockIdx.x - share_.first_block),
         warps_n_(warps_n),
@@ -92,7 +72,7 @@ class VectorTeam {
 
   // Leaves each warp's sums in shared memory.
   template <template <class> class Feed>
-  KILN_INLINE void multiply(const Expert& expert, int warp_n, int trigger_steps, int barrier) const {
+  KILN_INLINE void multiply(const Expert& expert, int warp_n, const VectorGeometry& geometry, int barrier) const {
     const int warps_k = blockDim.y, warp_k = warp_uniform(threadIdx.y), warp = warp_n * warps_k + warp_k;
     const u32 shared = shared_address(dynamic_shared());
     const int passes = small_quotient(tiles() - warp_n + warps_n_ - 1, warps_n_);
@@ -103,17 +83,19 @@ class VectorTeam {
                            warp_k,
                            warps_k,
                            passes * small_quotient(like_.k_tiles - warp_k + warps_k - 1, warps_k)};
-    Feed<F> feed(p_, path, layout_.rings, warp);
+    Feed<F> feed(p_, path, layout_.rings, warp, geometry.stages_at_once);
     Math math(shared + layout_.x_at(warp), shared + layout_.zeros_at());
     if (warp == 0) in_shared<uint2>(shared + layout_.zeros_at() + 8 * lane_index()) = make_uint2(0, 0);
-    norm_.prefetch(warp_k);
+    prefetch_norm(like_, 0, like_.columns, warp * kWarpSize + lane_index(), layout_.rings.warps * kWarpSize);
     F::stage(warp * kWarpSize + lane_index(), layout_.rings.warps * kWarpSize);
     sync_at(barrier, layout_.rings.warps * kWarpSize);
 
     // A tile's sums are [row][warp along k]. The first two lanes of a quad keep its two rows.
     const u32 own_sum = kept(shared + layout_.sums_at(warp_n) +
                              ((2 * lane_row() + lane_quarter() % 2) * layout_.sums_stride() + warp_k) * 4);
-    const int sums_step = layout_.sums_at(warps_n_) - layout_.sums_at(0), trigger_step = path.steps - trigger_steps;
+    const int sums_step = layout_.sums_at(warps_n_) - layout_.sums_at(0),
+              trigger_step = path.steps - geometry.trigger_steps;
+    feed.fill(p_, path.steps, geometry.stages_at_once);
     wait_for_previous_kernel();
     if (trigger_step < 0) allow_next_kernel();
 
@@ -152,7 +134,7 @@ class VectorTeam {
       sums[0][0][2 * h] = lane_sum<4>(sums[0][0][2 * h]);
     }
     const float factor = norm_.factor(shared + layout_.sums_at(0) - layout_.kSquaresBytes, layout_.warps_k);
-    write_few(sums, p_, expert, block_ + i * share_.blocks, {factor, factor}, blockIdx.y, 1);
+    write_one(sums, p_, expert, block_ + i * share_.blocks, factor, blockIdx.y);
   }
 
  private:
@@ -172,14 +154,14 @@ KILN_INLINE void for_own_tiles(int tiles, const Visit& visit) {
 
 // `format` counts from F.
 template <template <class> class Feed, class F, class... Others>
-KILN_INLINE void run_vector_part(const VectorProducts& products, const VectorGeometry& geometry, int part, int like,
+KILN_INLINE void run_vector_part(const Products& products, const VectorGeometry& geometry, int part, int like,
                                  int format) {
   if constexpr (sizeof...(Others) > 0) {
     if (format > 0) return run_vector_part<Feed, Others...>(products, geometry, part, part, format - 1);
   }
   const Expert expert(products.parts[0], blockIdx.y);
   const VectorTeam<F> team(products, geometry, part, like, blockDim.z);
-  team.template multiply<Feed>(expert, warp_uniform(threadIdx.z), geometry.trigger_steps, 0);
+  team.template multiply<Feed>(expert, warp_uniform(threadIdx.z), geometry, 0);
   __syncthreads();
   for_own_tiles(team.tiles(), [&](int i) { team.write(expert, i); });
 }
@@ -187,7 +169,7 @@ KILN_INLINE void run_vector_part(const VectorProducts& products, const VectorGeo
 // The grid is (groups of tiles of each product, slots), and a block is (32, warps along k, warps along the tiles).
 template <template <class> class Feed, class F, class... Others>
 __global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, Feed<F>::kBlocksPerSm)
-    vector_matmul(const KILN_GRID_CONSTANT VectorProducts products, const KILN_GRID_CONSTANT VectorGeometry geometry) {
+    vector_matmul(const KILN_GRID_CONSTANT Products products, const KILN_GRID_CONSTANT VectorGeometry geometry) {
   const int part = (blockIdx.x >= geometry.shares[1].first_block) + (blockIdx.x >= geometry.shares[2].first_block);
   run_vector_part<Feed, F, Others...>(products, geometry, part, 0, geometry.shares[part].format);
 }
@@ -196,16 +178,15 @@ __global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, Feed<F>::kB
 // the gate's results to y, and finds them there again when it writes the matrix's.
 template <template <class> class Feed, class Gate, class F>
 __global__ void __launch_bounds__(kWarpSize* StreamGeometry::kWarps, Feed<F>::kBlocksPerSm)
-    gated_vector_matmul(const KILN_GRID_CONSTANT VectorProducts products,
-                        const KILN_GRID_CONSTANT VectorGeometry geometry) {
+    gated_vector_matmul(const KILN_GRID_CONSTANT Products products, const KILN_GRID_CONSTANT VectorGeometry geometry) {
   const Expert expert(products.parts[0], blockIdx.y);
   const int warps_n = blockDim.z / 2, warp_n = warp_uniform(threadIdx.z);
   const auto gate = [&] { return VectorTeam<Gate>(products, geometry, 0, 0, warps_n); };
   const auto matrix = [&] { return VectorTeam<F>(products, geometry, 1, 1, warps_n); };
   if (warp_n < warps_n) {
-    gate().template multiply<Feed>(expert, warp_n, geometry.trigger_steps, 1);
+    gate().template multiply<Feed>(expert, warp_n, geometry, 1);
   } else {
-    matrix().template multiply<Feed>(expert, warp_n - warps_n, geometry.trigger_steps, 2);
+    matrix().template multiply<Feed>(expert, warp_n - warps_n, geometry, 2);
   }
   __syncthreads();
   for_own_tiles(gate().tiles(), [&](int i) {

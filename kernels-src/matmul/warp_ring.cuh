@@ -15,7 +15,7 @@ class WarpRing {
   static constexpr int kBlocksPerSm = 2;
 
   template <class Path>
-  KILN_INLINE WarpRing(const Product& p, const Path& path, const RingLayout& layout, int warp)
+  KILN_INLINE WarpRing(const Product& p, const Path& path, const RingLayout& layout, int warp, int at_once)
       : reader_(p, 0),
         ring_(warp_uniform(shared_address(dynamic_shared()) + layout.ring_at(warp))),
         barriers_(warp_uniform(shared_address(dynamic_shared()) + layout.barriers_at() +
@@ -26,8 +26,19 @@ class WarpRing {
     if (has_stage) full(lane_index()).init(1);
     fence_barrier_init();
     __syncwarp();
-    if (has_stage) fetch(p, lane_index());
+    if (has_stage && lane_index() < at_once) fetch(p, lane_index());
     __syncwarp();
+  }
+
+  // Each further stage is asked for when an earlier one has arrived. A multiprocessor's loads wait behind its copies,
+  // so a ring that is filled at once holds up the end of the previous kernel, and then x.
+  KILN_INLINE void fill(const Product& p, int steps, int at_once) const {
+#pragma unroll 1
+    for (int stage = at_once; stage < min(stages_, steps); stage++) {
+      full(stage - at_once).wait(0);
+      if (lane_index() == stage) fetch(p, stage);
+      __syncwarp();
+    }
   }
 
   template <class Path>

@@ -38,7 +38,9 @@ struct WarpgroupMatmul {
   // Where registers are short, a piece is loaded twice, and the compiler keeps of each load the half that is used.
   static constexpr int kLoadSteps = kSteps / kTiles;
   static constexpr bool kLoadAhead = kTiles == 1;  // a k-tile is loaded while the last of the one before is multiplied
-  static_assert(kLayout.bytes() == KILN_SHARED_BYTES);
+  // With few tokens, the pass that packs x would wait behind a ring that is filled at once.
+  static constexpr int kStagesAtOnce = kTokens <= 32 ? 2 : kLayout.shape.w_stages;
+  static_assert(kLayout.bytes() <= KILN_SHARED_BYTES);
 
   using Reader = PanelReader<Format, kWarps * kTiles>;
   using Sums = SumTile<kTiles, kTokens / 8>;
@@ -52,7 +54,8 @@ struct WarpgroupMatmul {
   };
   static_assert(sizeof(Job) == kLayout.job_bytes());
 
-  const Product& p;
+  const Products& products;
+  const Product& p;  // the first, for what all have in common
   const Packed& packed;
   const Schedule& schedule;
   Ring<kLayout.shape.x_stages, kLayout.x_stage_bytes()> x;
@@ -62,18 +65,22 @@ struct WarpgroupMatmul {
 
   // Weights are constant, so they stream while x is still being packed.
   KILN_INLINE void produce_weights() {
-    if (p.experts) wait_for_previous_kernel();
+    if (p.experts && !p.routed_early) wait_for_previous_kernel();
     Walk<Config> walk(p, packed, schedule);
+    int started = 0;
     for (Work work; walk.next(work, p, packed, schedule);) {
-      const Gains<WarpgroupMatmul> gains(p, work.batch.matrix);
+      const Product& part = products.parts[work.part];
+      const Gains<WarpgroupMatmul> gains(part, work.batch.matrix);
       Job& job = empty_job();
       job.work = work, job.gains = gains;
       publish_job();
 #pragma unroll 1
       for (int k_tile = work.first_k_tile; k_tile < work.end_k_tile; k_tile++, w.advance()) {
-        const PanelCopy<Format, kWarps * kTiles> copy(p, work.batch.matrix, work.first_tile, k_tile);
+        const PanelCopy<Format, kWarps * kTiles> copy(part, work.batch.matrix, work.first_tile, k_tile);
         w.wait_until_empty();
-        copy.start(p, w.data(), w.full());
+        if (kStagesAtOnce < kLayout.shape.w_stages && started < kLayout.shape.w_stages && started++ >= kStagesAtOnce)
+          Barrier{w.full().address - kStagesAtOnce * 2 * Barrier::kBytes}.wait(0);
+        copy.start(part, w.data(), w.full());
       }
     }
     empty_job().work.end_k_tile = 0;
@@ -103,6 +110,7 @@ struct WarpgroupMatmul {
         unit_bytes = 0;
       }
     }
+    wait_for_previous_kernel();  // also with no job at all, or the next kernel could overtake that one
   }
 
   // The consumers touch nothing but constants until x has arrived, which is after its producer's wait.
@@ -118,7 +126,7 @@ struct WarpgroupMatmul {
       Work work = job.work;
       work.batch.count = uniform(work.batch.count), work.first_tile = uniform(work.first_tile);
       work.first_block = uniform(work.first_block), work.last_block = uniform(work.last_block);
-      Finish<Config>::write(sums, p, packed, schedule, work, warp);
+      Finish<Config>::write(sums, products.parts[uniform(work.part)], packed, schedule, work, warp);
       __syncwarp();
       release(jobs.empty());
     }
@@ -214,14 +222,15 @@ struct WarpgroupMatmul {
 };
 
 template <class Config>
-KILN_INLINE void run_warpgroup_matmul(const Product& p, const Packed& packed, const Schedule& schedule) {
+KILN_INLINE void run_warpgroup_matmul(const Products& products, const Packed& packed, const Schedule& schedule) {
   using Matmul = WarpgroupMatmul<Config>;
   constexpr WarpgroupLayout kLayout = Matmul::kLayout;
   // Without the shuffle, the compiler derives the base anew from a slow special register inside the loop.
   const u32 base = warp_uniform(shared_address(dynamic_shared())), barriers = base + kLayout.barriers_at();
   const int warp = warp_uniform(threadIdx.x / kWarpSize);
   const auto barriers_after = [&](int stages) { return barriers + 2 * Barrier::kBytes * stages; };
-  Matmul matmul{p,
+  Matmul matmul{products,
+                products.parts[0],
                 packed,
                 schedule,
                 {base + kLayout.at, barriers},
@@ -245,11 +254,24 @@ KILN_INLINE void run_warpgroup_matmul(const Product& p, const Packed& packed, co
   }
 }
 
-template <class Config>
+// `format` counts from Config's.
+template <class Config, class... Others>
+KILN_INLINE void run_warpgroup_format(const Products& products, const Packed& packed, const Schedule& schedule,
+                                      int format) {
+  if constexpr (sizeof...(Others) > 0) {
+    if (format > 0) return run_warpgroup_format<Others...>(products, packed, schedule, format - 1);
+  }
+  run_warpgroup_matmul<Config>(products, packed, schedule);
+}
+
+// The Others have tiles of the same size.
+template <class Config, class... Others>
 __global__ void __launch_bounds__(WarpgroupMatmul<Config>::kLayout.register_shares(), 1)
-    warpgroup_matmul(const __grid_constant__ Product p, const __grid_constant__ Packed packed,
+    warpgroup_matmul(const __grid_constant__ Products products, const __grid_constant__ Packed packed,
                      const __grid_constant__ Schedule schedule) {
-  run_warpgroup_matmul<Config>(p, packed, schedule);
+  const Product& p = products.parts[0];
+  const int panel = blockIdx.x * schedule.share / (p.k_tiles * ceil_div(p.slots, Config::kShape.tokens));
+  run_warpgroup_format<Config, Others...>(products, packed, schedule, schedule.formats[part_of(panel, schedule)]);
 }
 
 }  // namespace kiln::gpu

@@ -14,6 +14,11 @@ namespace {
 constexpr std::size_t most_known_steps = 8192;
 constexpr std::size_t least_captured_steps = 4;
 
+/// A server's graphs keep changing their sizes, and soon need no new kernels. Looking for those then costs more than
+/// to let a rare launch compile its own.
+constexpr std::size_t least_model_steps = 64;
+constexpr int most_complete_in_a_row = 16;
+
 void give_addresses(Segment& segment, std::byte* spare) {
   const std::vector<std::byte*> addresses = segment.placement.addresses(segment.program, spare);
   for (ops::Operation& step : segment.program.steps)
@@ -50,7 +55,11 @@ std::size_t Executor::Known::size() const {
 
 std::optional<MissingKernels> Executor::run_if_loaded(HostGraph& graph, const RepackedTensors& repacked) {
   Known& known = recall(graph, repacked);
-  std::optional<MissingKernels> missing = known.runs == 0 ? missing_kernels(known) : std::nullopt;
+  std::optional<MissingKernels> missing;
+  if (known.runs == 0 && (known.size() < least_model_steps || complete_in_a_row_ < most_complete_in_a_row)) {
+    missing = missing_kernels(known);
+    complete_in_a_row_ = missing || known.size() < least_model_steps ? 0 : complete_in_a_row_ + 1;
+  }
   if (!missing) run(known, graph);
   return missing;
 }
@@ -110,6 +119,7 @@ void Executor::learn(HostGraph& graph, const RepackedTensors& repacked, const ca
 
 bool Executor::launch(const Program& program) const {
   ops::Planner planner(*engine_, stream());
+  planner.take_as_sole_user();
   for (const ops::Operation& step : program.steps) step.plan(planner);
   return !planner.has_waited();
 }

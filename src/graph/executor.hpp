@@ -80,6 +80,7 @@ class Executor {
   cuda::Memory spare_;
   std::list<Known> known_;  ///< the latest first
   std::uint64_t epoch_ = 0;
+  int complete_in_a_row_ = 0;  ///< new graphs of a model's size that lacked no kernel
 };
 
 }  // namespace kiln::graph

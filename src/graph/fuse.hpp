@@ -22,11 +22,13 @@ void fuse_states(Rewriter& rewriter);
 void fuse_norm_weights(Rewriter& rewriter);
 void fuse_delta_layers(Rewriter& rewriter);
 void fuse_products(Rewriter& rewriter);
+void fuse_groups(Rewriter& rewriter);
 void fuse_query_scales(Rewriter& rewriter);
 void fuse_ropes(Rewriter& rewriter);
 void fuse_chains(Rewriter& rewriter);
 void fuse_product_epilogues(Rewriter& rewriter);
 void fuse_chains_into_norms(Rewriter& rewriter);
+void fuse_ropes_into_products(Rewriter& rewriter);
 
 /// The step that has written just the f32 elements of y, in whatever shape, as one function of an x of its own shape.
 [[nodiscard]] Rewriter::Found<ops::Map> writer_of(const Rewriter& rewriter, const Tensor& y, ops::Function function);

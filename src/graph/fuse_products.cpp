@@ -1,4 +1,4 @@
-// What a product does to its results: bias, gate, and then a residual or a chain. Then the norm before it.
+// What a product does to its results: bias, gate, and then a residual or a chain.
 #include <algorithm>
 
 #include "graph/fuse.hpp"
@@ -90,48 +90,24 @@ void fuse_residuals(Rewriter& rewriter) {
   });
 }
 
-/// For one token: a norm that only products read goes into them, and they become one step.
-void fuse_input_norms(Rewriter& rewriter) {
-  rewriter.for_each<ops::Norm>([&](const auto& norm) {
-    if (!norm->is_weighted_rms() || rows_of(norm->x) != 1 || !is_dense_f32(norm->x) || !is_dense_f32(norm->weight) ||
-        norm->weight.sizes != norm->x.sizes || !rewriter.is_constant(norm->weight) || !rewriter.is_only_view(norm->y)) {
-      return;
-    }
-    std::vector<int> places = rewriter.readers(norm->y);
-    std::optional<Product> merged;
-    for (const int place : places) {
-      const auto product = rewriter.at<Product>(place);
-      if (!product || !product->persistent || given(product->experts) || !alike(product->x, norm->y)) return;
-      if (product->rounding == Rounding::none) return;
-      if (places.size() > 1 && (given(product->gate.tensor) || given(product->residual))) return;
-      if (merged) {
-        merged->parts.push_back(product->parts[0]);
-        merged->rounding = std::min(merged->rounding, product->rounding);
-      } else {
-        merged = *product;
-      }
-    }
-    if (!merged) return;
-    std::ranges::stable_sort(merged->parts, {}, [](const Product::Part& part) { return part.weights.tensor.type; });
-    merged->norm = *norm;
-    places.push_back(norm.place);
-    rewriter.merge(places, *merged);
-  });
-}
-
 }  // namespace
 
 void fuse_products(Rewriter& rewriter) {
   fuse_biases(rewriter);
   fuse_gates(rewriter);
   fuse_residuals(rewriter);
-  fuse_input_norms(rewriter);
 }
 
 void fuse_product_epilogues(Rewriter& rewriter) {
   rewriter.for_each<Copy>([&](const auto& copy) {
-    const auto product = product_of(rewriter, copy->x);
-    if (product && is_dense_f32(copy->y)) rewriter.merge({product.place, copy.place}, into(*product, copy->y));
+    const auto product = rewriter.writer<Product>(copy->x);
+    if (!product || !is_dense_f32(copy->y)) return;
+    Product merged = *product;
+    const auto part =
+        std::ranges::find_if(merged.parts, [&](const auto& own) { return same_elements(own.y, copy->x); });
+    if (part == merged.parts.end()) return;
+    part->y = reshaped(copy->y, part->y.sizes);
+    rewriter.merge({product.place, copy.place}, merged);
   });
   rewriter.for_each<Map>([&](const auto& map) {
     const auto product = product_of(rewriter, map->x);

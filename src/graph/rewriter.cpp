@@ -23,18 +23,14 @@ bool is_consistent(const std::vector<ops::Use>& uses) {
 Rewriter::Rewriter(Program program)
     : values_(std::move(program.values)),
       steps_(program.steps.size()),
+      uses_(steps_.size()),
       readers_(values_.size()),
       writers_(values_.size()) {
   for (int place = 0; place < std::ssize(steps_); ++place) put(place, std::move(program.steps[place]));
 }
 
-std::vector<ops::Use> Rewriter::uses_at(int place) const {
-  const std::optional<ops::Operation>& step = steps_[place];
-  return step ? step->uses() : std::vector<ops::Use>{};
-}
-
 void Rewriter::put(int place, ops::Operation step) {
-  steps_[place] = std::move(step);
+  uses_[place] = steps_[place].emplace(std::move(step)).uses();
   for (const ops::Use& use : uses_at(place)) {
     std::vector<int>& places = (use.writes() ? writers_ : readers_)[value_of(use)];
     if (!has(places, place)) places.insert(std::ranges::lower_bound(places, place), place);
@@ -43,7 +39,21 @@ void Rewriter::put(int place, ops::Operation step) {
 
 void Rewriter::remove(int place) {
   for (const ops::Use& use : uses_at(place)) std::erase((use.writes() ? writers_ : readers_)[value_of(use)], place);
+  uses_[place].clear();
   steps_[place].reset();
+}
+
+int Rewriter::place_of_writer(const Tensor& tensor) const {
+  if (!ops::given(tensor) || writers_[value_of(tensor)].size() != 1) return -1;
+  const int place = writers_[value_of(tensor)].front();
+  return readers(tensor).empty() || readers(tensor).front() >= place ? place : -1;
+}
+
+void* Rewriter::add_local(std::size_t bytes) {
+  values_.push_back({.bytes = bytes});
+  readers_.emplace_back();
+  writers_.emplace_back();
+  return symbolic_address(static_cast<int>(values_.size()) - 1);
 }
 
 bool Rewriter::is_only_view(const Tensor& tensor) const {
@@ -104,7 +114,7 @@ std::optional<int> Rewriter::merge(std::vector<int> places, ops::Operation merge
 }
 
 Program Rewriter::finish() && {
-  Program program{std::move(values_), {}};
+  Program program{std::move(values_), std::move(first_steps_)};
   for (std::optional<ops::Operation>& step : steps_) {
     if (step) program.steps.push_back(std::move(*step));
   }

@@ -33,12 +33,10 @@ class Rewriter {
 
   [[nodiscard]] int places() const { return static_cast<int>(steps_.size()); }
 
-  [[nodiscard]] std::vector<ops::Use> uses_at(int place) const;
+  [[nodiscard]] const std::vector<ops::Use>& uses_at(int place) const { return uses_[place]; }
 
-  /// The only step that writes the tensor's value; -1, or false, if there is not just one.
-  [[nodiscard]] int place_of_writer(const Tensor& tensor) const {
-    return ops::given(tensor) && writers_[value_of(tensor)].size() == 1 ? writers_[value_of(tensor)].front() : -1;
-  }
+  /// The step whose result all readers of the tensor's value see; -1, or false, if there is not just one.
+  [[nodiscard]] int place_of_writer(const Tensor& tensor) const;
   template <class Kind>
   [[nodiscard]] Found<Kind> writer(const Tensor& tensor) const {
     return at<Kind>(place_of_writer(tensor));
@@ -63,6 +61,16 @@ class Rewriter {
     return kind_of(tensor) == Value::Kind::persistent && writers_[value_of(tensor)].empty();
   }
 
+  [[nodiscard]] bool is_written_after(const Tensor& tensor, int place) const {
+    return !writers_[value_of(tensor)].empty() && writers_[value_of(tensor)].back() > place;
+  }
+
+  /// The address of a new value of kiln's own.
+  [[nodiscard]] void* add_local(std::size_t bytes);
+
+  /// A step before all others, which has no place. It reads only what no step writes, and writes only new values.
+  void put_first(ops::Operation step) { first_steps_.push_back(std::move(step)); }
+
   /// Puts one step in the place of these, if it can be done, and if no other step, and nobody after the program, could
   /// tell. Returns its place.
   std::optional<int> merge(std::vector<int> places, ops::Operation merged);
@@ -78,7 +86,9 @@ class Rewriter {
   void put(int place, ops::Operation step);
 
   std::vector<Value> values_;
+  std::vector<ops::Operation> first_steps_;
   std::vector<std::optional<ops::Operation>> steps_;
+  std::vector<std::vector<ops::Use>> uses_;          ///< of each step
   std::vector<std::vector<int>> readers_, writers_;  ///< by value
 };
 

@@ -28,6 +28,7 @@ std::byte* Planner::weights_room(std::size_t bytes) {
 }
 
 void Planner::clear(void* data, std::size_t bytes) {
+  predecessor_ = {};
   if (is_dry()) return;
   enter();
   engine_.driver().memset8_async(cuda::address(data), 0, bytes, stream_);
@@ -39,6 +40,7 @@ jit::Choice Planner::best_of(const jit::Ladder& ladder) const { return {engine_.
 
 void Planner::emit(const jit::Choice& choice, std::size_t kernel, Launch config,
                    std::initializer_list<Bytes> arguments) {
+  predecessor_ = {};
   if (is_dry()) {
     auto& launch = dry_run_->launches.emplace_back(DryRun::PlannedLaunch{choice.plan.name, kernel, config, {}});
     for (const Bytes argument : arguments)

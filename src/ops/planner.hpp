@@ -39,6 +39,22 @@ struct DryRun {
   std::map<std::type_index, std::shared_ptr<void>> assumed;  ///< the choices that it went by, for each type of key
 };
 
+/// What a launch may know of the one before it, under PDL. By default, that is nothing.
+struct Predecessor {
+  /// The choice of experts that it has waited for.
+  struct Routing {
+    const void* experts = nullptr;
+    const void* sorted = nullptr;  ///< where scratch memory has the slots sorted by expert, if it does
+    std::array<int, 4> sorted_for{};
+
+    bool operator==(const Routing&) const = default;
+  } routing{};
+
+  bool takes_half = false;  ///< each of its blocks has more than half of a multiprocessor's shared memory
+  std::int64_t attending_blocks =
+      0;  ///< of attention, which leaves no registers beside them, and the memory nearly idle
+};
+
 class Planner {
  public:
   /// Each launch goes to the stream at once.
@@ -84,6 +100,14 @@ class Planner {
 
   /// Sets bytes to zero. No kernel overlaps this.
   void clear(void* data, std::size_t bytes);
+
+  /// A launch notes this afterwards, for the next one.
+  [[nodiscard]] const Predecessor& predecessor() const { return predecessor_; }
+  void note(const Predecessor& launch) { predecessor_ = launch; }
+
+  /// The caller has the stream and its scratch memory to itself for as long as this plans.
+  void take_as_sole_user() { is_sole_user_ = true; }
+  [[nodiscard]] bool is_sole_user() const { return is_sole_user_; }
 
   /// The plan is about to wait for the stream, so no CUDA graph can hold it. False in a dry run, which must not.
   [[nodiscard]] bool will_wait() { return has_waited_ = !is_dry(); }
@@ -134,7 +158,8 @@ class Planner {
   std::optional<Insisted> insisted_;
   Stream stream_ = nullptr;
   DryRun* dry_run_ = nullptr;
-  bool has_waited_ = false;
+  bool has_waited_ = false, is_sole_user_ = false;
+  Predecessor predecessor_;
   std::optional<cuda::ContextScope> scope_;
 };
 

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from in_llama_cpp import BUILD, FAKE_GPU, HOST, PLUGIN, SOURCE, InFolder, main
 
 # What one token's layer must be fused into.
-PLAIN = "norm+product|product|product rope|rope+store|store attention product+residual"
+PLAIN = "norm+product+rope|product+store|product+rope+store attention product+residual"
 FAMILIES = {
     "llama": f"{PLAIN} norm+product+gate product+residual",
     "mistral": f"{PLAIN} norm+product+gate product+residual",
@@ -21,8 +21,8 @@ FAMILIES = {
     "qwen3": "norm+product|product|product norm+rope|norm+rope+store|store attention",
     "gemma2": "attention product norm+weight+bias norm+product+gate product norm+weight+bias",
     "gemma3": "norm+rope|norm+rope+store|store attention product norm+weight+bias",
-    "qwen3-moe": "product route experts+gate experts combine+residual",
-    "gpt-oss": "product+bias route experts+bias+gate experts+bias combine+residual",
+    "qwen3-moe": "norm+product route norm+experts+gate experts combine+residual",
+    "gpt-oss": "norm+product+bias route norm+experts+bias+gate experts+bias combine+residual",
     "qwen35": "delta_layer product+residual norm+product+gate product+residual",
     "qwen35-moe": "route+gate experts+gate experts product+gate product combine+shared+gate+residual",
     "gemma4": "norm+rope|norm+rope+store|norm+store attention",

@@ -9,6 +9,7 @@
 #include "ops/experts/routing.hpp"
 #include "ops/matmul/product.hpp"
 #include "ops/recurrent/recurrence.hpp"
+#include "ops/rope/rope.hpp"
 #include "ops/rows/copy.hpp"
 #include "ops/rows/table.hpp"
 
@@ -71,10 +72,55 @@ TEST_F(Fusion, MakesTwoStepsOfOneTokensFeedForward) {
   EXPECT_THAT(fused_names(), ElementsAre("norm+product+gate", "product+residual"));
 }
 
-TEST_F(Fusion, LeavesTheNormOfSeveralTokensApart) {
+TEST_F(Fusion, DoesTheSameForSeveralTokens) {
   tokens_ = 5;
   feed_forward();
-  EXPECT_THAT(fused_names(), ElementsAre("norm+weight", "product+gate", "product+residual"));
+  EXPECT_THAT(fused_names(), ElementsAre("norm+product+gate", "product+residual"));
+}
+
+TEST_F(Fusion, GivesEachProductTheNormIfTheirResultsAreTooLargeToComeTogether) {
+  tokens_ = 20000;
+  const Tensor x = norm(rows(Kind::input));
+  product(x, rows(Kind::result));
+  product(x, rows(Kind::result));
+  EXPECT_THAT(fused_names(), ElementsAre("norm+product", "norm+product"));
+}
+
+TEST_F(Fusion, KeepsANormWhoseInputChangesBeforeTheProduct) {
+  const Tensor state = rows(Kind::input), x = norm(state);
+  chain(state, {{Function::silu}}, state);
+  product(x, rows(Kind::result));
+  EXPECT_THAT(fused_names(), ElementsAre("norm+weight", "elementwise*1", "product"));
+}
+
+class RopeFusion : public Fusion {
+ protected:
+  /// A product, and the rope of its heads.
+  Tensor layer(const Tensor& x, ops::Rope rope) {
+    const ops::Sizes heads{64, width / 64, tokens_, 1};
+    const Tensor q = product(x, rows(Kind::local)), y = rows(Kind::result);
+    rope.parts = {{ops::reshaped(y, heads), ops::reshaped(q, heads)}};
+    program_.steps.emplace_back(rope);
+    return y;
+  }
+  Tensor positions() {
+    Tensor list = value(Kind::input, {tokens_, 1, 1, 1});
+    list.type = Integer::i32;
+    return list;
+  }
+};
+
+TEST_F(RopeFusion, LetsProductsTurnTheirResultsByOneTableForEachBase) {
+  ops::Rope rope{{.parts = {}, .positions = positions()}};
+  const Tensor second = layer(layer(rows(Kind::input), rope), rope);
+  rope.base *= 2;
+  layer(second, rope);
+  EXPECT_THAT(fused_names(), ElementsAre("turns", "turns", "product+rope", "product+rope", "product+rope"));
+}
+
+TEST_F(RopeFusion, KeepsARopeWhosePairsAreNotNeighbours) {
+  layer(rows(Kind::input), {{.parts = {}, .positions = positions(), .neox = true}});
+  EXPECT_THAT(fused_names(), ElementsAre("product", "rope"));
 }
 
 TEST_F(Fusion, KeepsAProductWhoseResultIsReadAfterTheGraph) {

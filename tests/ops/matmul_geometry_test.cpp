@@ -35,9 +35,9 @@ struct Launching {
     EXPECT_LE(plan.block.x * plan.block.y * plan.block.z, kernel.threads);
   }
 
-  void check_vector() const {
+  void check_vector(const ops::Predecessor* before) const {
     const ops::VectorPlan plan =
-        ops::plan_vector(std::array{ops::VectorPart{method, &format, extent}}, ops::VectorSharing::blocks, profile);
+        ops::plan_vector(std::array{ops::GroupShape{method, &format, extent}}, ops::Sharing::blocks, profile, before);
     check_limits(plan);
     EXPECT_EQ(plan.grid.y, extent.slots);
     EXPECT_GE(int64_t{plan.grid.x} * plan.geometry.shares[0].tiles, extent.tiles);
@@ -45,7 +45,7 @@ struct Launching {
   }
 
   void check_stream() const {
-    const ops::StreamPlan plan = ops::plan_stream(method, format, extent, profile);
+    const ops::StreamPlan plan = ops::plan_stream(std::array{ops::GroupShape{method, &format, extent}}, profile);
     ASSERT_NO_FATAL_FAILURE(check_limits(plan));
     const int64_t splits = plan.grid.x;
     EXPECT_GE(splits * plan.geometry.split_k_tiles, extent.k_tiles);
@@ -101,13 +101,16 @@ TEST(MatmulGeometry, CoversTheProductWithinEveryLimitOnEveryUsableRung) {
     for (std::size_t index = 0; index < methods.size(); ++index) {
       const ops::Method& method = methods[index];
       const jit::Rung& rung = ladder.rungs[index];
-      if (!draw.passes(rung) || rung.uses_cublas || method.family == Family::plain) continue;
+      if (!draw.passes(rung) || rung.uses_cublas || method.family == Family::plain || method.family == Family::narrow)
+        continue;
       SCOPED_TRACE(rung.name + " for " + draw.text());
       families.insert(method.family);
-      const Launching launching{method, rung.kernels.front(), format, draw.profile,
-                                first_part(draw.problem, method, format)};
+      Launching launching{method, rung.kernels.front(), format, draw.profile, first_part(draw.problem, method, format)};
+      launching.extent.normed = i % 2 == 1;
       if (method.family == Family::vector) {
-        launching.check_vector();
+        const ops::Predecessor before{.takes_half = i % 3 == 0, .attending_blocks = i % 5 * 8};
+        launching.check_vector(nullptr);
+        launching.check_vector(&before);
       } else if (method.streams()) {
         launching.check_stream();
       } else {

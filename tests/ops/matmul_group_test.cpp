@@ -1,66 +1,149 @@
-// Products of one token that share a launch, with the norm before them.
+// Products of one x that share a launch, with the norm before them and the rope after them.
 #include <cmath>
 
 #include "measure/accuracy.hpp"
 #include "measure/random.hpp"
 #include "measure/reference.hpp"
 #include "ops/matmul/launch.hpp"
+#include "ops/matmul/product.hpp"
 #include "ops/matmul_case.hpp"
+#include "ops/tensors.hpp"
 
 namespace kiln::test {
 namespace {
 
 using measure::Array;
+using std::int64_t;
+using enum Format;
 
 constexpr float epsilon = 0.5F;
 
-std::vector<float> normed(std::vector<float> x, const std::vector<float>& weight) {
-  double squares = 0;
-  for (const double value : x) squares += value * value;
-  const double factor = 1 / std::sqrt(squares / static_cast<double>(x.size()) + epsilon);
-  for (std::size_t i = 0; i < x.size(); ++i) x[i] = static_cast<float>(factor * x[i] * weight[i]);
+/// Each token has a size of its own.
+std::vector<float> tokens_of(int64_t columns, int64_t tokens) {
+  std::vector<float> x = measure::random_activations(columns * tokens, 1);
+  for (int64_t i = 0; i < std::ssize(x); ++i) x[i] *= static_cast<float>(1 + i / columns % 5);
   return x;
 }
 
-class MatmulGroupOnGpu : public MatmulOnGpu {
+std::vector<float> normed(std::vector<float> x, const std::vector<float>& weight) {
+  for (std::span rest(x); !rest.empty(); rest = rest.subspan(weight.size())) {
+    double squares = 0;
+    for (const double value : rest.first(weight.size())) squares += value * value;
+    const double factor = 1 / std::sqrt(squares / static_cast<double>(weight.size()) + epsilon);
+    for (std::size_t i = 0; i < weight.size(); ++i) rest[i] = static_cast<float>(factor * rest[i] * weight[i]);
+  }
+  return x;
+}
+
+class MatmulGroupOnGpu : public MatmulOnGpu, public testing::WithParamInterface<int> {
  protected:
-  void check(const measure::Gpu& gpu, const std::vector<WeightsShape>& shapes) {
-    const auto values = measure::random_activations(shapes[0].columns, 1);
-    const auto norm_values = measure::random_activations(shapes[0].columns, 2);
-    const Array<float> x(gpu, values), norm(gpu, norm_values), x_normed(gpu, normed(values, norm_values));
-    std::vector<Weights> weights;
-    std::vector<Array<double>> expected;
-    std::vector<Array<float>> results;
-    std::vector<ops::GroupPart> parts;
-    weights.reserve(shapes.size());
+  /// A part for each shape, as a graph has them.
+  struct Job {
+    Array<float> x, norm, x_normed, spare;
+    ops::Product product{};
+    std::vector<Array<double>> expected{};
+    std::vector<Array<float>> results{};
+  };
+
+  Job job_of(const std::vector<WeightsShape>& shapes, const Array<std::int32_t>* experts = nullptr) {
+    const int64_t tokens = GetParam(), columns = shapes[0].columns;
+    const int used = experts != nullptr ? static_cast<int>(experts->size() / tokens) : 0;
+    const auto values = tokens_of(columns, tokens), norm_values = measure::random_activations(columns, 2);
+    Job job{{*gpu_, values}, {*gpu_, norm_values}, {*gpu_, normed(values, norm_values)}, {*gpu_, values.size()}};
+    job.product.x = dense(job.spare.data(), f32, {columns, used > 0 ? 1 : tokens, used > 0 ? tokens : 1});
+    job.product.norm = {.x = dense(job.x.data(), f32, {columns, tokens}),
+                        .epsilon = epsilon,
+                        .weight = dense(job.norm.data(), f32, {columns})};
+    job.product.rounding = ops::Rounding::f16;
+    if (used > 0) job.product.experts = dense(experts->data(), Integer::i32, {used, tokens});
     for (const WeightsShape& shape : shapes) {
-      const auto bytes = measure::random_weights(shape, parts.size());
-      expected.push_back(measure::Reference(gpu, shape, bytes).multiply({.x = x_normed.data(), .tokens = 1}));
-      parts.push_back(
-          {&weights.emplace_back(gpu.device(), shape, bytes),
-           {.y = results.emplace_back(gpu, shape.rows).data(), .x = x.data(), .tokens = 1, .stream = gpu.stream()}});
+      const auto bytes = measure::random_weights(shape, job.results.size());
+      job.expected.push_back(measure::Reference(*gpu_, shape, bytes)
+                                 .multiply({.x = job.x_normed.data(),
+                                            .tokens = tokens,
+                                            .experts = used > 0 ? experts->data() : nullptr,
+                                            .experts_used = used}));
+      const Array<float>& y = job.results.emplace_back(*gpu_, job.expected.back().size());
+      job.product.parts.push_back({dense(y.data(), f32, {shape.rows, tokens * std::max(used, 1)}),
+                                   {dense(y.data(), shape.format, {columns, shape.rows, shape.matrices}),
+                                    std::make_shared<Weights>(gpu_->device(), shape, bytes)}});
     }
-    const bool served = explain(gpu.device(), {shapes[0], 1}).name.starts_with("vector");
-    ops::Planner planner(*jit::Engine::of(gpu.device()), gpu.stream());
-    ASSERT_EQ(ops::plan_group(planner, parts, {norm.data(), epsilon}), served);
-    if (!served) GTEST_SKIP() << "this GPU has no one-token kernel";
-    for (std::size_t i = 0; i < shapes.size(); ++i) {
-      const auto deviation = measure::compare(gpu, results[i].data(), expected[i], shapes[i].rows);
-      EXPECT_TRUE(deviation.within(measure::tolerance(Precision::f16, shapes[i].format)))
-          << "part " << i << " of " << shapes[i].columns << " columns: " << deviation.squared;
+    return job;
+  }
+
+  void expect_right(const Job& job) const {
+    for (std::size_t i = 0; i < job.results.size(); ++i) {
+      const WeightsShape shape = job.product.parts[i].weights.repacked->shape();
+      const auto deviation = measure::compare(*gpu_, job.results[i].data(), job.expected[i], shape.rows);
+      EXPECT_TRUE(deviation.within(measure::tolerance(Precision::f16, shape.format)))
+          << "part " << i << " of " << shape.columns << " columns: " << deviation.squared;
     }
+  }
+
+  void check(const std::vector<WeightsShape>& shapes) {
+    const Job job = job_of(shapes);
+    ops::run(gpu_->device(), job.product, gpu_->stream());
+    expect_right(job);
   }
 };
 
-TEST_F(MatmulGroupOnGpu, NormsXAndMultipliesItByEachPart) {
-  using enum Format;
-  const measure::Gpu gpu(runtime_.device(0));
-  check(gpu, {{q4_k, 4096, 4096}, {q4_k, 1024, 4096}, {q4_k, 1024, 4096}});
-  check(gpu, {{q4_k, 37, 9216}, {q4_k, 5, 9216}, {q6_k, 4099, 9216}});
-  check(gpu, {{q8_0, 576, 96}, {q8_0, 1, 96}, {q8_0, 200, 96}, {q8_0, 17, 96}});
-  check(gpu, {{iq2_xs, 4096, 4096}, {iq3_s, 1024, 4096}, {q8_0, 1000, 4096}});
-  check(gpu, {{q8_0, 40, 256}, {iq1_m, 16, 256}, {iq1_m, 3, 256}});
+TEST_P(MatmulGroupOnGpu, NormsXAndMultipliesItByEachPart) {
+  check({{q4_k, 4096, 4096}, {q4_k, 1024, 4096}, {q4_k, 1024, 4096}});
+  check({{q4_k, 37, 9216}, {q4_k, 5, 9216}, {q6_k, 4099, 9216}});
+  check({{q4_k, 128, 40960}, {q6_k, 24, 40960}});
+  check({{q8_0, 576, 96}, {q8_0, 1, 96}, {q8_0, 200, 96}, {q8_0, 17, 96}});
+  check({{iq2_xs, 4096, 4096}, {iq3_s, 1024, 4096}, {q8_0, 1000, 4096}});
+  check({{q8_0, 40, 256}, {f16, 16, 256}, {f32, 3, 256}});
 }
+
+/// The second is launched in the knowledge that the first has seen the experts.
+TEST_P(MatmulGroupOnGpu, FollowsARoutingTwice) {
+  std::vector<std::int32_t> numbers(std::size_t{3} * GetParam());
+  for (std::size_t i = 0; i < numbers.size(); ++i) numbers[i] = static_cast<int>(i * 7 % 11);
+  const Array<std::int32_t> experts(*gpu_, numbers);
+  const std::array jobs{job_of({{q4_k, 200, 512, 11}}, &experts), job_of({{q6_k, 77, 768, 11}}, &experts)};
+  ops::Planner planner(*jit::Engine::of(gpu_->device()), gpu_->stream());
+  planner.take_as_sole_user();
+  for (const Job& job : jobs) job.product.plan(planner);
+  for (const Job& job : jobs) expect_right(job);
+}
+
+TEST_P(MatmulGroupOnGpu, TurnsItsHeadsAndStoresThemInCells) {
+  constexpr int64_t head = 32, rows = 3 * head;
+  const int64_t tokens = GetParam(), cell_count = tokens + 3;
+  Job job = job_of({{q4_k, rows, 1024}, {q4_k, rows, 1024}, {q6_k, rows, 1024}});
+  const auto blank = [&](Type type, int64_t length, int64_t count) {
+    return Mirror(&*gpu_, type, {length, count, 1, 1});
+  };
+  const Mirror turns = blank(f32, head, tokens).fill([](const Index& i) {
+    return i[0] % 2 == 0 ? std::cos(i[0] + 3 * i[1]) : std::sin(i[0] - 1 + 3 * i[1]);
+  });
+  // In reverse, and the second token's is out of range.
+  const Mirror cells =
+      blank(Integer::i64, tokens, 1).fill([&](const Index& i) { return i[0] == 1 ? cell_count : tokens - i[0]; });
+  const auto untouched = [](const Index& /*i*/) { return 9; };
+  Mirror q = blank(f32, rows, tokens), k = blank(f16, rows, cell_count).fill(untouched),
+         v = blank(f16, rows, cell_count).fill(untouched);
+  std::vector<ops::Product::Part>& parts = job.product.parts;
+  parts = {
+      {q, parts[0].weights, {}, turns}, {k, parts[1].weights, {}, turns, cells}, {v, parts[2].weights, {}, {}, cells}};
+  ops::run(gpu_->device(), job.product, gpu_->stream());
+
+  const auto expected = [&](std::size_t part) {
+    return [&, part, sums = job.expected[part].download()](const Index& i) -> double {
+      const int64_t token = part == 0 ? i[1] : tokens - i[1], pair = i[0] - i[0] % 2;
+      if (token < 0 || token >= tokens || (part > 0 && token == 1)) return untouched(i);
+      const double own = sums[token * rows + i[0]], other = sums[token * rows + (i[0] ^ 1)];
+      return part == 2 ? own : own * turns({pair, token}) + (i[0] == pair ? -other : other) * turns({pair + 1, token});
+    };
+  };
+  constexpr double f16_error = 3e-3;
+  EXPECT_TRUE(q.is(expected(0), f16_error));
+  EXPECT_TRUE(k.is(expected(1), f16_error));
+  EXPECT_TRUE(v.is(expected(2), f16_error));
+}
+
+INSTANTIATE_TEST_SUITE_P(Tokens, MatmulGroupOnGpu, testing::Values(1, 2, 7, 8, 11, 16, 27, 64, 150, 515));
 
 TEST_F(MatmulOnGpu, TakesAGateInAnotherFormat) {
   using enum Format;

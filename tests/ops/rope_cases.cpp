@@ -4,6 +4,7 @@
 
 #include "ops/harness.hpp"
 #include "ops/rope/hadamard.hpp"
+#include "ops/rope/turns.hpp"
 
 namespace kiln::test {
 namespace {
@@ -77,11 +78,33 @@ ops::Operation turned_and_spread(Trial& t) {
   return rope;
 }
 
+/// The last columns do not turn.
+ops::Operation table_of_turns(Trial& t) {
+  const Mirror& y = t.blank(Format::f32, {64, 5, 1, 1}, Layout::dense);
+  const Mirror& positions =
+      t.blank(Integer::i32, {5, 1, 1, 1}).fill([](const Index& i) { return 131071 - 6007 * i[0]; });
+  const Mirror& factors = t.blank(Format::f32, {20, 1, 1, 1}).fill([](const Index& i) { return 1 + i[0] % 3; });
+  t.expect(
+      y,
+      [&](const Index& i) {
+        const std::int64_t pair = i[0] / 2;
+        const double angle =
+            pair < 20 ? positions({i[1]}) * std::pow(10000, -static_cast<double>(pair) / 20) / factors({pair}) : 0;
+        return (pair < 20 ? 2 : 1) * (i[0] % 2 == 0 ? std::cos(angle) : std::sin(angle));
+      },
+      2e-5);
+  ops::Turns turns{y, {{.parts = {}, .positions = positions, .dimensions = 40}}};
+  turns.rope.frequency_factors = factors;
+  turns.rope.attention_factor = 2;
+  return turns;
+}
+
 std::vector<Case> cases() {
   return {hadamard_alone(64),
           hadamard_alone(256),
           hadamard_alone(1024),
           {"turned_and_spread", turned_and_spread},
+          {"table_of_turns", table_of_turns},
           in_sections("consecutive_sections", Sectioning::consecutive, {3, 0, 5, 2}, "0002222233000222"),
           in_sections("interleaved_sections", Sectioning::interleaved, {5, 4, 3, 1}, "0120120120130012"),
           in_sections("restarting_sections", Sectioning::restarting, {5, 5, 5, 5}, "0000011111"),

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "jit/builtin_kernel.hpp"
-#include "ops/matmul/geometry.hpp"
+#include "ops/matmul/vector_geometry.hpp"
 #include "ops/planner.hpp"
 
 namespace kiln::ops {
@@ -22,9 +22,9 @@ struct MatmulKernels {
   jit::Choice choice;
   bool has_epilogue = false;
 
-  /// Dividing a product for a stream kernel takes long, so it is done once for each extent and count of
-  /// multiprocessors.
-  using StreamPlans = jit::LazyMap<std::pair<Extent, int>, StreamPlan>;
+  /// Dividing a product for a stream kernel takes long, so it is done once for each group that begins with this one,
+  /// and count of multiprocessors.
+  using StreamPlans = jit::LazyMap<std::pair<std::vector<std::pair<Format, Extent>>, int>, StreamPlan>;
   std::unique_ptr<StreamPlans> stream_plans = std::make_unique<StreamPlans>();
 };
 
@@ -40,6 +40,8 @@ struct StridedJob {
 
 /// A family takes one of the two.
 using Job = std::variant<RepackedJob, StridedJob>;
+
+class Group;
 
 class Family {
  public:
@@ -79,6 +81,16 @@ class Family {
 
   virtual void launch(Planner& planner, const MatmulKernels& kernels, const Job& job) const = 0;
 
+  /// Whether it takes a Group, which may have a norm.
+  [[nodiscard]] virtual bool takes_groups() const { return false; }
+  virtual void launch_group(Planner& /*planner*/, const Group& /*group*/) const {}
+
+  /// Whether it can make one kernel for several formats.
+  [[nodiscard]] virtual bool mixes_formats() const { return false; }
+  [[nodiscard]] virtual Candidate mixed_kernel(std::span<const GroupShape> /*formats*/, Sharing /*sharing*/) const {
+    return {};
+  }
+
  protected:
   ~Family() = default;
 };
@@ -94,8 +106,13 @@ const Family& library_family();
 const Family& plain_family();
 const Family& strided_tiles_family();
 const Family& strided_dots_family();
+const Family& narrow_family();
+
+/// The one-token kernel for a gate and its matrix in different formats, in that order.
+void launch_gated_vectors(Planner& planner, const Group& group);
 
 // One launch with a given geometry, for tuning.
+void launch(Planner& planner, const MatmulKernels& kernels, const gpu::Product& product, const VectorPlan& plan);
 void launch(Planner& planner, const MatmulKernels& kernels, const gpu::Product& product, const StreamPlan& plan);
 void launch(Planner& planner, const MatmulKernels& kernels, const gpu::Product& product, const TilePlan& plan);
 

@@ -13,7 +13,8 @@ using Math = Method::Math;
 
 /// Whether cuBLAS may write y itself. Its fastest kernels need rows that are aligned to 16 bytes.
 bool takes_sums(const gpu::Product& product) {
-  return product.plain && is_aligned(product.y, 16) && product.y_stride % 4 == 0;
+  return product.bare && !product.gated && product.residual == nullptr && is_aligned(product.y, 16) &&
+         product.y_stride % 4 == 0;
 }
 
 /// Of as few equal slices as fit in the scratch memory beside what is taken.

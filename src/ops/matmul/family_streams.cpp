@@ -1,7 +1,7 @@
 // The families for a few tokens, in which each warp streams its own weights.
 #include <algorithm>
 
-#include "ops/matmul/family.hpp"
+#include "ops/matmul/group.hpp"
 #include "ops/matmul/tuning.hpp"
 
 namespace kiln::ops {
@@ -13,31 +13,75 @@ using Math = Method::Math;
 
 constexpr int most_tokens = gpu::StreamGeometry::kMostTokens;
 
+constexpr int block_threads = gpu::kWarpSize * gpu::StreamGeometry::kWarps;
+
+Candidate stream_kernel(std::span<const GroupShape> formats) {
+  const Method& method = formats[0].method;
+  const MathInfo& math = math_of(method);
+  std::string types, source;
+  bool prefetches = method.math == Math::f32;
+  int bytes = 0;
+  for (const auto& [own, format, extent] : formats) {
+    const std::string staged = own.staged_type(*format);
+    types += own.in_halves() ? cat(", StreamHalfMath<", staged, ", ", own.shape.tokens, ">")
+                             : cat(", ", math.type, "<", staged, ", 1, ", own.shape.tokens, ">");
+    source += cat("#include \"", format->header, "\"\n");
+    prefetches |= format->has_digits;  // they are decoded as they are loaded, so reading ahead would only wait earlier
+    bytes = std::max(bytes, own.stream_bytes);
+  }
+  Candidate kernel = jit::builtin_kernel(
+      {}, {"quant/staged.cuh", math.header, feed_of(method).header, "matmul/stream.cuh"},
+      cat("stream_matmul<", prefetches && method.feed == Feed::loads ? "Prefetch" : feed_of(method).type, types, ">"));
+  kernel.source += source;
+  kernel.needs = needs_of(method.math, method.feed);
+  if (method.feed == Feed::bulk) kernel.needs.insert(kernel.needs.begin() + 1, Feature::cluster);
+  kernel.shared_bytes = bytes;
+  kernel.threads = block_threads;
+  return kernel;
+}
+
+void launch_plan(Planner& planner, const jit::Choice& choice, const gpu::Products& products, const StreamPlan& plan) {
+  gpu::StreamGeometry geometry = plan.geometry;
+  const Launch config{
+      .grid = plan.grid, .block = plan.block, .shared_bytes = plan.shared_bytes, .cluster = geometry.paired ? 2U : 1U};
+  if (plan.grid.x == 1 || geometry.paired) {
+    planner.launch(choice, 0, config, with_early_routing(planner, products), geometry);
+  } else {
+    Scratch scratch = planner.scratch();
+    geometry.mailboxes = scratch.mailboxes();
+    planner.launch(choice, 0, config, with_early_routing(planner, products), geometry);
+  }
+  planner.note({.routing = {products.parts[0].experts}});
+}
+
+void launch_streams(Planner& planner, const jit::Choice& choice, const Group& group) {
+  std::vector<std::pair<Format, Extent>> key;
+  for (std::size_t i = 0; i < group.size(); ++i)
+    key.emplace_back(group.kernels(i).format.format, extent_of(group.product(i)));
+  const Profile& share = planner.share();
+  const auto plan = [&] { return plan_stream(group.shapes(), share); };
+  launch_plan(planner, choice, group.products(), group.kernels().stream_plans->get({key, share.multiprocessors}, plan));
+}
+
 /// `Kind` is the family's number: its weights pass through a ring, or go straight to registers.
 template <Method::Family Kind>
-class FewTokens final : public Family {
+class FewTokens final : public GroupFamily {
  public:
   [[nodiscard]] std::vector<Method> methods(Math math, const Bucket& bucket, const Profile& profile) const override {
     const quant::FormatInfo& format = quant::info_of(bucket.format);
     const auto fed_by = [&](Feed feed) {
       Method method{.family = Kind, .math = math, .feed = feed};
       method.shape.row_tiles = 1;
-      method.shape.tokens = method.in_halves() ? most_tokens
+      method.shape.tokens = method.in_halves() ? std::max(bucket.tokens(), most_tokens)
                             : bucket.experts   ? 1
                                                : std::min(bucket.tokens(), most_tokens);
       if (feed == Feed::bulk) {
         method.codebook_copies = tuning::codebook_copies(format);
-        method.stream_bytes = format.coding == gpu::Coding::e2m1 ? tuning::shared_ring_bytes : tuning::sole_ring_bytes;
+        method.stream_bytes = tuning::sole_ring_bytes;
         return method;
       }
-      const gpu::StreamLayout least{
-          {format.strip.bytes(), gpu::StreamGeometry::kWarps, feed == Feed::copies, method.codebook_bytes(format)},
-          token_bytes(method, format),
-          method.shape.tokens,
-          1,
-          false};
       const int most = feed == Feed::copies ? tuning::sole_ring_bytes : tuning::direct_stream_bytes;
-      method.stream_bytes = std::clamp(profile.smpbo, least.bytes(), most);
+      method.stream_bytes = std::clamp(profile.smpbo, least_stream_bytes(method, format), most);
       return method;
     };
     if (Kind == Method::Family::ring_stream) return {fed_by(Feed::bulk), fed_by(Feed::copies)};
@@ -45,7 +89,8 @@ class FewTokens final : public Family {
   }
 
   [[nodiscard]] std::string name(const Method& method) const override {
-    return cat("stream.", feed_of(method).prefix, math_of(method).name);
+    return cat("stream.", feed_of(method).prefix, math_of(method).name,
+               method.shape.tokens > most_tokens ? cat(".x", method.shape.tokens) : "");
   }
 
   [[nodiscard]] std::string why_unfit(const Method& method, const Bucket& /*bucket*/,
@@ -57,22 +102,11 @@ class FewTokens final : public Family {
 
   [[nodiscard]] std::vector<Candidate> kernels(const Method& method, const quant::FormatInfo& format,
                                                bool /*experts*/) const override {
-    const MathInfo& math = math_of(method);
-    const std::string staged = method.staged_type(format);
-    const std::string type = method.in_halves() ? cat("StreamHalfMath<", staged, ">")
-                                                : cat(math.type, "<", staged, ", 1, ", method.shape.tokens, ">");
-    // Digits are decoded as they are loaded, so reading them ahead would only wait earlier.
-    const bool prefetches = method.feed == Feed::loads && (method.math == Math::f32 || format.has_digits);
-    Candidate kernel = jit::builtin_kernel(
-        {}, {format.header, "quant/staged.cuh", math.header, feed_of(method).header, "matmul/stream.cuh"},
-        cat("stream_matmul<", type, ", ", prefetches ? "Prefetch" : feed_of(method).type, "<", staged, ">>"));
-    kernel.needs = needs_of(method.math, method.feed);
-    if (method.feed == Feed::bulk) kernel.needs.insert(kernel.needs.begin() + 1, Feature::cluster);
-    return {kernel};
+    return {stream_kernel(std::array{GroupShape{method, &format, {}}})};
   }
 
   [[nodiscard]] int threads(const Method& /*method*/, const quant::FormatInfo& /*format*/) const override {
-    return gpu::kWarpSize * gpu::StreamGeometry::kWarps;
+    return block_threads;
   }
 
   [[nodiscard]] std::int64_t most_slots(const MatmulKernels& kernels, const MatmulProblem& problem) const override {
@@ -80,12 +114,20 @@ class FewTokens final : public Family {
     return kernels.method.math == Math::f32 ? most_exact_stream_tokens : kernels.method.shape.tokens;
   }
 
-  void launch(Planner& planner, const MatmulKernels& kernels, const Job& job) const override {
-    const gpu::Product& product = std::get<RepackedJob>(job).product;
-    const Extent extent = extent_of(product);
-    const Profile& share = planner.share();
-    const auto plan = [&] { return plan_stream(kernels.method, kernels.format, extent, share); };
-    ops::launch(planner, kernels, product, kernels.stream_plans->get({extent, share.multiprocessors}, plan));
+  void launch_group(Planner& planner, const Group& group) const override {
+    for (const Group& alike : group.by_pieces()) {
+      const bool is_worth_it = alike.is_mixed() && alike.product().slots >= tuning::least_mixed_tokens;
+      if (const jit::Choice* mixed = is_worth_it ? alike.mixed_kernel(planner) : nullptr) {
+        launch_streams(planner, *mixed, alike);
+        continue;
+      }
+      for (const Group& run : alike.by_kernels()) launch_streams(planner, run.kernels().choice, run);
+    }
+  }
+
+  [[nodiscard]] bool mixes_formats() const override { return true; }
+  [[nodiscard]] Candidate mixed_kernel(std::span<const GroupShape> formats, Sharing /*sharing*/) const override {
+    return stream_kernel(formats);
   }
 };
 
@@ -102,13 +144,7 @@ const Family& stream_family() {
 }
 
 void launch(Planner& planner, const MatmulKernels& kernels, const gpu::Product& product, const StreamPlan& plan) {
-  gpu::StreamGeometry geometry = plan.geometry;
-  const Launch config{
-      .grid = plan.grid, .block = plan.block, .shared_bytes = plan.shared_bytes, .cluster = geometry.paired ? 2U : 1U};
-  if (plan.grid.x == 1 || geometry.paired) return planner.launch(kernels.choice, 0, config, product, geometry);
-  Scratch scratch = planner.scratch();
-  geometry.mailboxes = scratch.mailboxes();
-  planner.launch(kernels.choice, 0, config, product, geometry);
+  launch_plan(planner, kernels.choice, {{product}}, plan);
 }
 
 }  // namespace kiln::ops

@@ -1,6 +1,7 @@
 // The families for many tokens, in which a block takes a tile of rows by tokens.
 #include <algorithm>
 
+#include "ops/matmul/group.hpp"
 #include "ops/matmul/packing.hpp"
 #include "ops/matmul/tuning.hpp"
 
@@ -20,12 +21,14 @@ std::string shape_text(const gpu::TileShape& s) {
 
 std::string tile_name(const Method& method) { return cat(16 * method.shape.panel_tiles(), "x", method.shape.tokens); }
 
-/// The product, the pass that packs x and, with experts, the one that sorts the slots.
+/// The product, the passes that pack x without and with a norm, and, with experts, the one that sorts the slots.
 std::vector<Candidate> with_passes(Candidate product, const std::string& image, bool experts) {
-  Candidate pack = pack_kernel("matmul/pack.cuh", image);
-  // For the conversions and comparisons that came with that mma.
-  if (std::ranges::count(product.needs, Feature::mma_k16) > 0) pack.needs = {Feature::mma_k16};
-  std::vector kernels{std::move(product), std::move(pack)};
+  std::vector kernels{std::move(product)};
+  for (const bool normed : {false, true}) {
+    kernels.push_back(pack_kernel("matmul/pack.cuh", image, normed));
+    // For the conversions and comparisons that came with that mma.
+    if (std::ranges::count(kernels[0].needs, Feature::mma_k16) > 0) kernels.back().needs = {Feature::mma_k16};
+  }
   if (experts) {
     kernels.push_back(jit::builtin_kernel("route", {"matmul/route.cuh"}, "route_slots"));
     kernels.back().shared_bytes = sizeof(gpu::RouteLayout);
@@ -33,16 +36,107 @@ std::vector<Candidate> with_passes(Candidate product, const std::string& image, 
   return kernels;
 }
 
-class Tiling : public Family {
+/// One launch of a product kernel.
+struct TileLaunch {
+  const jit::Choice& choice;
+  Group group;
+  TilePlan plan;
+};
+
+/// As one product whose parts are padded to whole panels.
+Extent joint_extent(const Group& group) {
+  Extent extent = extent_of(group.product());
+  extent.tiles = 0;
+  for (std::size_t i = 0; i < group.size(); ++i)
+    extent.tiles += gpu::round_up(group.product(i).tiles, group.kernels().method.shape.panel_tiles());
+  return extent;
+}
+
+TileLaunch general_launch(const Group& group, const Profile& share) {
+  const MatmulKernels& kernels = group.kernels();
+  return {kernels.choice, group, plan_tiles(kernels.method, kernels.format, joint_extent(group), share)};
+}
+
+void launch_product(Planner& planner, const TileLaunch& launch, const gpu::Packed& packed, Scratch& scratch,
+                    bool routed_early) {
+  const auto& [choice, group, plan] = launch;
+  const Method& method = group.kernels().method;
+  const std::vector<GroupShape> parts = group.shapes();
+  gpu::Schedule schedule{
+      {}, {}, plan.whole_tiles, plan.share, plan.take_turns, plan.splits ? scratch.mailboxes() : nullptr};
+  for (std::size_t i = 0, panels = 0; i < gpu::Products::kMost; ++i) {
+    if (i < parts.size()) panels += gpu::ceil_div(parts[i].extent.tiles, method.shape.panel_tiles());
+    schedule.panel_ends[i] = static_cast<int>(panels);
+    schedule.formats[i] = format_number(parts, std::min(i, parts.size() - 1));
+  }
+  const Launch config{.grid = Dim3(plan.blocks), .block = Dim3(method.threads(group.kernels().format))};
+  gpu::Products products = group.products();
+  products.parts[0].routed_early = routed_early;
+  if (method.family == Method::Family::warpgroup) return planner.launch(choice, 0, config, products, packed, schedule);
+  planner.launch(choice, 0, config, products.parts[0], packed, schedule);
+}
+
+/// They all read x in the same form, so it is packed once.
+void launch_tiles(Planner& planner, std::span<const TileLaunch> launches) {
+  const MatmulKernels& kernels = launches[0].group.kernels();
+  const gpu::Product& product = launches[0].group.product();
+  const Extent extent = extent_of(product);
+  const bool experts = product.experts != nullptr, alone = launches.size() == 1;
+  const int batch_tokens = kernels.method.shape.tokens;
+  const int segment_k_tiles = alone ? launches[0].plan.segment_k_tiles : product.k_tiles;
+  const int64_t positions = most_positions(extent);
+  ScratchLayout layout;  // the routing comes first, where the next product can find it
+  const std::size_t places = layout.add(experts ? (product.slots + 1) * sizeof(int) : 0);
+  const std::size_t slots = layout.add(experts ? positions * sizeof(int) : 0);
+  const std::size_t batches = layout.add(experts ? most_batches(extent, batch_tokens) * sizeof(gpu::Batch) : 0);
+  const std::size_t image = layout.add(positions * product.k_tiles * kernels.method.token_bytes(kernels.format));
+  const std::size_t units = layout.add(product.k_tiles / segment_k_tiles * positions * sizeof(float));
+
+  Scratch scratch = planner.scratch();
+  std::byte* base = scratch.bytes(layout.bytes());
+  const gpu::Packed packed{.image = reinterpret_cast<gpu::u8*>(base + image),
+                           .units = reinterpret_cast<float*>(base + units),
+                           .positions = static_cast<int>(positions),
+                           .segment_k_tiles = segment_k_tiles,
+                           .position_of_slot = reinterpret_cast<int*>(base + places) + 1,
+                           .slot_at_position = reinterpret_cast<int*>(base + slots),
+                           .batches = reinterpret_cast<gpu::Batch*>(base + batches),
+                           .batch_count = reinterpret_cast<int*>(base + places)};
+  const Predecessor::Routing routing{
+      product.experts, base, {product.slots, product.matrices, batch_tokens, product.skips}};
+  const bool is_sorted = experts && planner.is_sole_user() && planner.predecessor().routing == routing;
+  if (experts && !is_sorted)
+    planner.launch(kernels.choice, 3, {.block = routing_threads}, product, packed, batch_tokens);
+  launch_packing(planner, kernels, product, packed,
+                 alone ? launches[0].plan.pack_threads : pack_threads(kernels.format, segment_k_tiles));
+  for (const TileLaunch& launch : launches) launch_product(planner, launch, packed, scratch, is_sorted);
+  planner.note({routing});
+}
+
+Candidate warpgroup_kernel(std::span<const GroupShape> formats) {
+  using enum Feature;
+  std::string configs;
+  std::vector<std::string> names;
+  for (const auto& [method, format, extent] : formats) {
+    names.push_back(cat("Config", names.size()));
+    configs += cat("#include \"", format->header, "\"\nstruct ", names.back(),
+                   " {\n  using Format = ", method.staged_type(*format), ";\n", shape_text(method.shape),
+                   "  static constexpr int kGroupSteps = ", method.group_steps, ";\n};\n");
+  }
+  Candidate kernel = jit::builtin_kernel({}, {"quant/staged.cuh", "matmul/warpgroup.cuh"},
+                                         cat("warpgroup_matmul<", text::join(names, ", "), ">"), configs);
+  kernel.needs = {wgmma, setmaxnreg, bulk_copy, mma_k16, f16_math};
+  for (const auto& [method, format, extent] : formats) {
+    kernel.shared_bytes = std::max(kernel.shared_bytes, method.shared_bytes(*format));
+    kernel.threads = method.threads(*format);
+  }
+  return kernel;
+}
+
+class Tiling : public GroupFamily {
  public:
   [[nodiscard]] std::int64_t most_slots(const MatmulKernels& kernels, const MatmulProblem& problem) const override {
     return most_packed_slots(kernels, problem);
-  }
-
-  void launch(Planner& planner, const MatmulKernels& kernels, const Job& job) const override {
-    const gpu::Product& product = std::get<RepackedJob>(job).product;
-    ops::launch(planner, kernels, product,
-                plan_tiles(kernels.method, kernels.format, extent_of(product), planner.share()));
   }
 
  protected:
@@ -76,13 +170,25 @@ class Warpgroup final : public Tiling {
 
   [[nodiscard]] std::vector<Candidate> kernels(const Method& method, const quant::FormatInfo& format,
                                                bool experts) const override {
-    using enum Feature;
-    Candidate product = jit::builtin_kernel(
-        {}, {format.header, "quant/staged.cuh", "matmul/warpgroup.cuh"}, "warpgroup_matmul<Config>",
-        cat("struct Config {\n  using Format = ", method.staged_type(format), ";\n", shape_text(method.shape),
-            "  static constexpr int kGroupSteps = ", method.group_steps, ";\n};\n"));
-    product.needs = {wgmma, setmaxnreg, bulk_copy, mma_k16, f16_math};
-    return with_passes(std::move(product), cat("SwizzledImage<", format.strip.piece, ">"), experts);
+    return with_passes(warpgroup_kernel(std::array{GroupShape{method, &format, {}}}),
+                       cat("SwizzledImage<", format.strip.piece, ">"), experts);
+  }
+
+  void launch_group(Planner& planner, const Group& group) const override {
+    for (const Group& alike : group.by_pieces()) {
+      std::vector<TileLaunch> launches;
+      if (const std::optional<TileLaunch> mixed = mixed_launch(planner, alike)) {
+        launches.push_back(*mixed);
+      } else {
+        for (const Group& run : alike.by_kernels()) launches.push_back(general_launch(run, planner.share()));
+      }
+      launch_tiles(planner, launches);
+    }
+  }
+
+  [[nodiscard]] bool mixes_formats() const override { return true; }
+  [[nodiscard]] Candidate mixed_kernel(std::span<const GroupShape> formats, Sharing /*sharing*/) const override {
+    return warpgroup_kernel(formats);
   }
 
   [[nodiscard]] int shared_bytes(const Method& method, const quant::FormatInfo& format) const override {
@@ -93,6 +199,15 @@ class Warpgroup final : public Tiling {
   }
   [[nodiscard]] int token_bytes(const Method& /*method*/, const quant::FormatInfo& format) const override {
     return 2 * format.strip.k_tile();
+  }
+
+ private:
+  static std::optional<TileLaunch> mixed_launch(Planner& planner, const Group& group) {
+    if (!group.is_mixed() || group.product().slots > tuning::most_mixed_tokens) return std::nullopt;
+    const MatmulKernels& kernels = group.kernels();
+    const auto plan = plan_one_tile_each(kernels.method, kernels.format, joint_extent(group), planner.share());
+    const jit::Choice* choice = plan ? group.mixed_kernel(planner) : nullptr;
+    return choice != nullptr ? std::optional(TileLaunch{*choice, group, *plan}) : std::nullopt;
   }
 };
 
@@ -136,6 +251,16 @@ class Tiled final : public Tiling {
                        experts);
   }
 
+  /// Its kernel has no registers to spare for more than one product.
+  void launch_group(Planner& planner, const Group& group) const override {
+    for (const Group& alike : group.by_pieces()) {
+      std::vector<TileLaunch> launches;
+      for (std::size_t i = 0; i < alike.size(); ++i)
+        launches.push_back(general_launch({alike.kernels(i), alike.product(i)}, planner.share()));
+      launch_tiles(planner, launches);
+    }
+  }
+
   [[nodiscard]] int shared_bytes(const Method& method, const quant::FormatInfo& format) const override {
     return gpu::TiledLayout{method.shape, token_bytes(method, format), method.codebook_bytes(format)}.bytes();
   }
@@ -154,35 +279,7 @@ const Family& tiled_family() {
 }
 
 void launch(Planner& planner, const MatmulKernels& kernels, const gpu::Product& product, const TilePlan& plan) {
-  const Extent extent = extent_of(product);
-  const bool experts = product.experts != nullptr;
-  const int64_t positions = most_positions(extent);
-  const int segments = product.k_tiles / plan.segment_k_tiles;
-  ScratchLayout layout;
-  const std::size_t image = layout.add(positions * product.k_tiles * kernels.method.token_bytes(kernels.format));
-  const std::size_t units = layout.add(segments * positions * sizeof(float));
-  const std::size_t places = layout.add(experts ? (product.slots + 1) * sizeof(int) : 0);
-  const std::size_t slots = layout.add(experts ? positions * sizeof(int) : 0);
-  const std::size_t batches =
-      layout.add(experts ? most_batches(extent, kernels.method.shape.tokens) * sizeof(gpu::Batch) : 0);
-
-  Scratch scratch = planner.scratch();
-  std::byte* base = scratch.bytes(layout.bytes());
-  const gpu::Packed packed{.image = reinterpret_cast<gpu::u8*>(base + image),
-                           .units = reinterpret_cast<float*>(base + units),
-                           .positions = static_cast<int>(positions),
-                           .segment_k_tiles = plan.segment_k_tiles,
-                           .position_of_slot = reinterpret_cast<int*>(base + places) + 1,
-                           .slot_at_position = reinterpret_cast<int*>(base + slots),
-                           .batches = reinterpret_cast<gpu::Batch*>(base + batches),
-                           .batch_count = reinterpret_cast<int*>(base + places)};
-  const gpu::Schedule schedule{plan.whole_tiles, plan.share, plan.take_turns,
-                               plan.splits ? scratch.mailboxes() : nullptr};
-  if (experts)
-    planner.launch(kernels.choice, 2, {.block = routing_threads}, product, packed, kernels.method.shape.tokens);
-  launch_packing(planner, kernels, product, packed, plan.pack_threads);
-  planner.launch(kernels.choice, 0, {.grid = Dim3(plan.blocks), .block = Dim3(kernels.method.threads(kernels.format))},
-                 product, packed, schedule);
+  launch_tiles(planner, std::array{TileLaunch{kernels.choice, {kernels, product}, plan}});
 }
 
 }  // namespace kiln::ops

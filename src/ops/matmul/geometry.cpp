@@ -1,6 +1,7 @@
 #include "ops/matmul/geometry.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "ops/matmul/tuning.hpp"
 #include "ops/scratch.hpp"
@@ -20,6 +21,40 @@ int64_t active_matrices(const Extent& extent) { return std::min<int64_t>(extent.
 /// once.
 bool may_take_turns(const Profile& profile) { return profile.multiprocessors >= 64; }
 
+struct StreamDivision {
+  int splits;   ///< of k, among blocks
+  int tiles;    ///< of a block
+  int warps_k;  ///< a power of two
+};
+
+int tokens_of(const GroupShape& part) {
+  return part.extent.matrices > 0 ? 1
+                                  : static_cast<int>(std::min<int64_t>(part.extent.slots, part.method.shape.tokens));
+}
+
+/// With one stage for each warp, and none of x.
+gpu::StreamLayout least_layout(const GroupShape& part, const StreamDivision& division) {
+  const auto& [method, format, extent] = part;
+  return {{format->strip.bytes(), division.tiles * division.warps_k, std::min(most_stages(method), 1),
+           method.codebook_bytes(*format), ceil_div(method.shape.tokens, 8)},
+          method.token_bytes(*format),
+          tokens_of(part),
+          0,
+          method.feed == Method::Feed::bulk && division.splits == 2,
+          extent.normed};
+}
+
+/// As many of a block's k-tiles of x as leave each warp one stage.
+int staged_k_tiles(std::span<const GroupShape> parts, int k_tiles, const StreamDivision& division) {
+  int room = k_tiles;
+  for (const GroupShape& part : parts) {
+    const gpu::StreamLayout layout = least_layout(part, division);
+    room =
+        std::min(room, std::max(part.method.stream_bytes - layout.bytes(), 0) / (layout.tokens * layout.token_bytes));
+  }
+  return room == k_tiles ? k_tiles : room / division.warps_k * division.warps_k;
+}
+
 /// As deep as is of use and fits.
 gpu::StreamLayout with_deepest_rings(gpu::StreamLayout layout, int steps, const Method& method) {
   const int stages = std::min(steps, most_stages(method)), room = method.stream_bytes;
@@ -27,58 +62,75 @@ gpu::StreamLayout with_deepest_rings(gpu::StreamLayout layout, int steps, const 
   return layout;
 }
 
-struct StreamDivision {
-  int splits;   ///< of k, among blocks
-  int tiles;    ///< of a block
-  int warps_k;  ///< a power of two
-};
-
-/// Stages as much of x as leaves each warp one stage, then deepens the rings.
-gpu::StreamLayout fit_stream(const Method& method, const quant::FormatInfo& format, int tokens, int k_tiles,
-                             const StreamDivision& division) {
-  const bool ring = method.family == Method::Family::ring_stream;
-  gpu::StreamLayout layout{
-      {format.strip.bytes(), division.tiles * division.warps_k, ring ? 1 : 0, method.codebook_bytes(format)},
-      method.token_bytes(format),
-      tokens,
-      0,
-      method.feed == Method::Feed::bulk && division.splits == 2};
-  const int room = std::max(method.stream_bytes - layout.bytes(), 0) / (tokens * layout.token_bytes);
-  layout.staged_k_tiles = room >= k_tiles ? k_tiles : room / division.warps_k * division.warps_k;
-  return ring ? with_deepest_rings(layout, ceil_div(k_tiles, division.warps_k), method) : layout;
+/// Of one block.
+double stream_microseconds(const GroupShape& part, const StreamDivision& division, const StreamGeometry& geometry) {
+  const gpu::StripShape& strip = part.format->strip;
+  const double weight_bytes = 2.0 * strip.bytes() * division.tiles * geometry.split_k_tiles;
+  const double x_bytes = 4.0 * tokens_of(part) * geometry.split_k_tiles * strip.k_tile();
+  const int steps = ceil_div(geometry.split_k_tiles, division.warps_k), warps = division.tiles * division.warps_k;
+  const double stream = std::max({weight_bytes * tuning::memory_per_byte, steps * tuning::warp_step,
+                                  steps * ceil_div(warps, 4) * tuning::scheduler_step * strip.k_tile() / 256});
+  return stream + x_bytes * tuning::staging_per_byte +
+         ceil_div(geometry.split_k_tiles, geometry.staged_k_tiles) * tuning::staging;
 }
 
-StreamPlan divide_stream(const Method& method, const quant::FormatInfo& format, const Extent& extent,
-                         const Profile& profile, const StreamDivision& division) {
+StreamPlan divide_stream(std::span<const GroupShape> parts, const Profile& profile, const StreamDivision& division) {
   const auto [splits, tiles, warps_k] = division;
-  const int tokens = extent.matrices > 0 ? 1 : static_cast<int>(std::min<int64_t>(extent.slots, method.shape.tokens));
+  const auto& [method, format, extent] = parts[0];
   const int split_k_tiles = ceil_div(extent.k_tiles, splits);
-  const int groups = ceil_div(extent.tiles, tiles);
-  const int64_t products = ceil_div<int64_t>(extent.slots, tokens);
-  const gpu::StreamLayout layout = fit_stream(method, format, tokens, split_k_tiles, division);
-  const int64_t mail = layout.paired ? 0 : products * extent.tiles * (splits - 1) * gpu::kWarpSize * 16;
-  if (layout.staged_k_tiles == 0 || warps_k > split_k_tiles || (splits - 1) * split_k_tiles >= extent.k_tiles ||
-      groups > most_groups || mail > static_cast<int64_t>(Scratch::mailbox_bytes)) {
-    return {};
-  }
+  if (warps_k > split_k_tiles || (splits - 1) * split_k_tiles >= extent.k_tiles) return {};
+  const gpu::StreamLayout first = least_layout(parts[0], division);
+  StreamPlan plan{.block = Dim3(gpu::kWarpSize, warps_k, StreamGeometry::kWarps / warps_k),
+                  .geometry = {{},
+                               nullptr,
+                               tiles,
+                               split_k_tiles,
+                               staged_k_tiles(parts, split_k_tiles, division),
+                               stages_in_flight(*format, tiles * warps_k),
+                               tuning::stream_trigger_steps,
+                               first.paired,
+                               may_take_turns(profile)},
+                  .shared_bytes = 0};
+  if (plan.geometry.staged_k_tiles == 0) return {};
 
-  const bool bulk = method.feed == Method::Feed::bulk;
+  int groups = 0;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    gpu::StreamLayout layout = least_layout(parts[i], division);
+    layout.staged_k_tiles = plan.geometry.staged_k_tiles;
+    layout = with_deepest_rings(layout, ceil_div(split_k_tiles, warps_k), parts[i].method);
+    plan.geometry.shares[i] = {groups, format_number(parts, i), layout.rings.stages};
+    plan.shared_bytes = std::max(plan.shared_bytes, layout.bytes());
+    plan.microseconds = std::max(plan.microseconds, stream_microseconds(parts[i], division, plan.geometry));
+    groups += ceil_div(parts[i].extent.tiles, tiles);
+  }
+  for (StreamGeometry::Share& unused : std::span(plan.geometry.shares).subspan(parts.size()))
+    unused.first_group = groups;
+
+  const int64_t products = ceil_div<int64_t>(extent.slots, first.tokens);
+  const int64_t mail =
+      products * groups * tiles * (splits - 1) * (first.rings.fragments + extent.normed) * gpu::kFragmentBytes;
+  if (groups > most_groups || (!first.paired && std::cmp_greater(mail, Scratch::mailbox_bytes))) return {};
   const auto waves = static_cast<double>(ceil_div<int64_t>(products * groups * splits, multiprocessors(profile)));
-  const double weight_bytes = 2.0 * format.strip.bytes() * tiles * split_k_tiles;
-  const double x_bytes = 4.0 * tokens * split_k_tiles * format.strip.k_tile();
-  const int steps = ceil_div(split_k_tiles, warps_k);
-  const double stream =
-      std::max({weight_bytes * tuning::memory_per_byte, steps * tuning::warp_step,
-                steps * ceil_div(layout.rings.warps, 4) * tuning::scheduler_step * format.strip.k_tile() / 256});
-  const double phases = ceil_div(split_k_tiles, layout.staged_k_tiles);
-  const double exchange = splits == 1 ? 0 : (layout.paired ? tuning::pair_exchange : tuning::mail_exchange);
-  return {.grid = Dim3(splits, groups, products),
-          .block = Dim3(gpu::kWarpSize, warps_k, StreamGeometry::kWarps / warps_k),
-          .geometry = {nullptr, tiles, split_k_tiles, layout.staged_k_tiles, layout.rings.stages,
-                       tuning::stream_trigger_steps, layout.paired, may_take_turns(profile)},
-          .shared_bytes = std::max(layout.bytes(), bulk ? tuning::least_ring_bytes(method.stream_bytes) : 0),
-          .microseconds = waves * (stream + x_bytes * tuning::staging_per_byte + phases * tuning::staging) + exchange +
-                          tuning::idle_warp * (StreamGeometry::kWarps - layout.rings.warps)};
+  const double exchange = splits == 1 ? 0 : (first.paired ? tuning::pair_exchange : tuning::mail_exchange);
+  plan.grid = Dim3(splits, groups, products);
+  plan.microseconds =
+      waves * plan.microseconds + exchange + tuning::idle_warp * (StreamGeometry::kWarps - first.rings.warps);
+  return plan;
+}
+
+/// Of the plans that split each tile's k-tiles into up to 16 parts, and that suit.
+template <class Suits>
+std::optional<TilePlan> fastest_tiles(const Method& method, const quant::FormatInfo& format, const Extent& extent,
+                                      const Profile& profile, const Suits& suits) {
+  constexpr int most_parts = 16;
+  std::optional<TilePlan> best;
+  for (int parts = 1; parts <= most_parts; ++parts) {
+    const int share = ceil_div(extent.k_tiles, parts);
+    if (parts > 1 && share == ceil_div(extent.k_tiles, parts - 1)) continue;
+    const TilePlan plan = plan_tiles(method, format, extent, profile, share);
+    if (suits(plan) && (!best || plan.microseconds < best->microseconds)) best = plan;
+  }
+  return best;
 }
 
 }  // namespace
@@ -86,6 +138,11 @@ StreamPlan divide_stream(const Method& method, const quant::FormatInfo& format, 
 int most_stages(const Method& method) {
   using enum Method::Feed;
   return method.feed == bulk ? tuning::most_ring_stages : method.feed == copies ? gpu::RingLayout::kMostCopyStages : 0;
+}
+
+int stages_in_flight(const quant::FormatInfo& format, int warps) {
+  const int stage_bytes = warps * 2 * format.strip.bytes();
+  return std::max((tuning::bytes_in_flight + stage_bytes / 2) / stage_bytes, 1);
 }
 
 Extent extent_of(const MatmulProblem& problem, const quant::FormatInfo& format) {
@@ -96,15 +153,27 @@ Extent extent_of(const MatmulProblem& problem, const quant::FormatInfo& format) 
           .matrices = problem.experts_used > 0 ? static_cast<int>(shape.matrices) : 0};
 }
 
-Extent extent_of(const gpu::Product& p) { return {p.tiles, p.k_tiles, p.slots, p.experts != nullptr ? p.matrices : 0}; }
+Extent extent_of(const gpu::Product& p) {
+  return {p.tiles, p.k_tiles, p.slots, p.experts != nullptr ? p.matrices : 0, p.norm.weight != nullptr};
+}
 
-std::vector<StreamPlan> stream_plans(const Method& method, const quant::FormatInfo& format, const Extent& extent,
-                                     const Profile& profile) {
+int format_number(std::span<const GroupShape> parts, std::size_t part) {
+  return part == 0 ? 0 : format_number(parts, part - 1) + (parts[part].format != parts[part - 1].format ? 1 : 0);
+}
+
+int least_stream_bytes(const Method& method, const quant::FormatInfo& format) {
+  gpu::StreamLayout layout =
+      least_layout({method, &format, {1, 1, method.shape.tokens, 0, true}}, {1, StreamGeometry::kWarps, 1});
+  layout.staged_k_tiles = 1;
+  return layout.bytes();
+}
+
+std::vector<StreamPlan> stream_plans(std::span<const GroupShape> parts, const Profile& profile) {
   std::vector<StreamPlan> plans;
   for (int splits = 1; splits <= StreamGeometry::kMostSplits; ++splits) {
     for (int warps_k = 1; warps_k <= StreamGeometry::kWarps; warps_k *= 2) {
       for (int tiles = 1; tiles * warps_k <= StreamGeometry::kWarps; ++tiles) {
-        const StreamPlan plan = divide_stream(method, format, extent, profile, {splits, tiles, warps_k});
+        const StreamPlan plan = divide_stream(parts, profile, {splits, tiles, warps_k});
         if (plan.shared_bytes > 0) plans.push_back(plan);
       }
     }
@@ -112,9 +181,8 @@ std::vector<StreamPlan> stream_plans(const Method& method, const quant::FormatIn
   return plans;
 }
 
-StreamPlan plan_stream(const Method& method, const quant::FormatInfo& format, const Extent& extent,
-                       const Profile& profile) {
-  const std::vector<StreamPlan> plans = stream_plans(method, format, extent, profile);
+StreamPlan plan_stream(std::span<const GroupShape> parts, const Profile& profile) {
+  const std::vector<StreamPlan> plans = stream_plans(parts, profile);
   return plans.empty() ? StreamPlan{} : std::ranges::min(plans, {}, &StreamPlan::microseconds);
 }
 
@@ -156,20 +224,20 @@ TilePlan plan_tiles(const Method& method, const quant::FormatInfo& format, const
   if (plan.splits)
     plan.microseconds +=
         tuning::mail_exchange + (plan.take_turns ? 1 : ceil_div(extent.k_tiles, share) + 1) * tile_traffic;
-  plan.segment_k_tiles = waves == 0 && extent.k_tiles % share == 0 ? share : extent.k_tiles;
+  plan.one_tile_each = waves == 0 && extent.k_tiles % share == 0;
+  plan.segment_k_tiles = plan.one_tile_each && !extent.normed ? share : extent.k_tiles;
   plan.pack_threads = pack_threads(format, plan.segment_k_tiles);
   return plan;
 }
 
 TilePlan plan_tiles(const Method& method, const quant::FormatInfo& format, const Extent& extent,
                     const Profile& profile) {
-  constexpr int most_parts = 16;
-  TilePlan best = plan_tiles(method, format, extent, profile, extent.k_tiles);
-  for (int parts = 2; parts <= most_parts; ++parts) {
-    const TilePlan plan = plan_tiles(method, format, extent, profile, ceil_div(extent.k_tiles, parts));
-    if (plan.microseconds < best.microseconds) best = plan;
-  }
-  return best;
+  return *fastest_tiles(method, format, extent, profile, [](const TilePlan& /*plan*/) { return true; });
+}
+
+std::optional<TilePlan> plan_one_tile_each(const Method& method, const quant::FormatInfo& format, const Extent& extent,
+                                           const Profile& profile) {
+  return fastest_tiles(method, format, extent, profile, [](const TilePlan& plan) { return plan.one_tile_each; });
 }
 
 int pack_threads(const quant::FormatInfo& format, int k_tiles) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -21,17 +22,34 @@ inline int multiprocessors(const Profile& profile) {
 /// Of a streaming warp's ring.
 int most_stages(const Method& method);
 
+/// Of the rings of a block with so many warps: those that keep the memory busy.
+int stages_in_flight(const quant::FormatInfo& format, int warps);
+
 struct Extent {
   int tiles;
   int k_tiles;
   std::int64_t slots;
   int matrices;  ///< among which the slots are routed; 0 without experts
+  bool normed = false;
 
   auto operator<=>(const Extent&) const = default;
 };
 
 Extent extent_of(const MatmulProblem& problem, const quant::FormatInfo& format);
 Extent extent_of(const gpu::Product& product);
+
+/// One of the products of a launch.
+struct GroupShape {
+  Method method;  ///< those of one launch have the same feed
+  const quant::FormatInfo* format;
+  Extent extent;
+};
+
+/// Either each part has blocks of its own, or two parts, a gate and its matrix, each have half of every block.
+enum class Sharing { blocks, warps };
+
+/// Among the formats of a launch's kernel, which has one for each run of equal ones.
+int format_number(std::span<const GroupShape> parts, std::size_t part);
 
 struct StridedShape {
   std::int64_t rows, columns;
@@ -52,11 +70,12 @@ struct StreamPlan {
   double microseconds = 0;  ///< an estimate, to choose by
 };
 
-/// Every division that fits, and the one with the lowest estimate.
-std::vector<StreamPlan> stream_plans(const Method& method, const quant::FormatInfo& format, const Extent& extent,
-                                     const Profile& profile);
-StreamPlan plan_stream(const Method& method, const quant::FormatInfo& format, const Extent& extent,
-                       const Profile& profile);
+/// Every division that fits, and the one with the lowest estimate. The parts have pieces of one size.
+std::vector<StreamPlan> stream_plans(std::span<const GroupShape> parts, const Profile& profile);
+StreamPlan plan_stream(std::span<const GroupShape> parts, const Profile& profile);
+
+/// The shared memory with which a product of any size can be divided.
+int least_stream_bytes(const Method& method, const quant::FormatInfo& format);
 
 struct TilePlan {
   int blocks = 0;
@@ -64,6 +83,7 @@ struct TilePlan {
   int share = 1;
   bool splits = false;
   bool take_turns = false;
+  bool one_tile_each = false;  ///< no block has parts of two
   int segment_k_tiles = 1;
   int pack_threads = 0;
 
@@ -75,6 +95,9 @@ TilePlan plan_tiles(const Method& method, const quant::FormatInfo& format, const
                     int share);
 TilePlan plan_tiles(const Method& method, const quant::FormatInfo& format, const Extent& extent,
                     const Profile& profile);
+/// The best that gives each block a part of one tile, if there is such a plan.
+std::optional<TilePlan> plan_one_tile_each(const Method& method, const quant::FormatInfo& format, const Extent& extent,
+                                           const Profile& profile);
 
 /// The threads of a block that packs this many k-tiles of x.
 int pack_threads(const quant::FormatInfo& format, int k_tiles);

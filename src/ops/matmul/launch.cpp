@@ -2,29 +2,18 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 
 #include "formats/weights.hpp"
 #include "jit/shared.hpp"
 #include "ops/aligned.hpp"
 #include "ops/map/launch.hpp"
+#include "ops/matmul/group.hpp"
 #include "ops/matmul/plan.hpp"
-#include "ops/matmul/vectors.hpp"
 
 namespace kiln::ops {
 namespace {
 
-using gpu::ceil_div;
 using std::int64_t;
-
-/// In the order of Activation. GELU's tanh form and ReLU are both a gate times a sigmoid.
-constexpr float unbounded = std::numeric_limits<float>::infinity();
-constexpr std::array<gpu::Glu, 4> glus{{
-    {1, 0, unbounded, 0},
-    {1.5957691216F, 0.0713548163F, unbounded, 0},
-    {std::numeric_limits<float>::max(), 0, unbounded, 0},
-    {1.702F, 0, 7, 1},
-}};
 
 struct MatmulKey {
   Bucket bucket;
@@ -42,15 +31,13 @@ struct MatmulKey {
   bool operator<(const MatmulKey& other) const { return bucket < other.bucket; }
 };
 
-const Weights::State& gate_of(const Weights& weights, const Matmul& product) {
-  return Weights::State::of(product.gate != nullptr ? *product.gate : weights);
-}
-
+/// `sibling_rows` are those of other products that may share the launch.
 const MatmulKernels& best_kernels(Planner& planner, const Weights& weights, const Matmul& product,
-                                  const MatmulTerms& terms) {
+                                  const MatmulTerms& terms, int64_t sibling_rows = 0) {
   MatmulProblem problem = problem_of(weights, product);
+  problem.weights.rows += sibling_rows;
   if (terms.all_matrices > 0) problem.weights.matrices = terms.all_matrices;
-  Bucket bucket = bucket_of(problem, planner.profile(), terms.rounding);
+  Bucket bucket = bucket_of(problem, planner.profile(), terms.rounding, terms.heads.pairs > 0);
   bucket.too_wide_for_f16 = Weights::State::of(weights).too_wide_for_f16 || gate_of(weights, product).too_wide_for_f16;
   bucket.epilogue = Expression::of(terms.epilogue);
   return kernels_of(planner, bucket, weights.shape());
@@ -66,16 +53,22 @@ void finish(Planner& planner, const MatmulKernels& kernels, const Weights& weigh
 }
 
 /// The same product from token `first` on.
-Matmul part_of(const Weights& weights, Matmul product, int64_t first, int64_t count) {
+GroupPart part_of(GroupPart whole, int64_t first, int64_t count) {
+  auto& [weights, product, heads] = whole;
   const int64_t slot = first * std::max(product.experts_used, 1);
-  const int64_t y_offset = slot * (product.y_stride != 0 ? product.y_stride : weights.shape().rows);
+  const int64_t y_offset = slot * (product.y_stride != 0 ? product.y_stride : weights->shape().rows);
   product.tokens = count;
-  product.y += y_offset;
+  if (heads.turns != nullptr) heads.turns += first * 2 * heads.pairs;
+  if (heads.cells != nullptr) {
+    heads.cells += first;
+  } else {
+    product.y += y_offset;
+  }
   product.x +=
-      (product.x_per_expert ? slot : first) * (product.x_stride != 0 ? product.x_stride : weights.shape().columns);
+      (product.x_per_expert ? slot : first) * (product.x_stride != 0 ? product.x_stride : weights->shape().columns);
   if (product.residual != nullptr) product.residual += y_offset;
   if (product.experts != nullptr) product.experts += slot;
-  return product;
+  return whole;
 }
 
 bool has_foreign_gate(const GroupPart& part) {
@@ -97,6 +90,43 @@ MatmulTerms after_gate(MatmulTerms terms) {
   return terms;
 }
 
+gpu::Product described(const GroupPart& part, const gpu::InputNorm& norm, MatmulTerms terms) {
+  terms.heads = part.heads;
+  gpu::Product product = describe(*part.weights, part.product, terms);
+  product.norm = norm;
+  if (!is_aligned(norm.weight, 16)) product.whole_k_tiles = 0;
+  return product;
+}
+
+/// Null unless they take the whole product in a group.
+const MatmulKernels* kernels_in_group(Planner& planner, std::span<const GroupPart> parts, const GroupPart& part,
+                                      MatmulTerms terms) {
+  terms.heads = part.heads;
+  int64_t sibling_rows = 0;
+  for (const GroupPart& other : parts) {
+    if (&other != &part && other.weights->shape().format == part.weights->shape().format)
+      sibling_rows += other.weights->shape().rows;
+  }
+  const MatmulKernels& kernels = best_kernels(planner, *part.weights, part.product, terms, sibling_rows);
+  const Family& family = family_of(kernels.method.family);
+  const int64_t slots = part.product.tokens * std::max(part.product.experts_used, 1);
+  const bool fits = slots <= family.most_slots(kernels, problem_of(*part.weights, part.product));
+  return family.takes_groups() && fits ? &kernels : nullptr;
+}
+
+/// Only the one-token kernel takes both formats in one launch.
+bool plan_foreign_gate(Planner& planner, const GroupPart& whole, const gpu::InputNorm& norm, const MatmulTerms& terms) {
+  Group group;
+  for (const GroupPart& part : taken_apart(whole)) {
+    const MatmulKernels* kernels = kernels_in_group(planner, {}, part, terms);
+    if (kernels == nullptr || kernels->method.family != Method::Family::vector || !group.has_room_for(*kernels))
+      return false;
+    group.add(*kernels, described(part, norm, group.size() == 1 ? after_gate(terms) : terms));
+  }
+  launch_gated_vectors(planner, group);
+  return true;
+}
+
 }  // namespace
 
 const MatmulKernels& kernels_of(Planner& planner, const Bucket& bucket, const WeightsShape& shape) {
@@ -108,7 +138,7 @@ void plan_matmul(Planner& planner, const Weights& weights, const Matmul& product
   const GroupPart whole{&weights, product};
   if (!has_foreign_gate(whole))
     return plan_matmul(planner, best_kernels(planner, weights, product, terms), weights, product, terms);
-  if (plan_group(planner, {&whole, 1}, {}, terms)) return;
+  if (plan_foreign_gate(planner, whole, {}, terms)) return;
   const auto [gate, up] = taken_apart(whole);
   plan_matmul(planner, *gate.weights, gate.product, terms);
   plan_matmul(planner, weights, up.product, after_gate(terms));
@@ -121,17 +151,18 @@ void plan_matmul(Planner& planner, const MatmulKernels& kernels, const Weights& 
   int64_t step = std::max<int64_t>(
       family.most_slots(kernels, problem_of(weights, product)) / std::max(product.experts_used, 1), 1);
   for (int64_t first = 0; first < product.tokens;) {
-    const Matmul part = part_of(weights, product, first, std::min(step, product.tokens - first));
+    const GroupPart part = part_of({&weights, product, terms.heads}, first, std::min(step, product.tokens - first));
+    const int64_t tokens = part.product.tokens;
     try {
       family.launch(planner, kernels,
-                    RepackedJob{describe(weights, part, terms),
+                    RepackedJob{described(part, {}, terms),
                                 {Weights::State::of(weights).first_gain, gate_of(weights, product).first_gain}});
-      first += part.tokens;
+      first += tokens;
     } catch (const Error& error) {  // a family takes its scratch memory before it launches anything
-      if (error.code() != ErrorCode::out_of_memory || part.tokens <= tile) throw;
+      if (error.code() != ErrorCode::out_of_memory || tokens <= tile) throw;
       planner.engine().shared().log.once(LogLevel::warn,
                                          "the GPU is nearly full, so products run in smaller parts, which is slower");
-      step = gpu::round_up<int64_t>(part.tokens / 2, tile);
+      step = gpu::round_up<int64_t>(tokens / 2, tile);
     }
   }
   finish(planner, kernels, weights, product, terms);
@@ -145,83 +176,31 @@ bool computes_in_halves(Planner& planner, const Weights& weights, const Matmul& 
   return has_foreign_gate(whole) ? std::ranges::any_of(taken_apart(whole), does) : does(whole);
 }
 
-bool plan_group(Planner& planner, std::span<const GroupPart> parts, const InputNorm& norm, const MatmulTerms& terms) {
-  const bool gated = has_foreign_gate(parts[0]);
-  const std::array<GroupPart, 2> halves = gated ? taken_apart(parts[0]) : std::array<GroupPart, 2>{};
-  if (gated) parts = halves;
-  std::vector<const MatmulKernels*> kernels;
-  for (const auto& [weights, product] : parts) {
-    if (product.experts == nullptr ? product.tokens != 1 : !gated) return false;
-    kernels.push_back(&best_kernels(planner, *weights, product, terms));
-    if (kernels.back()->method.family != Method::Family::vector) return false;
+bool plan_group(Planner& planner, std::span<const GroupPart> parts, const gpu::InputNorm& norm,
+                const MatmulTerms& terms) {
+  if (parts[0].product.tokens == 0) return true;
+  if (has_foreign_gate(parts[0])) return plan_foreign_gate(planner, parts[0], norm, terms);
+  std::vector<Group> groups(1);
+  for (const GroupPart& part : parts) {
+    const MatmulKernels* kernels = kernels_in_group(planner, parts, part, terms);
+    if (kernels == nullptr) return false;
+    if (!groups.back().has_room_for(*kernels)) groups.emplace_back();
+    groups.back().add(*kernels, described(part, norm, terms));
   }
-  for (std::size_t first = 0; first < parts.size(); first += gpu::VectorProducts::kMost) {
-    const std::size_t count = std::min<std::size_t>(parts.size() - first, gpu::VectorProducts::kMost);
-    gpu::VectorProducts products{{}, norm.weight, norm.epsilon};
-    for (std::size_t i = 0; i < count; ++i) {
-      const auto& [weights, product] = parts[first + i];
-      products.parts[i] = describe(*weights, product, gated && i == 1 ? after_gate(terms) : terms);
-      if (!is_aligned(norm.weight, 16)) products.parts[i].whole_k_tiles = 0;
-    }
-    launch_vectors(planner, std::span(kernels).subspan(first, count), products,
-                   gated ? VectorSharing::warps : VectorSharing::blocks);
+  try {
+    for (const Group& group : groups) family_of(group.kernels().method.family).launch_group(planner, group);
+  } catch (const Error& error) {
+    // A single product has launched nothing yet, and several have no residual, so all can run again in smaller parts.
+    if (error.code() != ErrorCode::out_of_memory) throw;
+    return false;
   }
-  for (std::size_t i = 0; i < parts.size(); ++i)
-    finish(planner, *kernels[i], *parts[i].weights, parts[i].product, terms);
+  finish(planner, groups[0].kernels(), *parts[0].weights, parts[0].product, terms);
   return true;
 }
 
 void plan_strided(Planner& planner, const StridedJob& job, const Bucket& bucket) {
   const MatmulKernels& kernels = kernels_of(planner, bucket);
   family_of(kernels.method.family).launch(planner, kernels, job);
-}
-
-MatmulProblem problem_of(const Weights& weights, const Matmul& product) {
-  return {weights.shape(), product.tokens, product.gate != nullptr, product.experts_used};
-}
-
-gpu::Product describe(const Weights& weights, const Matmul& product, const MatmulTerms& terms) {
-  const bool gated = product.gate != nullptr;
-  const auto& up = Weights::State::of(weights);
-  const auto& gate = gate_of(weights, product);
-  const auto rows = static_cast<int>(up.shape.rows);
-  const auto columns = static_cast<int>(up.shape.columns);
-  const int piece = quant::info_of(up.shape.format).strip.piece;
-  const int pieces = ceil_div(columns, piece);
-  const int x_stride = product.x_stride != 0 ? static_cast<int>(product.x_stride) : columns;
-  const int y_stride = product.y_stride != 0 ? static_cast<int>(product.y_stride) : rows;
-  const int slots_per_token = std::max(product.experts_used, 1);
-  const bool y_in_pairs = !gated && is_aligned(product.y, 8) && y_stride % 2 == 0 && rows % 2 == 0;
-  gpu::Product described{
-      .weights = {up.strips(), gate.strips()},
-      .gains = {up.gains, gate.gains},
-      .biases = {product.bias, gated ? product.gate_bias : product.bias},
-      .x = product.x,
-      .y = product.y,
-      .residual = product.residual,
-      .experts = product.experts,
-      .matrix_bytes = up.matrix_bytes,
-      .x_stride = x_stride,
-      .y_stride = y_stride,
-      .rows = rows,
-      .columns = columns,
-      .matrices = static_cast<int>(up.shape.matrices),
-      .tiles = ceil_div(rows, gated ? 8 : 16),
-      .k_tiles = ceil_div(pieces, 4),
-      .whole_k_tiles = is_aligned(product.x, 16) && x_stride % 4 == 0 ? columns / (4 * piece) : 0,
-      .short_k_tile = pieces % 4 != 0 ? pieces / 4 : -1,
-      .short_quarters = pieces % 4,
-      .slots = static_cast<int>(product.tokens) * slots_per_token,
-      .slots_per_x = product.x_per_expert ? 1 : slots_per_token,
-      .glu = glus.at(static_cast<std::size_t>(product.activation)),
-      .gated = gated,
-      .residual_is_gate = terms.residual_is_gate,
-      .plain = y_in_pairs && product.bias == nullptr && product.residual == nullptr && terms.epilogue.empty(),
-      .y_in_pairs = y_in_pairs,
-      .skips = terms.skips && product.experts != nullptr,
-      .epilogue_numbers = {}};
-  std::ranges::copy(numbers_of(terms.epilogue), described.epilogue_numbers);
-  return described;
 }
 
 }  // namespace kiln::ops

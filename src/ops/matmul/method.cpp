@@ -100,9 +100,9 @@ int Method::threads(const quant::FormatInfo& format) const { return family_of(fa
 
 const Family& family_of(Method::Family family) {
   // In the order of Method::Family.
-  constexpr std::array families{vector_family,    ring_stream_family,   stream_family,
-                                warpgroup_family, tiled_family,         library_family,
-                                plain_family,     strided_tiles_family, strided_dots_family};
+  constexpr std::array families{vector_family,       ring_stream_family, stream_family, warpgroup_family,
+                                tiled_family,        library_family,     plain_family,  strided_tiles_family,
+                                strided_dots_family, narrow_family};
   return families.at(static_cast<std::size_t>(family))();
 }
 

@@ -24,6 +24,7 @@ struct Bucket {
   Rounding rounding = Rounding::any;
   bool strided = false;  ///< the matrix is a view in the file's layout, not repacked weights
   Expression epilogue{};
+  bool narrow = false;  ///< few rows of floats, with no gate, experts or heads
 
   [[nodiscard]] int tokens() const;
   auto operator<=>(const Bucket&) const = default;
@@ -31,7 +32,18 @@ struct Bucket {
 
 /// One configuration of one family's kernels.
 struct Method {
-  enum class Family { vector, ring_stream, stream, warpgroup, tiled, library, plain, strided_tiles, strided_dots };
+  enum class Family {
+    vector,
+    ring_stream,
+    stream,
+    warpgroup,
+    tiled,
+    library,
+    plain,
+    strided_tiles,
+    strided_dots,
+    narrow
+  };
   /// The `turing` ones do without the instructions that came with Ampere.
   enum class Math {
     f32,

@@ -6,17 +6,19 @@
 namespace kiln::ops {
 
 /// `image` is the type, in `header`, that says how x is laid out.
-inline Candidate pack_kernel(std::string_view header, const std::string& image) {
-  Candidate pack = jit::builtin_kernel(text::cat("pack.", image), {header}, text::cat("pack_activations<", image, ">"));
+inline Candidate pack_kernel(std::string_view header, const std::string& image, bool normed = false) {
+  Candidate pack = jit::builtin_kernel(text::cat(normed ? "norm." : "", "pack.", image), {header},
+                                       text::cat("pack_activations<", image, normed ? ", true>" : ", false>"));
   pack.shared_bytes = gpu::kPackSharedBytes;
   return pack;
 }
 
-/// The pass is the rung's second kernel.
+/// The pass is the rung's second kernel, and with a norm its third.
 inline void launch_packing(Planner& planner, const MatmulKernels& kernels, const gpu::Product& product,
                            const gpu::Packed& packed, int threads) {
   const Dim3 grid(product.slots / product.slots_per_x, product.k_tiles / packed.segment_k_tiles);
-  planner.launch(kernels.choice, 1, {.grid = grid, .block = Dim3(threads)}, product, packed);
+  planner.launch(kernels.choice, product.norm.weight != nullptr ? 2 : 1, {.grid = grid, .block = Dim3(threads)},
+                 product, packed);
 }
 
 /// As many whole tiles of tokens as fit in the scratch memory.

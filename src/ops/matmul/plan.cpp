@@ -27,6 +27,8 @@ bool prefers_int8(const Profile& profile) {
   return c == 75 || (c > 80 && c < 90) || c >= 120;
 }
 
+bool may_be_narrow(Format format) { return format == Format::f32 || format == Format::f16 || format == Format::bf16; }
+
 /// Collects the families' candidates, in the order in which they are asked for.
 struct Candidates {
   const Bucket& bucket;
@@ -54,6 +56,7 @@ struct Candidates {
 
   void add_for_few_tokens() {
     const bool stays_f32 = bucket.format == Format::f32 && bucket.rounding == Rounding::none;
+    if (bucket.narrow) add(Kind::narrow, {Math::f32});
     if (bucket.size == Size::one) add(Kind::vector, {Math::fixed, Math::fixed_turing, Math::fixed_dp4a});
     add(Kind::ring_stream, {stays_f32 ? Math::f32 : Math::f16});
     add(Kind::stream, {Math::f16, Math::f16_turing, Math::dp4a});
@@ -62,6 +65,10 @@ struct Candidates {
   void add_for_many_tokens() {
     if (bucket.format == Format::mxfp4) add(Kind::tiled, {Math::fp4});
     add(Kind::warpgroup, {Math::f16});
+    if (bucket.size == Size::tile16 && !bucket.experts) {
+      add(Kind::ring_stream, {Math::f16});
+      add(Kind::stream, {Math::f16, Math::f16_turing});
+    }
     prefers_int8(profile) && bucket.size > Size::tile16
         ? add(Kind::tiled, {Math::int8, Math::f16, Math::int8_turing, Math::f16_turing})
         : add(Kind::tiled, {Math::f16, Math::int8, Math::f16_turing, Math::int8_turing});
@@ -80,13 +87,6 @@ std::string why_unfit(const Method& method, const Bucket& bucket, const Profile&
   return family_of(method.family).why_unfit(method, bucket, profile);
 }
 
-Size size_for(std::int64_t tokens) {
-  for (const Size size : all_sizes) {
-    if (Bucket{.size = size}.tokens() >= tokens) return size;
-  }
-  return Size::tile128;
-}
-
 template <class T>
 double tile_microseconds(const StridedShape& shape, int multiprocessors, double step) {
   const std::int64_t side = T::kSide;
@@ -97,33 +97,49 @@ double tile_microseconds(const StridedShape& shape, int multiprocessors, double 
 }
 
 std::string subject_of(const Bucket& bucket) {
-  constexpr std::array tokens{"1 token",         "2 to 8 tokens",      "9 to 16 tokens",
-                              "17 to 32 tokens", "tiles of 64 tokens", "tiles of 128 tokens",
-                              "large tiles"};
   constexpr std::array vectors{"one vector", "few vectors", "some vectors", "many vectors"};
   if (bucket.strided) {
     return cat("a product of a ", name(bucket.format), " view and ",
                vectors.at(std::ranges::find(strided_sizes, bucket.size) - strided_sizes.begin()));
   }
-  return cat(name(bucket.format), " matmul of ", tokens.at(static_cast<std::size_t>(bucket.size)),
-             bucket.experts ? " an expert" : "");
+  if (bucket.narrow) return cat(name(bucket.format), " matmul of few rows");
+  return cat(name(bucket.format), " matmul of ", tokens_text(bucket.size), bucket.experts ? " an expert" : "");
 }
 
 }  // namespace
 
-Bucket bucket_of(const MatmulProblem& problem, const Profile& profile, Rounding rounding) {
+Size size_for(std::int64_t tokens) {
+  for (const Size size : all_sizes) {
+    if (Bucket{.size = size}.tokens() >= tokens) return size;
+  }
+  return Size::tile128;
+}
+
+std::string_view tokens_text(Size size) {
+  constexpr std::array texts{"1 token",         "2 to 8 tokens",      "9 to 16 tokens",
+                             "17 to 32 tokens", "tiles of 64 tokens", "tiles of 128 tokens",
+                             "large tiles"};
+  return texts.at(static_cast<std::size_t>(size));
+}
+
+Bucket bucket_of(const MatmulProblem& problem, const Profile& profile, Rounding rounding, bool has_heads) {
   const WeightsShape& shape = problem.weights;
   Bucket bucket{.format = shape.format,
                 .size = size_for(problem.tokens),
                 .experts = problem.experts_used > 0,
                 .rounding = rounding};
+  const bool is_exact = rounding == Rounding::none && shape.format == Format::f32;
   if (bucket.experts) {
     // While few slots share an expert, each streams its own. Later, a tile holds most experts' slots at once.
     const std::int64_t slots = problem.tokens * problem.experts_used;
     const bool few = problem.tokens == 1 || static_cast<double>(slots) <=
                                                 tuning::slots_per_expert_to_sort * static_cast<double>(shape.matrices);
     bucket.size = few ? Size::one : std::max(Size::tile16, size_for(slots * 3 / 2 / shape.matrices));
-  } else if (rounding == Rounding::none && shape.format == Format::f32 && problem.tokens <= most_exact_stream_tokens) {
+  } else if (may_be_narrow(shape.format) && !problem.gated && !has_heads && shape.rows <= tuning::most_narrow_rows &&
+             problem.tokens <= (is_exact ? most_exact_stream_tokens : tuning::most_narrow_tokens)) {
+    bucket.size = Size::few;
+    bucket.narrow = true;
+  } else if (is_exact && problem.tokens <= most_exact_stream_tokens) {
     // The tiles need a pass that packs x, which takes longer than the whole product of a router.
     bucket.size = std::min(bucket.size, Size::few);
   } else if (bucket.size == Size::tile128) {
@@ -204,6 +220,11 @@ std::vector<jit::Ladder> matmul_ladders(const Profile& profile, const WeightsSha
       if (exists && (any_shape || experts == (shape.matrices > 1)))
         ladders.push_back(ladder_for(bucket, profile, shape));
     }
+  }
+  if (may_be_narrow(shape.format) && (any_shape || shape.matrices == 1)) {
+    Bucket narrow = bucket;
+    narrow.size = Size::few, narrow.experts = false, narrow.narrow = true;
+    ladders.push_back(ladder_for(narrow, profile, shape));
   }
   // The llama.cpp backend keeps small products of f32 weights in f32.
   if (shape.format == Format::f32 && kind.rounding == Rounding::any) {

@@ -8,6 +8,10 @@
 
 namespace kiln::ops {
 
+/// The least that holds so many tokens, and how a ladder's subject names it.
+[[nodiscard]] Bucket::Size size_for(std::int64_t tokens);
+[[nodiscard]] std::string_view tokens_text(Bucket::Size size);
+
 /// What matmul() accepts.
 inline constexpr std::int64_t most_product_slots = 1 << 24;
 inline constexpr int most_experts_used = 256;
@@ -16,7 +20,8 @@ inline constexpr int most_experts_used = 256;
 inline constexpr std::array strided_sizes{Bucket::Size::one, Bucket::Size::few, Bucket::Size::tile32,
                                           Bucket::Size::tile128};
 
-Bucket bucket_of(const MatmulProblem& problem, const Profile& profile, Rounding rounding = Rounding::any);
+Bucket bucket_of(const MatmulProblem& problem, const Profile& profile, Rounding rounding = Rounding::any,
+                 bool has_heads = false);
 Bucket bucket_of(Format format, const StridedShape& shape, const Profile& profile, Rounding rounding = Rounding::any);
 
 /// The fastest first, whether or not this GPU can run them.

@@ -1,8 +1,10 @@
 #include "ops/matmul/product.hpp"
 
+#include <bit>
 #include <limits>
 
 #include "formats/weights.hpp"
+#include "ops/aligned.hpp"
 #include "ops/general.hpp"
 #include "ops/map/launch.hpp"
 #include "ops/matmul/launch.hpp"
@@ -49,21 +51,49 @@ Product with_shapes(Product product) {
   return product;
 }
 
+gpu::Heads heads_of(const Product::Part& part) {
+  if (!given(part.turns) && !given(part.cells)) return {};
+  return {data(part.turns), data<gpu::i64>(part.cells),
+          given(part.turns) ? static_cast<int>(part.turns.sizes[0] / 2) : 1, static_cast<int>(part.y.sizes[1])};
+}
+
 void plan_repacked(const Product& product, Planner& planner) {
+  const Norm& norm = product.norm;
   std::vector<GroupPart> parts;
   parts.reserve(product.parts.size());
   for (const Product::Part& part : product.parts) {
-    parts.push_back({part.weights.repacked.get(), matmul_of(product, part)});
+    parts.push_back({part.weights.repacked.get(), matmul_of(product, part), heads_of(part)});
+    if (given(norm.x)) parts.back().product.x = data(norm.x);
   }
-  if (const Norm& norm = product.norm; given(norm.x)) {
-    std::vector<GroupPart> normed = parts;
-    for (GroupPart& part : normed) part.product.x = data(norm.x);
-    if (plan_group(planner, normed, {data(norm.weight), norm.epsilon}, terms_of(product))) return;
+  MatmulTerms terms = terms_of(product);
+  if (plan_group(planner, parts, {data(norm.weight), norm.epsilon}, terms)) return;
+  if (given(norm.x)) {
     Norm into_x = norm;
-    into_x.y = product.x;
+    into_x.y = reshaped(product.x, norm.x.sizes);
     into_x.plan(planner);
   }
-  for (const auto& [weights, matmul] : parts) plan_matmul(planner, *weights, matmul, terms_of(product));
+  for (auto& [weights, matmul, heads] : parts) {
+    matmul.x = data(product.x);
+    terms.heads = heads;
+    plan_matmul(planner, *weights, matmul, terms);
+  }
+}
+
+void check_heads(const Check& check, const Product& product, const Product::Part& part) {
+  const std::int64_t rows = part.weights.tensor.sizes[1], tokens = rows_of(product.x);
+  if (!product.persistent || given(product.gate.tensor) || !product.epilogue.empty() || given(product.residual) ||
+      given(product.experts))
+    check.fail("turns and cells go with nothing but a bias, and weights that lie repacked");
+  if (rows % 16 != 0 || !is_aligned(part.y.data, 8))
+    check.fail("turns and cells need an aligned y, and rows in multiples of 16");
+  if (given(part.cells) &&
+      (!is(part.cells, Integer::i64) || !is_dense(part.cells) || elements_of(part.cells) != tokens))
+    check.fail("the cells must be dense i64, one for each token");
+  if (!given(part.turns)) return;
+  const std::int64_t head = part.turns.sizes[0];
+  if (!is_dense_f32(part.turns) || rows_of(part.turns) != tokens || head < 2 ||
+      !std::has_single_bit<std::uint64_t>(head))
+    check.fail("the turns must be dense f32, with a power of two for each token");
 }
 
 bool keeps_zero(Function function) {
@@ -73,7 +103,9 @@ bool keeps_zero(Function function) {
 void check_part(const Check& check, const Product& product, const Product::Part& part) {
   const Tensor& weights = part.weights.tensor;
   check.tensor("the weights", weights, Types::formats);
-  check.tensor("y", part.y, Types::f32);
+  check.tensor("y", part.y, Types::floats);
+  if (!is(part.y, given(part.cells) ? Format::f16 : Format::f32)) check.fail("y must be f32, or with cells f16");
+  if (given(part.turns) || given(part.cells)) check_heads(check, product, part);
   if (!is_dense(weights) || weights.sizes[3] != 1 || (weights.sizes[2] > 1 && !given(product.experts)))
     check.fail("the weights must be one dense matrix, or one for each expert");
   WeightsShape shape = weights_shape(weights);
@@ -101,7 +133,8 @@ std::string Product::name() const {
   std::vector<std::string> names;
   names.reserve(parts.size());
   for (const Part& part : parts)
-    names.push_back(cat(given(experts) ? "experts" : "product", if_given(part.bias, "+bias")));
+    names.push_back(cat(given(experts) ? "experts" : "product", if_given(part.bias, "+bias"),
+                        if_given(part.turns, "+rope"), if_given(part.cells, "+store")));
   return cat(if_given(norm.x, "norm+"), text::join(names, "|"), if_given(gate.tensor, "+gate"),
              epilogue.empty() ? "" : cat("+chain*", epilogue.size()), if_given(residual, "+residual"));
 }
@@ -111,7 +144,7 @@ void Product::list(Operands& operands) const {
   for (const Part& part : parts) {
     operands.in_place(part.y, {&residual});
     operands.takes(part.weights, role);
-    operands.reads({&part.bias});
+    operands.reads({&part.bias, &part.turns, &part.cells});
   }
   operands.takes(gate, role);
   given(norm.x) ? operands.apart(x, {&norm.x, &norm.weight}) : operands.reads({&x});
@@ -156,7 +189,7 @@ std::vector<jit::Problem> Product::problems() const {
   };
   for (const Part& part : parts) add(part.weights);
   if (given(gate.tensor)) add(gate);
-  if (!epilogue.empty()) all.push_back(general_problem());  // for where the epilogue is a launch of its own
+  if (!epilogue.empty() || given(norm.x)) all.push_back(general_problem());  // for where they are launches of their own
   return all;
 }
 

@@ -9,12 +9,14 @@
 namespace kiln::ops {
 
 /// Products of constant weights with one x, each followed by its bias, the gate, the epilogue and the residual. Only a
-/// single part may have the last three, or experts.
+/// single part may have the last three, or experts. A part with none of these may have turns and cells.
 struct Product {
   struct Part {
     Tensor y{};
     Matrix weights{};
     Tensor bias{};
+    Tensor turns{};  ///< from Turns: the rows are heads, whose size is a power of two, and turn by these
+    Tensor cells{};  ///< i64 [token]: y is an f16 cache, and each token's results go to that row of it
   };
 
   std::vector<Part> parts{};
@@ -24,7 +26,7 @@ struct Product {
   Activation activation = Activation::silu;
   Chain epilogue{};  ///< a few steps without operands, and not beside a residual
   Tensor residual{};
-  Norm norm{};       ///< optional: a weighted RMS norm of one token. x stands for its y, and need not be written
+  Norm norm{};       ///< optional: a weighted RMS norm. x stands for its y, and need not be written
   Tensor experts{};  ///< dense i32 [slot, token]; -1 gives zeros
   Rounding rounding = Rounding::any;
   bool persistent = true;       ///< the weights lie repacked; otherwise copies are repacked at each run

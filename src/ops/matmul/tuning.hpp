@@ -8,18 +8,15 @@
 
 namespace kiln::ops::tuning {
 
-// Two launches can share a multiprocessor, less the 1 KiB that the driver keeps of each, so that one starts while the
-// other ends. But after a small kernel, two blocks of one launch may then meet, and with several tokens both take twice
-// as long. So the few-token kernel takes a whole multiprocessor, except for the 4-bit floats, whose slow start counts
-// most.
+// Two blocks of the one-token kernel can share a multiprocessor, less the 1 KiB that the driver keeps of each, so that
+// one launch starts while the other ends. The few-token kernel needs a whole one for x and its registers.
 inline constexpr int multiprocessor_bytes = 228 << 10;
-inline constexpr int shared_ring_bytes = 113 << 10;
+inline constexpr int over_half_bytes = 114 << 10;
+inline constexpr int shared_ring_bytes = 112 << 10;
 inline constexpr int sole_ring_bytes = 200 << 10;
 inline constexpr int direct_stream_bytes = 96 << 10;
 inline constexpr int most_ring_stages = 8;
-
-/// So much that a multiprocessor holds no more blocks than are meant to share it.
-constexpr int least_ring_bytes(int most) { return multiprocessor_bytes / (most > shared_ring_bytes ? 2 : 3); }
+inline constexpr int bytes_in_flight = 36 << 10;  ///< of a block
 
 /// Copies of a codebook spare bank conflicts only from 16 on, so a kernel that has no room for those makes one.
 inline int codebook_copies(const quant::FormatInfo& format) {
@@ -34,7 +31,16 @@ inline constexpr int vector_long_stream = 300 << 10;  ///< bytes of one multipro
 inline constexpr int codebook_strip_bytes = 880;      ///< IQ3_S's; smaller strips with a codebook take as long
 inline constexpr int vector_tiles = 16;
 
-inline constexpr double slots_per_expert_to_sort = 0.75;
+// For the one-token kernel in a graph, where the launch before it is known. These come from whole models.
+inline constexpr int trigger_steps_in_turn = 4;
+inline constexpr int least_stream_apart = 24 << 10, long_stream_in_turn = 160 << 10;
+inline constexpr int attending_share_to_spare = 8;  ///< it leaves up to an eighth of the multiprocessors to attention
+
+/// Outside these, one launch for several formats gains too little to be worth its compile. One token always has it.
+inline constexpr int least_mixed_tokens = 5, most_mixed_tokens = 64;
+inline constexpr int most_narrow_rows = 512, most_narrow_tokens = 32;
+
+inline constexpr double slots_per_expert_to_sort = 0.6;
 
 struct WarpgroupTile {
   gpu::TileShape shape;  ///< tokens, warps, row tiles, x stages, weight stages, chunks of an x stage

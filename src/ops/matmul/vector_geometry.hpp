@@ -4,17 +4,9 @@
 #include <span>
 
 #include "ops/matmul/geometry.hpp"
+#include "ops/planner.hpp"
 
 namespace kiln::ops {
-
-struct VectorPart {
-  Method method;  ///< those of one launch have the same feed
-  const quant::FormatInfo* format;
-  Extent extent;
-};
-
-/// Either each part has blocks of its own, or two parts, a gate and its matrix, each have half of every block.
-enum class VectorSharing { blocks, warps };
 
 struct VectorDivision {
   int tiles;  ///< of a block, at most
@@ -29,9 +21,11 @@ struct VectorPlan {
   int shared_bytes = 0;  ///< 0 if the division does not fit
 };
 
-[[nodiscard]] VectorPlan plan_vector(std::span<const VectorPart> parts, VectorSharing sharing,
+[[nodiscard]] VectorPlan plan_vector(std::span<const GroupShape> parts, Sharing sharing,
                                      const VectorDivision& division);
-[[nodiscard]] VectorPlan plan_vector(std::span<const VectorPart> parts, VectorSharing sharing, const Profile& profile);
+/// `before` is null unless the launches are planned in turn, as those of a graph are.
+[[nodiscard]] VectorPlan plan_vector(std::span<const GroupShape> parts, Sharing sharing, const Profile& profile,
+                                     const Predecessor* before = nullptr);
 
 /// The shared memory with which a product of any size can be divided.
 [[nodiscard]] int least_vector_bytes(const Method& method, const quant::FormatInfo& format);

@@ -10,6 +10,7 @@
 
 #include "ops/general.hpp"
 #include "ops/planner.hpp"
+#include "ops/rope/angles.hpp"
 #include "ops/row_space.hpp"
 #include "ops/rows/conversion.hpp"
 #include "platform/text.hpp"
@@ -174,6 +175,17 @@ bool is_fast(const Row& row) { return row.length == 0 || (row.wide && row.length
 
 }  // namespace
 
+view::RopeArguments angles_of(const Rope& rope, std::int64_t dimensions) {
+  view::RopeArguments arguments{};
+  arguments.neox = rope.neox;
+  set_frequencies(rope, static_cast<double>(dimensions), arguments);
+  if (dimensions > 0) {
+    arguments.positions = first_row(rope.positions);
+    arguments.factors = first_row(rope.frequency_factors);
+  }
+  return arguments;
+}
+
 std::string Rope::name() const {
   std::vector<std::string> names;
   names.reserve(parts.size());
@@ -204,14 +216,8 @@ void Rope::plan(Planner& planner) const {
   const auto rotating = std::ranges::find(parts, true, &Part::rotate);
   const std::int64_t rotated = rotating != parts.end() ? dimensions_of(*this, rotating->x) : 0;
 
-  view::RopeArguments arguments{};
-  arguments.neox = neox;
+  view::RopeArguments arguments = angles_of(*this, rotated);
   arguments.norm_epsilon = norm_epsilon;
-  set_frequencies(*this, static_cast<double>(rotated), arguments);
-  if (rotated > 0) {
-    arguments.positions = first_row(positions);
-    arguments.factors = first_row(frequency_factors);
-  }
   for (view::RopeArguments::Part& part : arguments.parts) part.first_head = std::numeric_limits<int>::max();
 
   int heads = 0;

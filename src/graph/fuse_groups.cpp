@@ -1,0 +1,136 @@
+// Products of one x become one step, which takes the norm before it and the rope after it.
+#include <algorithm>
+
+#include "graph/fuse.hpp"
+#include "ops/matmul/product.hpp"
+#include "ops/rope/turns.hpp"
+
+namespace kiln::graph {
+namespace {
+
+using namespace ops;
+
+bool may_have_siblings(const Product& product) {
+  return product.persistent && !given(product.experts) && !given(product.gate.tensor) && !given(product.residual);
+}
+
+/// Results that come earlier than the host has planned may need spare memory.
+bool is_small(const Product& product) {
+  constexpr std::int64_t most_elements = 8 << 20;
+  std::int64_t elements = 0;
+  for (const Product::Part& part : product.parts) elements += elements_of(part.y);
+  return elements <= most_elements;
+}
+
+void fuse_siblings(Rewriter& rewriter) {
+  rewriter.for_each<Product>([&](const auto& last) {
+    if (!may_have_siblings(*last)) return;
+    for (const int place : std::vector(rewriter.readers(last->x))) {
+      const auto first = rewriter.at<Product>(place);
+      if (place >= last.place || !first || !may_have_siblings(*first) || !alike(first->x, last->x) ||
+          first->rounding != last->rounding) {
+        continue;
+      }
+      Product merged = *first;
+      merged.parts.insert(merged.parts.end(), last->parts.begin(), last->parts.end());
+      std::ranges::stable_sort(merged.parts, {}, [](const Product::Part& part) { return part.weights.tensor.type; });
+      if (is_small(merged) && rewriter.merge({place, last.place}, merged)) return;
+    }
+  });
+}
+
+/// A norm that only products read goes into each of them.
+void fuse_input_norms(Rewriter& rewriter) {
+  rewriter.for_each<ops::Norm>([&](const auto& found) {
+    const ops::Norm norm = *found;
+    if (!norm.is_weighted_rms() || !is_dense_f32(norm.x) || !is_dense_f32(norm.weight) ||
+        norm.weight.sizes != Sizes{norm.x.sizes[0], 1, 1, 1} || !rewriter.is_constant(norm.weight) ||
+        rewriter.kind_of(norm.y) != Value::Kind::local || rewriter.place_of_writer(norm.y) != found.place ||
+        rewriter.is_written_after(norm.x, found.place)) {
+      return;
+    }
+    const std::vector<int> places = rewriter.readers(norm.y);
+    const auto can_take_it = [&](int place) {
+      const auto product = rewriter.at<Product>(place);
+      return product && product->persistent && is(product->x, Format::f32) && same_elements(product->x, norm.y) &&
+             product->x.sizes[0] == norm.y.sizes[0] &&
+             std::ranges::count(rewriter.uses_at(place), value_of(norm.y),
+                                [](const Use& use) { return value_of(use); }) == 1;
+    };
+    const auto takes_it = [&](int place) {
+      Product merged = *rewriter.at<Product>(place);
+      merged.norm = norm;
+      return rewriter.merge({place}, merged).has_value();
+    };
+    if (std::ranges::all_of(places, can_take_it) && std::ranges::all_of(places, takes_it)) rewriter.remove(found.place);
+  });
+}
+
+/// The tables of a graph's ropes, each of which is made before the first step.
+class TurnTables {
+ public:
+  explicit TurnTables(Rewriter& rewriter) : rewriter_(rewriter) {}
+
+  /// Nothing if this rope can have none.
+  std::optional<Turns> of(const ops::Rope& rope, const Tensor& heads) {
+    Turns turns{dense(nullptr, Format::f32, {heads.sizes[0], heads.sizes[2]}), rope};
+    turns.rope.parts.clear();
+    if (rope.dimensions == 0) turns.rope.dimensions = static_cast<int>(heads.sizes[0]) - rope.offset;
+    for (const Turns& known : made_) {
+      if (known.y.sizes == turns.y.sizes && known.rope.turns_like(turns.rope)) return known;
+    }
+    const auto is_there = [&](const Tensor& tensor) {
+      return !given(tensor) || !rewriter_.is_written_after(tensor, -1);
+    };
+    if (!is_there(rope.positions) || !is_there(rope.frequency_factors)) return std::nullopt;
+    turns.y.data = rewriter_.add_local(span_of(turns.y));
+    return Operation(turns).objection().empty() ? std::optional(turns) : std::nullopt;
+  }
+
+  void use(const Turns& turns) {
+    if (std::ranges::any_of(made_, [&](const Turns& known) { return known.y.data == turns.y.data; })) return;
+    made_.push_back(turns);
+    rewriter_.put_first(turns);
+  }
+
+ private:
+  Rewriter& rewriter_;
+  std::vector<Turns> made_;
+};
+
+/// False unless one of the product's parts gives just these heads.
+bool take_heads(Product& product, const kiln::Rope::Part& heads, const Tensor& turns) {
+  const auto part = std::ranges::find_if(product.parts, [&](const Product::Part& own) {
+    return same_elements(own.y, heads.x) && own.y.sizes[0] == heads.x.sizes[0] * heads.x.sizes[1];
+  });
+  if (part == product.parts.end() || given(part->turns) || given(part->cells) || !is_dense(heads.y)) return false;
+  if (heads.rotate && heads.x.sizes[0] != turns.sizes[0]) return false;
+  part->y = reshaped(heads.y, given(heads.slots) ? Sizes{part->y.sizes[0], heads.y.sizes[2], 1, 1} : part->y.sizes);
+  part->cells = heads.slots;
+  if (heads.rotate) part->turns = turns;
+  return true;
+}
+
+}  // namespace
+
+void fuse_groups(Rewriter& rewriter) {
+  fuse_siblings(rewriter);
+  fuse_input_norms(rewriter);
+}
+
+void fuse_ropes_into_products(Rewriter& rewriter) {
+  TurnTables tables(rewriter);
+  rewriter.for_each<ops::Rope>([&](const auto& rope) {
+    const Tensor& first = rope->parts[0].x;
+    const auto product = rewriter.writer<Product>(first);
+    if (!product || rope->neox || rope->has_norm() || std::ranges::max(rope->hadamard) > 0 || first.sizes[3] != 1)
+      return;
+    const std::optional<Turns> turns = tables.of(*rope, first);
+    Product merged = *product;
+    const auto is_taken = [&](const kiln::Rope::Part& heads) { return take_heads(merged, heads, turns->y); };
+    if (turns && std::ranges::all_of(rope->parts, is_taken) && rewriter.merge({product.place, rope.place}, merged))
+      tables.use(*turns);
+  });
+}
+
+}  // namespace kiln::graph

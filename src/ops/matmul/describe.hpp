@@ -1,0 +1,31 @@
+// A checked product, as the kernels and the planner see it.
+#pragma once
+
+#include <span>
+
+#include "formats/weights.hpp"
+#include "matmul/arguments.cuh"
+#include "ops/map/chain.hpp"
+#include "ops/matmul/rounding.hpp"
+
+namespace kiln::ops {
+
+/// What a host may ask of one product beyond the fields of Matmul.
+struct MatmulTerms {
+  Rounding rounding = Rounding::any;
+  bool skips = false;  ///< a slot whose expert is -1 gets zeros, with no bias or residual, instead of NaN
+  std::span<const ChainStep> epilogue{};  ///< after the gate. It has no operands, and the product no residual
+  bool residual_is_gate = false;          ///< the residual has the gate's results, before their activation
+  std::int64_t all_matrices = 0;          ///< if the weights are a part of so many, which then decide the kernels
+  gpu::Heads heads{};                     ///< with `pairs` above 0, and no gate, epilogue, residual or experts
+};
+
+/// Without a gate, the weights themselves.
+[[nodiscard]] const Weights::State& gate_of(const Weights& weights, const Matmul& product);
+
+/// What the kernels are told of a product that is small enough for one launch.
+[[nodiscard]] gpu::Product describe(const Weights& weights, const Matmul& product, const MatmulTerms& terms = {});
+
+[[nodiscard]] MatmulProblem problem_of(const Weights& weights, const Matmul& product);
+
+}  // namespace kiln::ops

@@ -1,0 +1,50 @@
+// The family for few rows of floats, such as a router's or the first half of a LoRA.
+#include "ops/matmul/group.hpp"
+
+namespace kiln::ops {
+namespace {
+
+using gpu::NarrowGeometry;
+
+class Narrow final : public GroupFamily {
+ public:
+  [[nodiscard]] std::vector<Method> methods(Method::Math math, const Bucket& /*bucket*/,
+                                            const Profile& /*profile*/) const override {
+    Method method{.family = Method::Family::narrow, .math = math, .stream_bytes = NarrowGeometry::kSharedBytes};
+    method.shape.tokens = NarrowGeometry::kTokens;
+    method.shape.warps = NarrowGeometry::kWarps;
+    return {method};
+  }
+
+  [[nodiscard]] std::string name(const Method& /*method*/) const override { return "narrow.f32"; }
+
+  [[nodiscard]] std::vector<Candidate> kernels(const Method& /*method*/, const quant::FormatInfo& format,
+                                               bool /*experts*/) const override {
+    return {
+        jit::builtin_kernel({}, {format.header, "matmul/narrow.cuh"}, text::cat("narrow_matmul<", format.type, ">"))};
+  }
+
+  void launch_group(Planner& planner, const Group& group) const override {
+    for (const Group& run : group.by_kernels()) {
+      NarrowGeometry geometry{};
+      int blocks = 0;
+      for (std::size_t i = 0; i < gpu::Products::kMost; ++i) {
+        geometry.first_blocks[i] = blocks;
+        if (i < run.size()) blocks += gpu::ceil_div(run.product(i).rows, gpu::kStripRows);
+      }
+      planner.launch(run.kernels().choice, 0,
+                     {.grid = Dim3(blocks, gpu::ceil_div(run.product().slots, NarrowGeometry::kTokens)),
+                      .block = Dim3(gpu::kWarpSize, NarrowGeometry::kWarps)},
+                     run.products(), geometry);
+    }
+  }
+};
+
+}  // namespace
+
+const Family& narrow_family() {
+  static constexpr Narrow family;
+  return family;
+}
+
+}  // namespace kiln::ops

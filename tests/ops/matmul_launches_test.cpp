@@ -1,0 +1,123 @@
+// What the products of a graph launch, one after another. Nothing here needs a GPU or compiles a kernel.
+#include <gmock/gmock.h>
+
+#include <cstring>
+
+#include "matmul/arguments.cuh"
+#include "ops/catalogue.hpp"
+#include "ops/matmul/product.hpp"
+#include "ops/matmul/tuning.hpp"
+#include "ops/planner.hpp"
+#include "ops/tensors.hpp"
+
+namespace kiln::test {
+namespace {
+
+using enum Format;
+using std::int64_t;
+using testing::ElementsAre;
+
+constexpr int64_t width = 4096;
+
+class MatmulLaunches : public testing::Test {
+ protected:
+  MatmulLaunches() { planner_.take_as_sole_user(); }
+
+  static ops::Product product(int64_t tokens, std::initializer_list<std::pair<Format, int64_t>> parts) {
+    ops::Product made{.x = imagined(f32, {width, tokens})};
+    for (const auto& [format, rows] : parts)
+      made.parts.push_back({imagined(f32, {rows, tokens}), {imagined(format, {width, rows})}});
+    return made;
+  }
+
+  static ops::Product normed(ops::Product made) {
+    made.norm = {.y = made.x, .x = made.x, .weight = imagined(f32, {width})};
+    return made;
+  }
+
+  static ops::Product experts(int64_t tokens) {
+    return {.parts = {{imagined(f32, {768, 8, tokens}), {imagined(q4_k, {width, 768, 128})}}},
+            .x = imagined(f32, {width, 1, tokens}),
+            .experts = imagined(Integer::i32, {8, tokens})};
+  }
+
+  /// Each as its rung, and the number of any but the rung's first kernel.
+  std::vector<std::string> launches(const ops::Product& operation) {
+    operation.check();
+    dry_run_.launches.clear();
+    operation.plan(planner_);
+    std::vector<std::string> names;
+    for (const auto& launch : dry_run_.launches)
+      names.push_back(launch.kernel == 0 ? launch.rung : text::cat("pass ", launch.kernel));
+    return names;
+  }
+
+  [[nodiscard]] const Launch& last_config() const { return dry_run_.launches.back().config; }
+  [[nodiscard]] bool last_is_routed_early() const {
+    gpu::Product first{};
+    std::memcpy(&first, dry_run_.launches.back().arguments.data(), sizeof first);
+    return first.routed_early;
+  }
+
+  Device device_ = Runtime().target("sm_90");
+  ops::DryRun dry_run_;
+  ops::Planner planner_{*jit::Engine::of(device_), dry_run_};
+};
+
+TEST_F(MatmulLaunches, QueriesKeysAndValuesShareOneWithTheirNorm) {
+  const auto of = [&](int64_t tokens, Format values) {
+    return launches(normed(product(tokens, {{q4_k, 4096}, {q4_k, 1024}, {values, 1024}})));
+  };
+  EXPECT_THAT(of(1, q6_k), ElementsAre("generated"));
+  EXPECT_THAT(of(2, q4_k), ElementsAre("stream.bulk.mma_f16"));
+  EXPECT_THAT(of(2, q6_k), ElementsAre("stream.bulk.mma_f16", "stream.bulk.mma_f16"));
+  EXPECT_THAT(of(8, q6_k), ElementsAre("generated"));
+  EXPECT_THAT(of(16, q6_k), ElementsAre("pass 2", "generated"));
+  EXPECT_THAT(of(512, q4_k), ElementsAre("pass 2", "wgmma.128x128"));
+  EXPECT_THAT(of(512, q6_k), ElementsAre("pass 2", testing::StartsWith("wgmma"), testing::StartsWith("wgmma")));
+}
+
+TEST_F(MatmulLaunches, ARecordOfAMixBuildsTheKernelThatWasAskedFor) {
+  for (const int64_t tokens : {1, 8, 16, 64}) launches(product(tokens, {{q4_k, 4096}, {q6_k, 1024}}));
+  int mixes = 0;
+  for (const auto& [ladder, load] : dry_run_.wanted) {
+    if (ladder.problem.operation != "mixed_matmul") continue;
+    const jit::Ladder replayed = ops::ladders_of(ladder.problem, device_.profile()).at(0);
+    EXPECT_EQ(replayed.rungs.front().kernels.front().entry, ladder.rungs.front().kernels.front().entry);
+    EXPECT_EQ(replayed.rungs.front().kernels.front().source, ladder.rungs.front().kernels.front().source);
+    ++mixes;
+  }
+  EXPECT_EQ(mixes, 4);
+}
+
+TEST_F(MatmulLaunches, FewRowsOfFloatsHaveAKernelOfTheirOwn) {
+  EXPECT_THAT(launches(normed(product(3, {{f16, 16}, {f16, 16}}))), ElementsAre("narrow.f32"));
+  EXPECT_THAT(launches(product(3, {{f16, 4096}})), ElementsAre("stream.bulk.mma_f16"));
+}
+
+TEST_F(MatmulLaunches, ASecondProductOfExpertsKnowsTheRoutingOfTheFirst) {
+  EXPECT_THAT(launches(experts(32)), ElementsAre("pass 3", "pass 1", "wgmma.128x16"));
+  EXPECT_FALSE(last_is_routed_early());
+  EXPECT_THAT(launches(experts(32)), ElementsAre("pass 1", "wgmma.128x16"));
+  EXPECT_TRUE(last_is_routed_early());
+
+  launches(product(1, {{q4_k, 64}}));  // whatever comes between may have chosen anew
+  launches(experts(1));
+  EXPECT_FALSE(last_is_routed_early());
+  launches(experts(1));
+  EXPECT_TRUE(last_is_routed_early());
+}
+
+TEST_F(MatmulLaunches, ShortStreamsTakeTurnsInKeepingTheirBlocksApart) {
+  const ops::Product square = product(1, {{q4_k, 4096}});
+  launches(square);
+  EXPECT_EQ(last_config().grid.x, 128);
+  EXPECT_GT(2 * (last_config().shared_bytes + 1024), ops::tuning::multiprocessor_bytes);
+  const int first_bytes = last_config().shared_bytes;
+  launches(square);
+  EXPECT_EQ(last_config().grid.x, 256);
+  EXPECT_LE(first_bytes + last_config().shared_bytes + 2048, ops::tuning::multiprocessor_bytes);
+}
+
+}  // namespace
+}  // namespace kiln::test
