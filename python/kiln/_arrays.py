@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from . import _streams
 from ._errors import Error
+from ._library import count
 
 _ON_GPU = (2, 13)  # DLPack's CUDA and managed memory
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
@@ -89,7 +90,7 @@ class Call:
 
     def __init__(self, arrays: Mapping[str, Array], stream: Any, device: int | None) -> None:
         devices = {name: _device_of(name, array) for name, array in arrays.items()}
-        self.device = next(iter(devices.values()), 0) if device is None else device
+        self.device = next(iter(devices.values()), 0) if device is None else count(device, "the device")
         for name, found in devices.items():
             if found != self.device:
                 raise Error(f"{name} is on GPU {found}, and this call on GPU {self.device}; move it there")

@@ -22,7 +22,7 @@ _SETTINGS: dict[str, tuple[str, dict[str, Any]]] = {
 
 def _choose(package: str | None) -> str:
     if package is not None:
-        name = package.strip().lower().replace("-", "_").replace("llama_cpp_python", "llama_cpp")
+        name = str(package).strip().lower().replace("-", "_").replace("llama_cpp_python", "llama_cpp")
         if name not in _SETTINGS:
             raise Error(f"kiln cannot be enabled in {package!r}; name {' or '.join(_SETTINGS)}")
         return name

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from . import _library
@@ -14,18 +14,31 @@ from ._errors import Error
 from ._library import FEATURES, Handle, NamedText, count, text
 
 
-def _texts(values: Sequence[str | os.PathLike[str]], what: str) -> tuple[Any, int]:
-    values = [values] if isinstance(values, (str, os.PathLike)) else values
-    return (ctypes.c_char_p * len(values))(*(text(value, what) for value in values)), len(values)
+def _listed(values: Any, what: str) -> list[bytes]:
+    """One value stands for a list of it."""
+    is_several = isinstance(values, Iterable) and not isinstance(values, (str, bytes))
+    return [text(value, what) for value in (values if is_several else [values])]
 
 
-def _named_texts(values: Mapping[str, str], what: str) -> tuple[Any, int]:
-    pairs = [NamedText(text(name, what), text(value, what)) for name, value in values.items()]
+def _texts(values: list[bytes]) -> tuple[Any, int]:
+    return (ctypes.c_char_p * len(values))(*values), len(values)
+
+
+def _named_texts(values: Mapping[str, Any] | None, what: str, takes_numbers: bool = False) -> tuple[Any, int]:
+    if not isinstance(values or {}, Mapping):
+        raise Error(f"the {what}s are of type {type(values).__name__}; give a dict")
+    pairs = []
+    for name, value in (values or {}).items():
+        is_number = takes_numbers and hasattr(value, "__float__")
+        if not is_number and not isinstance(value, str):
+            raise Error(f"the {what} {name} is of type {type(value).__name__}; give its text as a str")
+        spelling = str(value).lower() if is_number else value  # C++ has no True
+        pairs.append(NamedText(text(name, f"a {what}'s name"), text(spelling, f"the {what} {name}")))
     return (NamedText * len(pairs))(*pairs), len(pairs)
 
 
 def _feature_bits(needs: Sequence[str]) -> int:
-    names = {name.strip().lower().replace("-", "_") for name in ([needs] if isinstance(needs, str) else needs)}
+    names = {os.fsdecode(name).strip().lower().replace("-", "_") for name in _listed(needs, "a feature")}
     if unknown := sorted(names - set(FEATURES)):
         raise Error(f"there is no feature {unknown[0]!r}; there are {', '.join(FEATURES)}")
     return sum(1 << FEATURES.index(name) for name in names)
@@ -81,14 +94,12 @@ class Kernel:
             candidate.file = text(os.path.abspath(source), "the file's name")
         else:
             candidate.source = text(source, "the source")
-        macros = {
-            name: str(value).lower() if isinstance(value, bool) else str(value)
-            for name, value in (definitions or {}).items()
-        }
-        candidate.definitions, candidate.definition_count = _named_texts(macros, "a definition")
-        candidate.headers, candidate.header_count = _named_texts(headers or {}, "a header")
-        candidate.include_dirs, candidate.include_dir_count = _texts(include_dirs, "an include folder")
-        candidate.options, candidate.option_count = _texts(options, "an option")
+        candidate.definitions, candidate.definition_count = _named_texts(definitions, "definition", takes_numbers=True)
+        candidate.headers, candidate.header_count = _named_texts(headers, "header")
+        # The compile comes later, perhaps in another working directory.
+        folders = [os.path.abspath(folder) for folder in _listed(include_dirs, "an include folder")]
+        candidate.include_dirs, candidate.include_dir_count = _texts(folders)
+        candidate.options, candidate.option_count = _texts(_listed(options, "an option"))
         self._candidate = candidate
         self._compiled: dict[int | str, Handle] = {}
 

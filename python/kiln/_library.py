@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import operator
@@ -116,9 +117,10 @@ def text(value: str | os.PathLike[str], what: str) -> bytes:
 
 def count(value: int, what: str, least: int = 0) -> int:
     """ctypes would drop the high bits without a word."""
-    if not hasattr(value, "__index__") or not least <= operator.index(value) < 1 << 31:
-        raise Error(f"{what} is {value!r}; give a whole number from {least} to 2**31 - 1")
-    return operator.index(value)
+    with contextlib.suppress(TypeError):
+        if least <= operator.index(value) < 1 << 31:
+            return operator.index(value)
+    raise Error(f"{what} is {value!r}; give a whole number from {least} to 2**31 - 1")
 
 
 @functools.cache

@@ -40,10 +40,17 @@ class Weights:
         self.rows, self.columns = count(rows, "rows"), count(columns, "columns")
         self.device = count(device, "the device")
         try:
-            blocks = memoryview(data).tobytes()
+            view = memoryview(data)
         except (TypeError, ValueError):
             raise Error(f"the weights are of type {type(data).__name__}; give bytes or a NumPy array") from None
         shape = _library.WeightsShape(_format(format), self.rows, self.columns)
+        if view.format[-1] in "efd":  # floats of the right size would otherwise be misread
+            own = {"e": "f16", "f": "f32"}.get(view.format.lstrip("<="))
+            if own is None or _format(own) != shape.format:
+                raise Error(f"the array's floats are not {format} in this machine's byte order; convert them")
+            if view.shape == (self.columns, self.rows) and self.rows != self.columns:
+                raise Error(f"the weights have the shape {view.shape}; transpose them, or swap rows and columns")
+        blocks = view.tobytes()
         arguments = (_library.device(self.device), ctypes.byref(shape), blocks, ctypes.c_size_t(len(blocks)))
         self._handle = Handle("weights", "weights_create", *arguments)
 
@@ -86,8 +93,8 @@ def attention(
     k and v may have fewer heads than q. With `causal`, the last query sees all keys. `key_counts` holds, as int32, how
     many keys each sequence uses.
     """
-    given: dict[str, Array | None] = {"q": q, "k": k, "v": v, "key_counts": key_counts, "out": out}
-    call = Call({name: array for name, array in given.items() if array is not None}, stream, None)
+    optional = {name: array for name, array in (("key_counts", key_counts), ("out", out)) if array is not None}
+    call = Call({"q": q, "k": k, "v": v, **optional}, stream, None)
     views = queries, keys, values = call.view("q", q), call.view("k", k), call.view("v", v)
     for view in views:
         view.need_type(*(["float32"] if view is queries else _KV_FORMATS))
@@ -97,6 +104,8 @@ def attention(
     sequences, tokens, heads, head_size = queries.shape
     keys.need_shape((sequences, *keys.shape[1:3], head_size))
     values.need_shape((*keys.shape[:3], values.shape[3]))
+    if scale is not None and not hasattr(scale, "__float__"):
+        raise Error(f"the scale is {scale!r}; give a number")
     if scale is not None and ctypes.c_float(scale).value == 0:
         raise Error("the scale is 0; leave it out for 1 / sqrt(head size)")
 
