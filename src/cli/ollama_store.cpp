@@ -23,10 +23,11 @@ std::vector<Path> stores() {
   return folders;
 }
 
-/// [[HOST/]NAMESPACE/]MODEL[:TAG] as four parts in lower case, with no host for Ollama's own. None if it is no such
-/// name.
+/// [[[SCHEME://]HOST/]NAMESPACE/]MODEL[:TAG] as four parts in lower case, with no host for Ollama's own. None if it is
+/// no such name.
 std::vector<std::string> parts_of(std::string_view name) {
-  const std::string lower = text::lower(text::trim(name));
+  std::string lower = text::lower(text::trim(name));
+  if (const std::size_t scheme = lower.find("://"); scheme != std::string::npos) lower.erase(0, scheme + 3);
   const std::size_t colon = lower.find(':', lower.rfind('/') + 1);
   const auto path = text::split(std::string_view(lower).substr(0, colon), '/');
   if (path.empty() || path.size() > 3) return {};
@@ -78,7 +79,10 @@ std::vector<Path> blobs_of(const Path& manifest, const Path& store) {
 std::vector<Path> model_files(std::string_view name) {
   const Path file = platform::path_of(name);
   const std::vector<std::string> parts = parts_of(name);
-  if (platform::status_of(file) || parts.empty() || file.has_root_path() || parts[2].ends_with(".gguf")) return {file};
+  const auto status = platform::status_of(file);
+  const bool is_folder = status && status->kind == platform::FileStatus::Kind::folder;
+  if ((status && !is_folder) || parts.empty() || file.has_root_path() || text::lower(name).ends_with(".gguf"))
+    return {file};
   std::string problem;
   for (const Path& store : stores()) {
     try {
@@ -87,6 +91,7 @@ std::vector<Path> model_files(std::string_view name) {
       problem = error.what();  // the next store may have it
     }
   }
+  if (is_folder && problem.empty()) return {file};  // which is then refused as a folder
   throw Error(ErrorCode::bad_file,
               !problem.empty()
                   ? problem

@@ -125,7 +125,9 @@ Code compile(const Request& request, const Assignment& assignment, Log& log, Wor
 
   Run run(request, assignment, log, workspace);
   const cuda::Compilation output = run.compile();
-  if (!output.succeeded) throw failure(cat('\n', output.log, hints_for(output.log, *assignment.compiler)));
+  if (!output.succeeded)
+    throw failure(
+        cat('\n', output.log, hints_for(output.log, *assignment.compiler, request.sources->inputs().include_dirs)));
   const std::string& image = assignment.target.is_ptx() ? output.ptx : output.cubin;
   if (image.empty()) throw failure(" its options ask for code that must still be linked; drop them");
   if (!output.log.empty()) {

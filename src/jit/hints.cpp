@@ -1,5 +1,6 @@
 #include "jit/hints.hpp"
 
+#include "platform/file.hpp"
 #include "platform/text.hpp"
 
 namespace kiln::jit {
@@ -43,10 +44,16 @@ std::string hint_for_unresolved(std::string_view symbol) {
              " must be defined in this source or in a file that it includes. A launch from the GPU is not supported.");
 }
 
-std::string hints_for(std::string_view log, const Compiler& compiler) {
+std::string hints_for(std::string_view log, const Compiler& compiler, std::span<const std::string> include_dirs) {
   const auto says = [&](std::string_view words) { return log.find(words) != std::string_view::npos; };
   std::string hints;
-  if (says(" open source file \"")) hints += hint_for_missing(between(log, " open source file \"", '"'), compiler);
+  if (says(" open source file \"")) {
+    for (const std::string& folder : include_dirs) {
+      if (!platform::status_of(platform::path_of(folder)))
+        hints += cat("\nThere is no include folder ", folder, "; name each folder by itself.");
+    }
+    hints += hint_for_missing(between(log, " open source file \"", '"'), compiler);
+  }
   if (says("Unresolved extern"))
     hints += hint_for_unresolved(between(log.substr(log.find("Unresolved extern")), "'", '\''));
   if (says("requires separate compilation") || says("device-side kernel launch"))

@@ -69,11 +69,14 @@ TEST_F(Ollama, AModelMayBeNamedAsInItsStore) {
   write("models/manifests/example.org/Some/Tiny-GGUF/Q4_K_M", manifest("model", "sha256:abc"));
   write("models/manifests/any.ollama.ai/library/tiny/cloud", manifest("params", "sha256:abc"));
   write("models/manifests/any.ollama.ai/library/tiny/bad", manifest("model", "sha256:../x"));
+  write("models/manifests/any.ollama.ai/library/tiny.gguf/latest", manifest("model", "sha256:abc"));
+  write("tiny/README", "a folder of the same name");
   const auto check = [](const char* name) { return Arguments{"warm", "--check", "--target", "86", "--model", name}; };
 
   const Finished by_file = kiln(check("models/blobs/sha256-abc"));
   ASSERT_THAT(by_file.out, HasSubstr("matmul"));
-  for (const char* name : {"tiny", "Tiny:LATEST", "library/tiny", "example.org/some/tiny-gguf:q4_k_m"})
+  for (const char* name : {"tiny", "Tiny:LATEST", "library/tiny", "example.org/some/tiny-gguf:q4_k_m",
+                           "https://example.org/some/tiny-gguf:q4_k_m", "tiny.gguf:latest"})
     EXPECT_EQ(kiln(check(name)).out, by_file.out) << name;
   expect_failure(check("tiny:8b"), 1, "ollama list");
   expect_failure(check("tiny:cloud"), 1, "no GGUF file");

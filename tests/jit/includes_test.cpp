@@ -75,6 +75,28 @@ TEST_F(Includes, AProbeInAMacroSeesAFileAppear) {
   EXPECT_THAT(error_of(ErrorCode::compile_failed, [&] { build(candidate); }), HasSubstr("appeared"));
 }
 
+TEST_F(Includes, AProbeInADefinitionSeesAFileAppear) {
+  const Candidate candidate{.source = "#if READY\n#error appeared\n#endif\n" + kEmptyKernel,
+                            .include_dirs = {scratch.path()},
+                            .definitions = {{"READY", "__has_include(\"new.h\")"}}};
+  build(candidate);
+  write(scratch / "new.h", "");
+  EXPECT_THAT(error_of(ErrorCode::compile_failed, [&] { build(candidate); }), HasSubstr("appeared"));
+}
+
+TEST_F(Includes, AnOptionMayHideTheFileBesideTheSource) {
+  write(scratch / "src/kernel.cu", "#include \"value.h\"" + kUsesValue);
+  write(scratch / "src/value.h", "#define VALUE 0");
+  expect_to_follow(
+      {.file = scratch / "src/kernel.cu", .include_dirs = {scratch / "lib"}, .options = {"--no-source-include"}},
+      scratch / "lib/value.h");
+}
+
+TEST_F(Includes, AFolderThatIsNotThereIsNamedWhenAFileIsMissing) {
+  const Candidate candidate{.source = "#include <value.h>" + kUsesValue, .include_dirs = {scratch / "a,b"}};
+  EXPECT_THAT(error_of(ErrorCode::compile_failed, [&] { build(candidate); }), HasSubstr("a,b/; name each"));
+}
+
 const std::string kByArchitecture =
     "#define TEXT(x) #x\n#define OF(x) TEXT(x.h)\n#include OF(__CUDA_ARCH__)" + kUsesValue;
 

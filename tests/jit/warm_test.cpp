@@ -213,6 +213,21 @@ TEST_F(Warming, ARecordBuildsEveryCandidateForOtherGpusWithoutTheSources) {
   EXPECT_EQ(start().target("sm_120").kernel({fast, plain}).plan().name, "plain");
 }
 
+#ifndef _WIN32
+TEST_F(Warming, TwoFilesThatARecordCannotTellApartAreNotCountedAsWarm) {
+  write(scratch / "real/deep/d.h", "#include \"../top.h\"\n");
+  write(scratch / "real/top.h", "// one\n");
+  write(scratch / "top.h", "// another\n");
+  write(scratch / "kernel.cu", "#include <d.h>\n#include \"top.h\"\n__global__ void run() {}");
+  std::filesystem::create_directory_symlink(scratch / "real/deep", scratch / "link");
+  options.record = scratch / "record";
+  (void)start().target("sm_86").kernel(Candidate{.file = scratch / "kernel.cu", .include_dirs = {scratch / "link"}});
+  options.record = "";
+  EXPECT_THAT(warnings, testing::Contains(HasSubstr("passes through a link")));
+  EXPECT_THAT(warm("sm_86", {.records = {scratch / "record"}}).skipped, Not(IsEmpty()));
+}
+#endif
+
 TEST_F(Warming, ABuiltInIsRecordedAsItsProblemAndThenMissesNothingOnAnotherGpu) {
   const WeightsShape shape{Format::q8_0, 4096, 4096};
   options.record = scratch / "record";

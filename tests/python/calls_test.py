@@ -127,6 +127,10 @@ class Kernels(WithCalls):
             kiln.Kernel(source, shared_bytes=200 << 10).warm("sm_86")
         with self.refused("no feature 'magic'"):
             kiln.Kernel(source, needs="magic")
+        with self.refused("definition A is of type NoneType"):
+            kiln.Kernel(source, definitions={"A": None})
+        with self.refused("header a.h is of type .*Path"):
+            kiln.Kernel(source, headers={"a.h": Path("a.h")})
         with self.refused("zero byte"):
             kiln.Kernel(source + "\0#error")
         kiln.Kernel(source).warm("8.6", "SM_75")
@@ -183,6 +187,16 @@ class Streams(WithCalls):
 
 
 class Operations(WithCalls):
+    def test_floats_of_the_right_size_but_another_kind_are_refused(self):
+        halves = floats(64, 256, dtype=np.float16)
+        for words, (values, kind) in {
+            "not bf16": (halves, "bf16"),
+            "byte order": (halves.astype(">f2"), "f16"),
+            "transpose them": (halves.T, "f16"),
+        }.items():
+            with self.subTest(words), self.refused(words):
+                kiln.Weights(values, kind, rows=64, columns=256)
+
     def test_a_product_takes_any_number_of_axes_and_rows_with_gaps(self):
         weights = kiln.Weights(floats(64, 256, dtype=np.float16), "F16", rows=64, columns=256)
         for values, tokens, stride in (

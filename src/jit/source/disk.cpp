@@ -114,7 +114,11 @@ std::vector<std::string> Disk::files_below(const std::string& folder) {
 std::map<std::string, FilePtr> Disk::found() {
   std::map<std::string, FilePtr> files;
   for (const auto& [path, file] : answers_) {
-    if (file) files.emplace(normal(path), file);
+    if (!file) continue;
+    if (const auto known = files.emplace(normal(path), file).first; known->second->text != file->text) {
+      throw Error(ErrorCode::invalid_argument, cat(path, " passes through a link, and a record cannot tell it from ",
+                                                   known->first, "; name the folder that the link leads to"));
+    }
   }
   return files;
 }

@@ -60,6 +60,7 @@ Inputs::Inputs(const Candidate& candidate, bool is_builtin)
         const std::size_t equals = definition->find('=');
         definitions.push_back(equals == std::string::npos ? *definition + " 1" : definition->replace(equals, 1, " "));
       }
+      may_skip_own_folder |= text::trim(given[at]).ends_with("-no-source-include");
       options.push_back(given[at]);
     }
   }

@@ -21,6 +21,7 @@ struct Inputs {
   std::vector<std::string> pre_includes;
   std::vector<std::string> definitions;  ///< each as it would follow #define
   std::vector<std::string> options;      ///< the candidate's, without those that name folders or files, or link
+  bool may_skip_own_folder = false;      ///< an option tells NVRTC not to look beside a file
 };
 
 /// Whether these options make or use a precompiled header.

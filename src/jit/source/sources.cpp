@@ -19,6 +19,12 @@ void require_text(const SourceFile& file, std::string_view path) {
   throw Error(ErrorCode::bad_file, cat(path, " holds NUL bytes, so it is binary or UTF-16; save it as UTF-8"));
 }
 
+bool defines_probe(const Inputs& inputs) {
+  return std::ranges::any_of(inputs.definitions, [](const std::string& definition) {
+    return definition.find("__has_include") != std::string::npos;
+  });
+}
+
 }  // namespace
 
 Sources::Sources(const Candidate& candidate, bool builtin, Disk disk)
@@ -100,8 +106,14 @@ std::size_t Sources::follow(std::size_t from, const Wanted& wanted) {
       if (!is_on_disk(origin)) path = platform::path_of(path).lexically_normal().generic_string();
       done = ends_at(origin, path, beside);
     }
-    for (std::size_t i = 0; i < folders_.size() && !done; ++i)
-      done = ends_at(folders_[i].origin, folders_[i].path + wanted.name, i);
+    // Where NVRTC may pass over the file beside, the key also covers the one that it would take instead.
+    const bool needs_second = done && inputs_->may_skip_own_folder;
+    bool found = done && !needs_second;
+    for (std::size_t i = 0; i < folders_.size() && !found; ++i)
+      found = ends_at(folders_[i].origin, folders_[i].path + wanted.name, i);
+    if (needs_second && found && visits_[edges_.back().to].number != visits_[edges_[first_edge].to].number)
+      is_plain_ = false;
+    done = done || found;
   }
   if (!done) {
     edges_.push_back({from, wanted, nowhere, beside});
@@ -159,8 +171,9 @@ void Sources::follow_plain_includes() {
 
 /// Returns the first directive that has no answer, if any.
 std::string Sources::follow_macros(Macros& macros) {
-  const bool hides_probes =
-      std::ranges::any_of(files_, [](const Numbered& one) { return one.file->scan.hides_probes; });
+  const bool hides_probes = defines_probe(*inputs_) || std::ranges::any_of(files_, [](const Numbered& one) {
+                              return one.file->scan.hides_probes;
+                            });
   std::string unanswered;
   for (std::size_t from = 0; from < followed_; ++from) {
     const auto follow_each = [&](const std::optional<std::set<Wanted>>& names, std::string_view operand) {
@@ -193,7 +206,7 @@ void Sources::follow_all() {
   const auto needs_macros = [](const Numbered& one) {
     return !one.file->scan.computed.empty() || one.file->scan.hides_probes;
   };
-  if (std::ranges::none_of(files_, needs_macros)) return;
+  if (std::ranges::none_of(files_, needs_macros) && !defines_probe(*inputs_)) return;
 
   Macros macros;
   for (const std::string& definition : inputs_->definitions) macros.define(definition);
