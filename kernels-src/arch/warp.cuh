@@ -7,6 +7,8 @@ namespace kiln::gpu {
 
 constexpr u32 kAllLanes = 0xffffffffU;
 
+KILN_INLINE int lane_index() { return threadIdx.x % kWarpSize; }
+
 // Tells the compiler that a value is the same in all lanes, so that it may live in a uniform register.
 KILN_INLINE int warp_uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
 

@@ -60,20 +60,20 @@ struct Fragments {
 class Partner {
  public:
   KILN_INLINE Partner(u8* memory, int warp)
-      : slots_(reinterpret_cast<float4*>(memory)), barrier_(1 + warp / 2), own_(2 * threadIdx.x) {}
+      : stages_(reinterpret_cast<float4*>(memory)), barrier_(1 + warp / 2), own_(2 * threadIdx.x) {}
 
-  // Two slots take turns, so one barrier is enough.
+  // Two stages take turns, so one barrier is enough.
   KILN_INLINE float4 swap(float4 values) {
     own_ ^= 1;
-    slots_[slot(own_)] = values;
+    stages_[place(own_)] = values;
     sync_at(barrier_, 2 * kWarpSize);
-    return slots_[slot(own_ ^ 2 * kWarpSize)];
+    return stages_[place(own_ ^ 2 * kWarpSize)];
   }
 
  private:
-  static KILN_INLINE int slot(int number) { return number % 2 * blockDim.x + number / 2; }
+  static KILN_INLINE int place(int number) { return number % 2 * blockDim.x + number / 2; }
 
-  float4* slots_;
+  float4* stages_;
   int barrier_;
   u32 own_;
 };

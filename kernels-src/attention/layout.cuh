@@ -101,21 +101,21 @@ struct PortableLayout {
   [[nodiscard]] constexpr int bytes() const { return units_at() + kRows * 4; }
 };
 
-// The queries, then slots that each hold a tile of keys or of values, then the tile's weights. A warp has 16 rows, and
+// The queries, then stages that each hold a tile of keys or of values, then the tile's weights. A warp has 16 rows, and
 // a slice of the keys for the scores and of the columns for the sums.
 struct SlicedLayout {
   int key_size, value_size;
   int rows, keys;
-  int slots, warps;
+  int stages, warps;
 
   static constexpr int kRoundTiles = 64;                   // whose masks are surveyed together
   static constexpr int kMergeWarps = 32, kMergeBatch = 5;  // the second is of the splits that a warp loads at once
 
   [[nodiscard]] constexpr int threads() const { return warps * kWarpSize; }
   [[nodiscard]] constexpr int slices() const { return warps * kWarpRows / rows; }
-  [[nodiscard]] constexpr int slot_bytes() const { return keys * key_size * 2; }
-  [[nodiscard]] constexpr int slots_at() const { return rows * key_size * 2; }
-  [[nodiscard]] constexpr int weights_at() const { return slots_at() + slots * slot_bytes(); }
+  [[nodiscard]] constexpr int stage_bytes() const { return keys * key_size * 2; }
+  [[nodiscard]] constexpr int stages_at() const { return rows * key_size * 2; }
+  [[nodiscard]] constexpr int weights_at() const { return stages_at() + stages * stage_bytes(); }
   [[nodiscard]] constexpr int exchange_at() const { return weights_at() + rows * kPanelRow; }
   [[nodiscard]] constexpr int units_at() const { return exchange_at() + slices() * rows * 4; }
   [[nodiscard]] constexpr int sights_at() const { return units_at() + rows * 4; }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "arch/approximate.cuh"
+#include "arch/warp.cuh"
 #include "attention/layout.cuh"
 
 namespace kiln::gpu::attention {
@@ -16,7 +17,6 @@ constexpr float kWeightShift = 14;
 
 KILN_INLINE float minus_infinity() { return as_float(0xff800000U); }
 KILN_INLINE float not_a_number() { return as_float(0x7fffffffU); }
-KILN_INLINE int lane_index() { return threadIdx.x % kWarpSize; }
 
 // Padding is listed as negative, and the mask hides it. Any cell will do for it.
 KILN_INLINE u32 cell_in(const Operands& o, int listed) { return lesser<u32>(listed, o.cell_count - 1); }

@@ -22,7 +22,7 @@ class SlicedBlock {
   using Sums = Softmax<C::kSliceColumns>;
   using Scores = float[C::kSliceKeys / 8][4];
   static constexpr SlicedLayout kLayout = C::kLayout;
-  static constexpr int kSlotsAt = kLayout.slots_at(), kSlotBytes = kLayout.slot_bytes(),
+  static constexpr int kStagesAt = kLayout.stages_at(), kStageBytes = kLayout.stage_bytes(),
                        kWeightsAt = kLayout.weights_at();
   static constexpr int kExchangeAt = kLayout.exchange_at(), kUnitsAt = kLayout.units_at();
   static constexpr int kSightsAt = kLayout.sights_at(), kSpoiledAt = kLayout.spoiled_at();
@@ -72,18 +72,18 @@ class SlicedBlock {
   [[nodiscard]] KILN_INLINE bool latent() const { return C::kMayBeLatent && a_.latent; }
   [[nodiscard]] KILN_INLINE int slice() const { return warp_ / kRowWarps; }
   [[nodiscard]] KILN_INLINE int own_top() const { return warp_ % kRowWarps * kWarpRows; }
-  static KILN_INLINE u8* slot(int index) { return dynamic_shared() + kSlotsAt + index % C::kSlots * kSlotBytes; }
+  static KILN_INLINE u8* stage(int index) { return dynamic_shared() + kStagesAt + index % C::kStages * kStageBytes; }
   static KILN_INLINE float* units() { return reinterpret_cast<float*>(dynamic_shared() + kUnitsAt); }
 
   KILN_INLINE void fetch_keys(const Cells& cells, u8* tile) const {
     cells.template fetch<K, C::kKeySize>(o_, kv_, o_.k, o_.key_size, tile);
   }
   KILN_INLINE void fetch_values(const Cells& cells) const {
-    cells.template fetch<V, C::kValueSize>(o_, kv_, o_.v, o_.value_size, slot(1));
+    cells.template fetch<V, C::kValueSize>(o_, kv_, o_.v, o_.value_size, stage(1));
   }
 
   // The first tile is fetched before the mask is known.
-  KILN_INLINE void begin_round(const Cells& first) const { fetch_keys(first, slot(0)); }
+  KILN_INLINE void begin_round(const Cells& first) const { fetch_keys(first, stage(0)); }
 
   template <int Pending>
   static KILN_INLINE void await_tile() {
@@ -110,7 +110,7 @@ class SlicedBlock {
     return {bits(1), bits(2)};
   }
 
-  // With two slots, a latent's tiles take them in turn; otherwise keys have the first and values the second. Each
+  // With two stages, a latent's tiles take them in turn; otherwise keys have the first and values the second. Each
   // tile's cells are looked up one step before it is fetched.
   KILN_INLINE void run_round(Sums& sums, Cells now, bool careful) const {
     const int first_key = now.first_key;
@@ -126,28 +126,28 @@ class SlicedBlock {
 #pragma unroll 1
     for (int turn = 0; left != 0; left &= left - 1, turn ^= 1) {
       const bool mixed = (sight.mixed & left & -left) != 0;
-      u8* const keys = slot(latent() ? turn : 0);
-      u8* const values = latent() ? keys : slot(1);
+      u8* const keys = stage(latent() ? turn : 0);
+      u8* const values = latent() ? keys : stage(1);
       Scores scores;
       await_tile<0>();
       multiply_keys(scores, keys, [&] {
-        if (C::kSlots > 1) latent() ? fetch_keys(next, slot(turn ^ 1)) : fetch_values(now);
+        if (C::kStages > 1) latent() ? fetch_keys(next, stage(turn ^ 1)) : fetch_values(now);
       });
       sums.template score<C::kRun>(o_, scores, now.first_key + slice() * C::kSliceKeys, mixed);
       float maxima[2];
       share_maxima(sums, scores, maxima);
-      if (!latent()) C::kSlots > 1 ? fetch_keys(next, keys) : fetch_values(now);
+      if (!latent()) C::kStages > 1 ? fetch_keys(next, keys) : fetch_values(now);
       now = next;
       next = take();
       weigh(sums, scores, maxima);
 
       // The last group of copies is that of the next keys.
-      wait_for_copies<C::kSlots - 1>();
+      wait_for_copies<C::kStages - 1>();
       if (careful) Cells::clear_bad_values(values, dynamic_shared() + kSpoiledAt);
-      await_tile<C::kSlots - 1>();
+      await_tile<C::kStages - 1>();
       if (careful) spoil(sums, scores);
       multiply_values(sums, values);
-      if (C::kSlots == 1) __syncthreads(), fetch_keys(now, keys);
+      if (C::kStages == 1) __syncthreads(), fetch_keys(now, keys);
     }
   }
 

@@ -7,12 +7,12 @@
 
 namespace kiln::gpu::attention {
 
-template <class KeyFormat, class ValueFormat, int KeySize, int ValueSize, int Rows, int Keys, int Slots, int Warps>
+template <class KeyFormat, class ValueFormat, int KeySize, int ValueSize, int Rows, int Keys, int Stages, int Warps>
 struct SlicedConfig {
   using K = KeyFormat;
   using V = ValueFormat;
-  static constexpr SlicedLayout kLayout{KeySize, ValueSize, Rows, Keys, Slots, Warps};
-  static constexpr int kKeySize = KeySize, kValueSize = ValueSize, kRows = Rows, kKeys = Keys, kSlots = Slots;
+  static constexpr SlicedLayout kLayout{KeySize, ValueSize, Rows, Keys, Stages, Warps};
+  static constexpr int kKeySize = KeySize, kValueSize = ValueSize, kRows = Rows, kKeys = Keys, kStages = Stages;
   static constexpr int kWarps = Warps, kThreads = kLayout.threads(), kSlices = kLayout.slices();
   static constexpr int kSliceKeys = Keys / kSlices, kSliceColumns = ValueSize / kSlices;
   static constexpr int kRun = kSliceKeys % 32 == 0 ? 8 : 2;  // of a lane's keys; see packed_position()

@@ -5,8 +5,12 @@
 #include "attention/combine.cuh"
 #include "attention/kv_ring.cuh"
 #include "attention/queries.cuh"
-#include "attention/warp_products.cuh"
 #include "kiln/pdl.cuh"
+#if KILN_HAS_MMA_K8
+#include "attention/warp_products.cuh"
+#else
+#include "attention/warp_products_volta.cuh"
+#endif
 
 namespace kiln::gpu::attention {
 
@@ -52,7 +56,7 @@ KILN_INLINE void attend_step(const Operands& o, Softmax<C::kValueSize>& softmax,
   multiply_keys<typename C::K, C::kKeySize>(scores, queries, ring.template acquire<false>(first_key));
   ring.template release<false>();
   softmax.template weigh<2>(o, scores, first_key, mixed, decay);
-  softmax.shrink(decay);
+  shrink_sums(softmax, decay);
 
   u8* values = ring.template acquire<true>(first_key);
   if (mixed) contain_bad_values<typename C::V, C::kValueSize>(values, scores, softmax.stats);
@@ -62,6 +66,7 @@ KILN_INLINE void attend_step(const Operands& o, Softmax<C::kValueSize>& softmax,
 
 template <int Size>
 KILN_INLINE void leave_sums(Softmax<Size>& softmax, int rows, float* sums, Stats* stats) {
+  settle_sums(softmax);
   softmax.gather_totals();
   KILN_UNROLL
   for (int r = 0; r < 2; r++) {

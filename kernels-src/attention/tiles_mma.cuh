@@ -1,11 +1,15 @@
-// Attention for many queries with mma, from Turing on. Each warp has 16 rows. The values of a tile load during its
+// Attention for many queries with mma, from Volta on. Each warp has 16 rows. The values of a tile load during its
 // product with the keys, and the next keys during that with the values.
 #pragma once
 
 #include "attention/queries.cuh"
 #include "attention/tiles.cuh"
-#include "attention/warp_products.cuh"
 #include "kiln/pdl.cuh"
+#if KILN_HAS_MMA_K8
+#include "attention/warp_products.cuh"
+#else
+#include "attention/warp_products_volta.cuh"
+#endif
 
 namespace kiln::gpu::attention {
 
@@ -57,13 +61,14 @@ KILN_INLINE void run_tiles_mma(const PassArguments& a) {
       start_tile_copy<C, C::kValueTileBytes>(values, packed_tile<C>(a, item.head_in_pass, tile) + C::kKeyTileBytes);
       multiply_keys<typename C::K, C::kKeySize>(scores, queries, keys);
       softmax.template weigh<8>(o, scores, a.first_key + tile * C::kKeys, range.mixed(tile), decay);
-      softmax.shrink(decay);
+      shrink_sums(softmax, decay);
 
       finish_tile_copy();
       tile = range.take_tile();
       if (left > 1) start_tile_copy<C, C::kKeyTileBytes>(keys, packed_tile<C>(a, item.head_in_pass, tile));
       multiply_values<typename C::V>(softmax.sums, scores, values);
     }
+    settle_sums(softmax);
     finish_range<C>(a, range, warp, softmax);
   }
 }

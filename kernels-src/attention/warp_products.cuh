@@ -55,4 +55,13 @@ KILN_INLINE void multiply_values(float (&sums)[SumTiles][4], const float (&weigh
   }
 }
 
+template <int Size>
+KILN_INLINE void shrink_sums(Softmax<Size>& softmax, const float (&decay)[2]) {
+  softmax.shrink(decay);
+}
+
+// After the last product. Here the sums already lie as Softmax expects.
+template <int Size>
+KILN_INLINE void settle_sums(Softmax<Size>& /*softmax*/) {}
+
 }  // namespace kiln::gpu::attention

@@ -1,24 +1,12 @@
 // Weights decoded to f16 in registers, on Volta's mma.m8n8k4.
 //
-// That instruction is four products of 8 by 8, each on eight lanes, in which a lane gives a row and a column of four
-// values. So each eight lanes take a tile of their own, and a lane decodes all pieces of its two rows in turn.
+// Each team of eight lanes takes a tile of its own, and a lane decodes all pieces of its two rows in turn.
 #pragma once
 
+#include "arch/mma_volta.cuh"
 #include "matmul/math.cuh"
 
 namespace kiln::gpu {
-
-// Lanes 4i to 4i + 3 and 16 + 4i to 16 + 4i + 3 work together.
-KILN_INLINE int volta_team() { return lane_index() / 4 % 4; }
-KILN_INLINE int volta_member() { return lane_index() % 4 + lane_index() / 16 * 4; }
-
-// Sum i of member m is that of row (m & 5) + (i & 2) and column (m & 2) + (i & 5).
-KILN_INLINE void mma_volta(float (&s)[8], u32 a0, u32 a1, u32 b0, u32 b1) {
-  asm("mma.sync.aligned.m8n8k4.row.col.f32.f16.f16.f32 {%0,%1,%2,%3,%4,%5,%6,%7}, {%8,%9}, {%10,%11}, "
-      "{%0,%1,%2,%3,%4,%5,%6,%7};"
-      : "+f"(s[0]), "+f"(s[1]), "+f"(s[2]), "+f"(s[3]), "+f"(s[4]), "+f"(s[5]), "+f"(s[6]), "+f"(s[7])
-      : "r"(a0), "r"(a1), "r"(b0), "r"(b1));
-}
 
 // Gives a lane the pieces of its two rows one after another, each loaded while the one before is multiplied.
 template <class F>

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "arch/memory.cuh"
+#include "arch/warp.cuh"
 #include "kiln/pdl.cuh"
 #include "matmul/arguments.cuh"
 #include "quant/piece.cuh"
@@ -10,7 +11,6 @@
 
 namespace kiln::gpu {
 
-KILN_INLINE int lane_index() { return threadIdx.x % kWarpSize; }
 KILN_INLINE int lane_row() { return lane_index() / 4; }
 KILN_INLINE int lane_quarter() { return threadIdx.x % 4; }
 

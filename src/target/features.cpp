@@ -34,7 +34,7 @@ constexpr auto rules = std::to_array<FeatureRule>({
 std::span<const FeatureRule> feature_rules() { return rules; }
 
 const FeatureRule& rule_of(Feature feature) {
-  const auto* found = std::ranges::find(rules, feature, &FeatureRule::feature);
+  const auto found = std::ranges::find(rules, feature, &FeatureRule::feature);
   if (found == rules.end())
     throw Error(ErrorCode::invalid_argument, cat("no feature has the number ", static_cast<int>(feature)));
   return *found;
@@ -47,6 +47,8 @@ bool assembles(Feature feature, const Target& target, int compiler_version) {
          (rule.last_architecture == 0 || target.architecture <= rule.last_architecture) &&
          (suffixed || !rule.needs_suffix) && compiler_version >= rule.first_compiler;
 }
+
+bool has_volta_mma(const Profile& profile) { return profile.capability == 70 || profile.capability == 72; }
 
 std::string targets_with(const FeatureRule& rule) {
   if (!rule.needs_suffix) return cat("sm_", rule.first_architecture, " or later");

@@ -36,4 +36,7 @@ std::string why_absent(Feature feature, const Profile& profile);
 /// Programmatic dependent launch.
 inline bool has_pdl(int architecture) { return architecture >= 90; }
 
+/// mma.m8n8k4, which is no Feature: later GPUs assemble it too, but run it slowly.
+[[nodiscard]] bool has_volta_mma(const Profile& profile);
+
 }  // namespace kiln::target

@@ -28,7 +28,7 @@ inline void PrintTo(const StandIn& stand_in, std::ostream* out) { *out << stand_
 inline auto stand_ins() {
   return testing::Values(StandIn{"Native", nullptr, 0, 0}, StandIn{"Ampere", "sm_86", 86, 0},
                          StandIn{"Turing", "sm_75", 75, 0}, StandIn{"Turing28KiB", "sm_75", 75, 28 << 10},
-                         StandIn{"Pascal", "sm_61", 61, 0});
+                         StandIn{"Volta", "sm_70", 70, 0}, StandIn{"Pascal", "sm_61", 61, 0});
 }
 
 inline std::string name_of(const testing::TestParamInfo<StandIn>& info) { return info.param.name; }

@@ -38,15 +38,17 @@ Profile profile_of(const char* target) { return parse_targets(target).at(0); }
 
 TEST(AttentionPlan, OnlyHopperGetsWgmmaAndOnlyTensorCoresGetMma) {
   for (const Profile& profile : parse_targets("all")) {
-    const char* many = profile.capability == 90 ? "wgmma" : profile.capability >= 75 ? "mma" : "portable";
+    const char* many = profile.capability == 90 ? "wgmma" : profile.capability >= 70 ? "mma" : "portable";
     EXPECT_THAT(chosen(profile, llama(512)), StartsWith(many)) << profile.name;
-    EXPECT_THAT(chosen(profile, llama(4)), StartsWith(profile.capability >= 75 ? "split" : "portable")) << profile.name;
-    EXPECT_EQ(chosen(profile, llama(1)), profile.capability >= 75 ? "direct" : "portable") << profile.name;
+    EXPECT_THAT(chosen(profile, llama(4)), StartsWith(profile.capability >= 70 ? "split" : "portable")) << profile.name;
+    const char* one = profile.capability >= 75 ? "direct" : profile.capability >= 70 ? "split" : "portable";
+    EXPECT_THAT(chosen(profile, llama(1)), StartsWith(one)) << profile.name;
   }
 }
 
-TEST(AttentionPlan, AGtx1660AndBf16OnTuringTakeThePortableRung) {
+TEST(AttentionPlan, AGtx1660AndBf16BeforeAmpereTakeThePortableRung) {
   Profile turing = profile_of("75");
+  EXPECT_EQ(chosen(profile_of("70"), llama(512, 512, Format::bf16)), "portable");
   EXPECT_EQ(chosen(turing, llama(512, 512, Format::bf16)), "portable");
   turing.tensor_cores = false;
   EXPECT_EQ(chosen(turing, llama(512)), "portable");
@@ -197,15 +199,14 @@ TEST_P(AttentionKernels, AssembleAndPassThePdlCheck) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Toolchains, AttentionKernels,
-                         testing::Values(Toolchain{"13.0", "90", Format::f16, 128},
-                                         Toolchain{"12.8", "90", Format::bf16, 256},
-                                         Toolchain{"12.8", "120", Format::q8_0, 128},
-                                         Toolchain{"11.8", "75", Format::q4_0, 64},
-                                         Toolchain{"11.8", "35", Format::q8_0, 128}),
-                         [](const auto& named) {
-                           return std::string("sm_") + named.param.target + '_' + std::string(name(named.param.format));
-                         });
+INSTANTIATE_TEST_SUITE_P(
+    Toolchains, AttentionKernels,
+    testing::Values(Toolchain{"13.0", "90", Format::f16, 128}, Toolchain{"12.8", "90", Format::bf16, 256},
+                    Toolchain{"12.8", "120", Format::q8_0, 128}, Toolchain{"11.8", "75", Format::q4_0, 64},
+                    Toolchain{"12.8", "70", Format::f16, 128}, Toolchain{"11.8", "35", Format::q8_0, 128}),
+    [](const auto& named) {
+      return std::string("sm_") + named.param.target + '_' + std::string(name(named.param.format));
+    });
 
 }  // namespace
 }  // namespace kiln::ops

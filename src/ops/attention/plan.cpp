@@ -64,6 +64,7 @@ class LadderBuilder {
     const bool bfloat = kind.key_format == Format::bf16 || kind.value_format == Format::bf16;
     if (bfloat || has(Feature::mma_k16)) mma_needs_.push_back(Feature::mma_k16);
     if (has(Feature::cp_async)) mma_needs_.push_back(Feature::cp_async);
+    any_mma_needs_ = target::has_volta_mma(profile) && !bfloat ? std::vector{Feature::f16_math} : mma_needs_;
   }
 
   void add_wgmma(int keys, int stages) {
@@ -72,7 +73,7 @@ class LadderBuilder {
   }
 
   void add_mma(int keys) {
-    add_tiles(cat("mma_64x", keys), "tiles_mma", {kind_.size, value_size(kind_), 64, keys, 0}, mma_needs_);
+    add_tiles(cat("mma_64x", keys), "tiles_mma", {kind_.size, value_size(kind_), 64, keys, 0}, any_mma_needs_);
   }
 
   void add_direct(int warps) {
@@ -92,22 +93,22 @@ class LadderBuilder {
                              static_cast<int>(row_bytes(kind_.key_format, kind_.size)),
                              static_cast<int>(row_bytes(kind_.value_format, value_size(kind_)))};
     const std::string name = cat("split_", warps, "_warps", deep ? "_deep" : "");
-    Candidate split = kernel("split", "SplitConfig", kind_, cat(", ", warps, deep ? ", true" : ", false"), mma_needs_,
-                             layout.threads(), layout.bytes());
+    Candidate split = kernel("split", "SplitConfig", kind_, cat(", ", warps, deep ? ", true" : ", false"),
+                             any_mma_needs_, layout.threads(), layout.bytes());
     split.name.replace(0, split.name.find(' '), cat("attention_", name));
     add({.name = name, .kernels = {std::move(split)}, .unfit = why_never_fits(layout.bytes())}, layout);
   }
 
   /// With tiles of 64 keys it uses wgmma.
-  void add_sliced(int rows, int keys, int slots, int warps) {
-    const SlicedLayout layout{kind_.size, value_size(kind_), rows, keys, slots, warps};
+  void add_sliced(int rows, int keys, int stages, int warps) {
+    const SlicedLayout layout{kind_.size, value_size(kind_), rows, keys, stages, warps};
     std::vector<Feature> needs = mma_needs_;
     if (keys == 64) needs.insert(needs.end(), {Feature::wgmma, Feature::bulk_copy});
     const AttentionKind any_formats{.size = kind_.size};
-    add({.name = cat(keys == 64 ? "sliced_wgmma_" : "sliced_mma_", rows, "x", keys, slots > 1 ? "_deep" : ""),
+    add({.name = cat(keys == 64 ? "sliced_wgmma_" : "sliced_mma_", rows, "x", keys, stages > 1 ? "_deep" : ""),
          .kernels = {kernel("merge", "MergeConfig", any_formats, cat(", ", rows), {},
                             SlicedLayout::kMergeWarps * gpu::kWarpSize, 0),
-                     kernel("sliced", "SlicedConfig", kind_, cat(", ", rows, ", ", keys, ", ", slots, ", ", warps),
+                     kernel("sliced", "SlicedConfig", kind_, cat(", ", rows, ", ", keys, ", ", stages, ", ", warps),
                             std::move(needs), layout.threads(), layout.bytes())},
          .unfit = why_never_fits(layout.bytes())},
         layout);
@@ -137,7 +138,7 @@ class LadderBuilder {
   /// A rung that this architecture never holds is no news, unlike one lost to a lowered limit.
   [[nodiscard]] std::string why_never_fits(int bytes) const {
     const auto* architecture = target::find_architecture(profile_.capability);
-    if (architecture == nullptr || !has(Feature::mma_k8) ||
+    if (architecture == nullptr || !(has(Feature::mma_k8) || target::has_volta_mma(profile_)) ||
         bytes <= std::max(architecture->smpbo_kib << 10, profile_.smpbo))
       return "";
     return cat("needs ", bytes, " bytes of shared memory a block, and the limit (smpbo) is ", profile_.smpbo);
@@ -154,7 +155,8 @@ class LadderBuilder {
     const AttentionKind operands{packed(kind_.key_format), packed(kind_.value_format), kind_.size, kind_.rows,
                                  kind_.shorter_values};
     add({.name = std::move(rung),
-         .kernels = {kernel("prepare", "TileConfig", kind_, parameters, mma_needs_, gpu::attention::kPrepareThreads, 0),
+         .kernels = {kernel("prepare", "TileConfig", kind_, parameters, any_mma_needs_, gpu::attention::kPrepareThreads,
+                            0),
                      kernel(function, "TileConfig", operands, parameters, std::move(needs), layout.threads(),
                             layout.bytes())},
          .unfit = kind_.rows != AttentionRows::many
@@ -166,6 +168,7 @@ class LadderBuilder {
   const Profile& profile_;
   AttentionKind kind_;
   std::vector<Feature> mma_needs_{Feature::mma_k8, Feature::f16_math};
+  std::vector<Feature> any_mma_needs_;  ///< of the kernels that have a form for Volta, which takes it without mma_k8
   AttentionLadder result_;
 };
 

@@ -8,6 +8,7 @@
 #include "ops/matmul/family.hpp"
 #include "ops/matmul/transient.hpp"
 #include "ops/matmul/tuning.hpp"
+#include "target/features.hpp"
 
 namespace kiln::ops {
 namespace {
@@ -73,8 +74,8 @@ struct Candidates {
         ? add(Kind::tiled, {Math::int8, Math::f16, Math::int8_turing, Math::f16_turing})
         : add(Kind::tiled, {Math::f16, Math::int8, Math::f16_turing, Math::int8_turing});
     // Later GPUs have this mma too, but run it slowly.
-    const bool is_volta = profile.capability == 70 || profile.capability == 72;
-    if (is_volta && !quant::info_of(bucket.format).has_digits) add(Kind::tiled, {Math::f16_volta});
+    if (target::has_volta_mma(profile) && !quant::info_of(bucket.format).has_digits)
+      add(Kind::tiled, {Math::f16_volta});
     add(Kind::tiled, {Math::dp4a});
     add(Kind::library, {Math::f16, Math::f32});
     add(Kind::tiled, {Math::f32});
