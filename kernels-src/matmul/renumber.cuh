@@ -13,6 +13,9 @@ struct RenumberArguments {
   int* used;           // [part][copy]: a matrix, or -1
   int* routings;       // [part][slot]: a copy, or what Product::experts has for a slot without one
   int slots, matrices, parts, copies;
+
+  // With a copy for every matrix, a part has neighbouring ones, and can start when those have been uploaded.
+  KILN_INLINE bool keeps_numbers() const { return parts * copies >= matrices; }
 };
 
 #ifdef __CUDACC__
@@ -30,7 +33,7 @@ __global__ void __launch_bounds__(RenumberArguments::kThreads) renumber_experts(
   for_each(job.slots, [&](int slot) {
     const int matrix = job.experts[slot];
     if (u32(matrix) >= u32(job.matrices) || atomicCAS(job.numbers + matrix, kUnused, kClaimed) != kUnused) return;
-    const int number = atomicAdd(&count, 1);
+    const int number = job.keeps_numbers() ? matrix : atomicAdd(&count, 1);
     job.numbers[matrix] = number;
     job.used[number] = matrix;
   });

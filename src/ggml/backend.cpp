@@ -1,4 +1,6 @@
 // ggml's backend: a stream, with its graphs, copies and events.
+#include <utility>
+
 #include "ggml/runner.hpp"
 #include "ggml/tables.hpp"
 
@@ -13,7 +15,7 @@ Runner& runner_of(const abi::Backend* backend) { return *static_cast<Runner*>(ba
 /// Calls action(access, driver, stream), after the inputs that are on their way have arrived.
 template <class Action>
 void on_stream(const abi::Backend* backend, const Action& action) {
-  const Runner& runner = runner_of(backend);
+  Runner& runner = runner_of(backend);
   Gpu& gpu = runner.gpu();
   gpu.must([&] {
     const Gpu::Access access(gpu);
@@ -23,10 +25,18 @@ void on_stream(const abi::Backend* backend, const Action& action) {
 }
 
 void write(abi::Backend* backend, abi::Tensor* tensor, const void* from, std::size_t offset, std::size_t bytes) {
-  on_stream(backend, [&](const Gpu::Access& access, const cuda::Driver& /*driver*/, Stream stream) {
+  Runner& runner = runner_of(backend);
+  runner.gpu().must([&] {
+    const Gpu::Access access(runner.gpu());
     const Range to{tensor->data + offset, bytes};
+    access.transfers().finish();
     access.repacked().prepare_to_write(to);
-    access.transfers().uploader().upload(to, from, stream);
+    // Only weights are read after the call: with ggml-cuda, a caller may reuse memory that is not pinned at once.
+    const Type type = type_of(*tensor).value_or(Format::f32);
+    const bool are_experts = std::holds_alternative<Format>(type) && type != Type(Format::f32) &&
+                             tensor->sizes[2] > 1 && (tensor->flags & abi::Tensor::input_flag) == 0 &&
+                             std::cmp_greater_equal(bytes, tensor->strides[2]);
+    are_experts ? runner.upload_experts(to, from) : access.transfers().uploader().upload(to, from, runner.stream());
   });
 }
 
@@ -72,7 +82,7 @@ bool copy(abi::Backend* source, abi::Backend* destination, const abi::Tensor* fr
 
 /// A kernel's fault shows here.
 void synchronize(abi::Backend* backend) {
-  const Runner& runner = runner_of(backend);
+  Runner& runner = runner_of(backend);
   runner.gpu().must([&] { runner.synchronize(); });
 }
 

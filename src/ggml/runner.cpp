@@ -40,17 +40,17 @@ class Runner::Split final : public graph::HostGraph {
     return cache::Hasher().add(bytes).finish();
   }
 
-  [[nodiscard]] std::vector<graph::Segment> prepare() override {
+  [[nodiscard]] std::vector<graph::Segment> prepare(bool may_fuse) override {
     while (true) {
       const std::vector<int> cpu_nodes = find_cpu_nodes();
       const std::uint64_t epoch = access_.repacked().epoch();
       std::vector<graph::Segment> segments;
       int first = 0;
       for (const int place : cpu_nodes) {
-        segments.push_back(segment_of(std::exchange(first, place + 1), place));
+        segments.push_back(segment_of(std::exchange(first, place + 1), place, may_fuse));
         segments.back().host_step = place;
       }
-      segments.push_back(segment_of(first, graph_.node_count));
+      segments.push_back(segment_of(first, graph_.node_count, may_fuse));
       // One segment may have repacked or restored what another, or the CPU, relies on. What is restored stays so.
       if (cpu_nodes.empty() || epoch == access_.repacked().epoch()) return segments;
     }
@@ -80,13 +80,13 @@ class Runner::Split final : public graph::HostGraph {
     return places;
   }
 
-  [[nodiscard]] graph::Segment segment_of(int first, int end) const {
+  [[nodiscard]] graph::Segment segment_of(int first, int end, bool may_fuse) const {
     abi::Graph part = graph_;  // as ggml cuts its own splits
     part.nodes += first;
     part.node_count = end - first;
     const auto program = [&] { return translate(gpu_.host, gpu_, part); };
-    graph::Segment segment =
-        graph::prepare(gpu_.device, gpu_.warmer, access_.repacked(), program, gpu_.switches.fuse, runner_.stream());
+    graph::Segment segment = graph::prepare(gpu_.device, gpu_.warmer, access_.repacked(), program,
+                                            may_fuse && gpu_.switches.fuse, runner_.executor_.stream());
     if (gpu_.switches.list_steps) {
       std::string line = text::cat(part.node_count, " nodes are ", segment.program.steps.size(), " steps, with ",
                                    segment.placement.spare_bytes, " spare bytes:");
@@ -107,7 +107,18 @@ Runner::Runner(Gpu& gpu)
       executor_(gpu.device, gpu.warmer, gpu.switches.capture),
       mark_(gpu.engine->gpu(), CU_EVENT_DISABLE_TIMING) {}
 
-void Runner::synchronize() const {
+Stream Runner::stream() {
+  has_work_ = true;
+  executor_.arrivals().await_all();
+  return executor_.stream();
+}
+
+void Runner::upload_experts(Range to, const void* from) {
+  has_work_ = true;
+  executor_.arrivals().upload(to, from);
+}
+
+void Runner::synchronize() {
   if (has_work_.exchange(false)) executor_.synchronize();
 }
 

@@ -15,14 +15,12 @@ class Runner {
   explicit Runner(Gpu& gpu);
 
   [[nodiscard]] Gpu& gpu() const { return gpu_; }
-  /// For work that is about to be put on it.
-  [[nodiscard]] Stream stream() const {
-    has_work_ = true;
-    return executor_.stream();
-  }
+  /// For work that is about to be put on it. These two need an Access.
+  [[nodiscard]] Stream stream();
+  void upload_experts(Range to, const void* from);
   [[nodiscard]] const cuda::Event& mark() const { return mark_; }  ///< for other streams to wait for
   /// ggml calls it before each of a token's inputs, so it asks the driver only if there has been work.
-  void synchronize() const;
+  void synchronize();
 
   void run(const abi::Graph& graph);
 
@@ -33,7 +31,7 @@ class Runner {
   graph::Executor executor_;
   cuda::Event mark_;
   std::optional<Cpu> cpu_;
-  mutable std::atomic<bool> has_work_ = false;
+  std::atomic<bool> has_work_ = false;
   std::string key_bytes_;  ///< keeps its memory from one graph to the next
 };
 

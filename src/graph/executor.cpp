@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "jit/shared.hpp"
+#include "ops/matmul/product.hpp"
 #include "platform/cores.hpp"
 #include "platform/text.hpp"
 
@@ -25,10 +26,26 @@ void give_addresses(Segment& segment, std::byte* spare) {
     step.move_tensors([&](const Tensor& tensor) { return addresses[value_of(tensor)] + offset_of(tensor); });
 }
 
+/// Those of a product that repacks them at each run, and awaits them part by part. Otherwise null.
+const Tensor* copied_weights_of(const ops::Operation& step) {
+  const auto* product = step.as<ops::Product>();
+  return product != nullptr && !product->persistent ? &product->parts.front().weights.tensor : nullptr;
+}
+
+std::size_t spare_bytes_of(const std::vector<Segment>& segments) {
+  std::size_t bytes = 0;
+  for (const Segment& segment : segments) bytes = std::max(bytes, segment.placement.spare_bytes);
+  return bytes;
+}
+
 }  // namespace
 
 Executor::Executor(const Device& device, Warmer& warmer, bool captures)
-    : engine_(jit::Engine::of(device)), warmer_(warmer), captures_(captures), stream_(engine_->gpu()) {
+    : engine_(jit::Engine::of(device)),
+      warmer_(warmer),
+      captures_(captures),
+      stream_(engine_->gpu()),
+      arrivals_(engine_->gpu(), stream()) {
   engine_->extension<ops::ScratchPool>().keep(stream());
   try {
     ops::Planner(*engine_, stream()).scratch().reserve();
@@ -42,9 +59,16 @@ Executor::Executor(const Device& device, Warmer& warmer, bool captures)
 
 Executor::~Executor() {
   cuda::clean_up(*engine_->gpu(), [&](const cuda::Driver& driver) {
+    arrivals_.await_all();
     driver.stream_synchronize(stream());
     engine_->extension<ops::ScratchPool>().release(stream());
   });
+}
+
+void Executor::synchronize() {
+  const auto scope = engine_->enter();
+  arrivals_.await_all();
+  engine_->driver().stream_synchronize(stream());
 }
 
 std::size_t Executor::Known::size() const {
@@ -70,10 +94,13 @@ void Executor::run(Known& known, HostGraph& graph) {
   for (std::size_t i = 0; i < known.segments.size(); ++i) {
     const Segment& segment = known.segments[i];
     std::optional<cuda::Graph>& replay = known.replays[i];
-    if (replay) replay->launch(stream());
-    const bool may_capture = !replay && launch(segment.program);
-    // The capture comes after the launches, so that the GPU works meanwhile.
-    if (may_capture && known.runs == 2) replay = capture(segment.program);
+    const bool overlaps = !arrivals_.is_idle() && std::ranges::any_of(segment.program.steps, copied_weights_of);
+    if (!overlaps) arrivals_.await_all();
+    if (replay && !overlaps) {
+      replay->launch(stream());
+    } else if (launch(segment.program) && known.runs == 2 && !overlaps) {
+      replay = capture(segment.program);  // after the launches, so that the GPU works meanwhile
+    }
     if (segment.host_step) graph.run_on_host(*segment.host_step);
   }
 }
@@ -95,19 +122,37 @@ Executor::Known& Executor::recall(HostGraph& graph, const RepackedTensors& repac
   return known_.front();
 }
 
+void Executor::grow_spare(std::size_t bytes) {
+  if (bytes <= spare_.size()) return;
+  synchronize();
+  known_.clear();
+  spare_ = {};
+  spare_ = cuda::Memory(engine_->gpu(), gpu::round_up<std::size_t>(bytes, 2 << 20));
+}
+
+std::vector<Segment> Executor::prepare(HostGraph& graph) {
+  arrivals_.send_all();  // weights may be repacked now
+  std::vector<Segment> segments = graph.prepare(true);
+  if (const std::size_t bytes = spare_bytes_of(segments); bytes < refused_spare_bytes_) {
+    try {
+      grow_spare(bytes);
+      return segments;
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::out_of_memory) throw;
+      refused_spare_bytes_ = bytes;
+    }
+  }
+  engine_->shared().log.once(LogLevel::warn, "the GPU is nearly full, so a graph runs unfused, which is slower");
+  segments = graph.prepare(false);
+  grow_spare(spare_bytes_of(segments));
+  return segments;
+}
+
 void Executor::learn(HostGraph& graph, const RepackedTensors& repacked, const cache::Key& key) {
-  Known fresh{.key = key, .segments = graph.prepare(), .replays = {}};
+  Known fresh{.key = key, .segments = prepare(graph), .replays = {}};
   fresh.replays.resize(fresh.segments.size());
   if (epoch_ != repacked.epoch()) known_.clear();
   epoch_ = repacked.epoch();
-  std::size_t spare_bytes = 0;
-  for (const Segment& segment : fresh.segments) spare_bytes = std::max(spare_bytes, segment.placement.spare_bytes);
-  if (spare_bytes > spare_.size()) {
-    synchronize();
-    known_.clear();
-    spare_ = {};
-    spare_ = cuda::Memory(engine_->gpu(), gpu::round_up<std::size_t>(spare_bytes, 2 << 20));
-  }
   for (Segment& segment : fresh.segments) give_addresses(segment, spare_.data());
 
   std::size_t steps = fresh.size();
@@ -117,10 +162,18 @@ void Executor::learn(HostGraph& graph, const RepackedTensors& repacked, const ca
   known_.push_front(std::move(fresh));
 }
 
-bool Executor::launch(const Program& program) const {
+bool Executor::launch(const Program& program) {
   ops::Planner planner(*engine_, stream());
   planner.take_as_sole_user();
-  for (const ops::Operation& step : program.steps) step.plan(planner);
+  planner.await_by([this](Arrivals::Bytes bytes) { arrivals_.await(bytes); });
+  for (const ops::Operation& step : program.steps) {
+    for (const ops::Use& use : arrivals_.is_idle() ? std::vector<ops::Use>{} : step.uses()) {
+      if (use.tensor != copied_weights_of(step))
+        arrivals_.await({static_cast<const std::byte*>(use.tensor->data), ops::span_of(*use.tensor)});
+    }
+    step.plan(planner);
+  }
+  arrivals_.await_all();
   return !planner.has_waited();
 }
 
@@ -158,7 +211,7 @@ void Executor::load(const MissingKernels& missing) const {
   for (const jit::Problem& problem : missing.problems) (void)warmer_.request(problem);
 }
 
-std::optional<cuda::Graph> Executor::capture(const Program& program) const {
+std::optional<cuda::Graph> Executor::capture(const Program& program) {
   if (!captures_ || program.steps.size() < least_captured_steps) return std::nullopt;
   try {
     return cuda::Graph(engine_->gpu(), stream(), [&] { launch(program); });

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "cache/key.hpp"
+#include "graph/arrivals.hpp"
 #include "graph/prepare.hpp"
 #include "graph/warmer.hpp"
 #include "ops/planner.hpp"
@@ -17,7 +18,7 @@ class HostGraph {
 
   /// A hash of everything that prepare() reads.
   [[nodiscard]] virtual cache::Key key() const = 0;
-  [[nodiscard]] virtual std::vector<Segment> prepare() = 0;
+  [[nodiscard]] virtual std::vector<Segment> prepare(bool may_fuse) = 0;
 
   /// Returns when the stream may read the graph's inputs.
   virtual void await_inputs() = 0;
@@ -44,7 +45,8 @@ class Executor {
   Executor& operator=(const Executor&) = delete;
 
   [[nodiscard]] Stream stream() const { return stream_.get(); }
-  void synchronize() const { stream_.synchronize(); }
+  [[nodiscard]] Arrivals& arrivals() { return arrivals_; }  ///< run() and synchronize() await them
+  void synchronize();
 
   /// A context must be current, and nobody else may use `repacked` meanwhile.
   void run(HostGraph& graph, const RepackedTensors& repacked) { run(recall(graph, repacked), graph); }
@@ -66,18 +68,23 @@ class Executor {
   };
 
   Known& recall(HostGraph& graph, const RepackedTensors& repacked);
+  void grow_spare(std::size_t bytes);
+  /// With the spare memory that they need. Fusion needs most of that, so it is given up where the GPU is full.
+  [[nodiscard]] std::vector<Segment> prepare(HostGraph& graph);
   void learn(HostGraph& graph, const RepackedTensors& repacked, const cache::Key& key);
   void run(Known& known, HostGraph& graph);
   [[nodiscard]] std::optional<MissingKernels> missing_kernels(const Known& known) const;
-  /// False if a step has waited for the stream.
-  bool launch(const Program& program) const;
-  [[nodiscard]] std::optional<cuda::Graph> capture(const Program& program) const;
+  /// False if a step has waited for the stream. Each step awaits the arrivals that it touches.
+  bool launch(const Program& program);
+  [[nodiscard]] std::optional<cuda::Graph> capture(const Program& program);
 
   std::shared_ptr<jit::Engine> engine_;
   Warmer& warmer_;
   bool captures_;
   cuda::OwnedStream stream_;
+  Arrivals arrivals_;
   cuda::Memory spare_;
+  std::size_t refused_spare_bytes_ = SIZE_MAX;
   std::list<Known> known_;  ///< the latest first
   std::uint64_t epoch_ = 0;
   int complete_in_a_row_ = 0;  ///< new graphs of a model's size that lacked no kernel

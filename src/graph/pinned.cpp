@@ -12,4 +12,9 @@ PinnedMemory::~PinnedMemory() {
   cuda::clean_up(*gpu_, [&](const cuda::Driver& driver) { driver.mem_free_host(data_); });
 }
 
+bool is_pinned(const cuda::Gpu& gpu, const void* memory) {
+  unsigned flags = 0;
+  return gpu.driver().mem_host_flags.unchecked(&flags, const_cast<void*>(memory)) == CUDA_SUCCESS;
+}
+
 }  // namespace kiln::graph

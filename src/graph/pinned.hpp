@@ -19,4 +19,7 @@ class PinnedMemory {
   void* data_ = nullptr;
 };
 
+/// Whoever has pinned it. A context must be current.
+[[nodiscard]] bool is_pinned(const cuda::Gpu& gpu, const void* memory);
+
 }  // namespace kiln::graph

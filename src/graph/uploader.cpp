@@ -17,20 +17,34 @@ constexpr int most_threads = 8, stages_of_a_thread = 2;
 Uploader::Stage::Stage(const cuda::GpuPtr& gpu) : memory(gpu, most_piece), sent(gpu, CU_EVENT_DISABLE_TIMING) {}
 
 void Uploader::upload(std::span<std::byte> to, const void* from, CUstream stream) {
-  const cuda::Driver& driver = gpu_->driver();
-  unsigned flags = 0;
-  if (to.size() < 2 * least_piece || driver.mem_host_flags.unchecked(&flags, const_cast<void*>(from)) == CUDA_SUCCESS)
-    return driver.copy_to_device_async(cuda::address(to.data()), from, to.size(), stream);
+  if (to.size() < 2 * least_piece || is_pinned(*gpu_, from))
+    return gpu_->driver().copy_to_device_async(cuda::address(to.data()), from, to.size(), stream);
+  finish(start(to, from, stream));
+}
 
-  std::unique_lock lock(mutex_);
-  if (helpers_.empty()) start_helpers();
+Uploader::Ticket Uploader::start(std::span<std::byte> to, const void* from, CUstream stream) {
   CUcontext context = nullptr;
-  driver.context_current(&context);
-  job_ = {to, static_cast<const std::byte*>(from),
-          std::clamp(to.size() / (helpers_.size() + 1), least_piece, most_piece), stream, context};
-  changed_.notify_all();
-  take_pieces(lock);
-  changed_.wait(lock, [&] { return unused_.size() == stages_.size(); });
+  gpu_->driver().context_current(&context);
+  const std::scoped_lock lock(mutex_);
+  if (helpers_.empty()) start_helpers();
+  // Small pieces give each thread some work. If all have some, large ones take fewer calls of the driver.
+  const std::size_t threads = helpers_.size() + 1;
+  const std::size_t piece_bytes =
+      unsent_.size() >= threads ? most_piece : std::clamp(to.size() / threads, least_piece, most_piece);
+  ++last_ticket_;
+  for (std::size_t at = 0; at < to.size(); at += piece_bytes) {
+    queue_.push_back({last_ticket_, to.subspan(at, std::min(piece_bytes, to.size() - at)),
+                      static_cast<const std::byte*>(from) + at, stream, context});
+    unsent_.insert(last_ticket_);
+  }
+  queued_.notify_all();
+  return last_ticket_;
+}
+
+void Uploader::finish(Ticket ticket) {
+  std::unique_lock lock(mutex_);
+  while (!queue_.empty() && queue_.front().ticket <= ticket) take_piece(lock);
+  sent_.wait(lock, [&] { return unsent_.empty() || *unsent_.begin() > ticket; });
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
@@ -41,34 +55,31 @@ void Uploader::start_helpers() {
   while (std::ssize(helpers_) + 1 < threads) {
     helpers_.emplace_back([this](const std::stop_token& stop) {
       std::unique_lock lock(mutex_);
-      while (changed_.wait(lock, stop, [&] { return !job_.to.empty(); })) take_pieces(lock);
+      while (queued_.wait(lock, stop, [&] { return !queue_.empty(); })) take_piece(lock);
     });
   }
 }
 
-void Uploader::take_pieces(std::unique_lock<std::mutex>& lock) {
-  while (!job_.to.empty()) {
-    Job piece = job_;
-    piece.to = piece.to.first(std::min(piece.to.size(), piece.piece_bytes));
-    job_.to = job_.to.subspan(piece.to.size());
-    job_.from += piece.to.size();
-    Stage* stage = unused_.front();
-    unused_.pop_front();
-    lock.unlock();
-    std::exception_ptr failure;
-    try {
-      send(piece, *stage);
-    } catch (const std::exception&) {
-      failure = std::current_exception();
-    }
-    lock.lock();
-    if (failure) failure_ = failure, job_.to = {};
-    unused_.push_back(stage);
+void Uploader::take_piece(std::unique_lock<std::mutex>& lock) {
+  const Piece piece = queue_.front();
+  queue_.pop_front();
+  Stage* stage = unused_.front();
+  unused_.pop_front();
+  lock.unlock();
+  std::exception_ptr failure;
+  try {
+    send(piece, *stage);
+  } catch (const std::exception&) {
+    failure = std::current_exception();
   }
-  if (unused_.size() == stages_.size()) changed_.notify_all();
+  lock.lock();
+  if (failure) failure_ = failure;
+  unused_.push_back(stage);
+  unsent_.erase(unsent_.find(piece.ticket));
+  sent_.notify_one();
 }
 
-void Uploader::send(const Job& piece, Stage& stage) const {
+void Uploader::send(const Piece& piece, Stage& stage) const {
   const cuda::Driver& driver = gpu_->driver();
   CUcontext current = nullptr;
   driver.context_current(&current);

@@ -109,6 +109,13 @@ class Planner {
   void take_as_sole_user() { is_sole_user_ = true; }
   [[nodiscard]] bool is_sole_user() const { return is_sole_user_; }
 
+  /// Weights that do not lie repacked may still be on their way. A plan awaits each part of them before it reads that.
+  using Awaiter = std::function<void(std::span<const std::byte>)>;
+  void await_by(Awaiter awaiter) { awaiter_ = std::move(awaiter); }
+  void await(std::span<const std::byte> weights) const {
+    if (awaiter_) awaiter_(weights);
+  }
+
   /// The plan is about to wait for the stream, so no CUDA graph can hold it. False in a dry run, which must not.
   [[nodiscard]] bool will_wait() { return has_waited_ = !is_dry(); }
   [[nodiscard]] bool has_waited() const { return has_waited_; }
@@ -160,6 +167,7 @@ class Planner {
   DryRun* dry_run_ = nullptr;
   bool has_waited_ = false, is_sole_user_ = false;
   Predecessor predecessor_;
+  Awaiter awaiter_;
   std::optional<cuda::ContextScope> scope_;
 };
 

@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "graph/arrivals.hpp"
 #include "jit/engine.hpp"
 #include "kiln/runtime.hpp"
 
@@ -28,6 +29,43 @@ TEST(UploaderOnGpu, DeliversEveryByteOfMemoryThatIsReusedAtOnce) {
     stream.synchronize();
     memory.download(found);
     EXPECT_TRUE(found == wanted) << size << " bytes";
+  }
+}
+
+// The reader copies on the GPU, which is far faster than the bus. So a part that it did not wait for would be wrong.
+TEST(ArrivalsOnGpu, FollowTheReadersEarlierWorkAndPrecedeWhatAwaitsThem) {
+  const Runtime runtime;
+  if (runtime.device_count() == 0) GTEST_SKIP() << "no GPU";
+  jit::Engine& engine = *jit::Engine::of(runtime.device(0));
+  const auto scope = engine.enter();
+  const cuda::Driver& driver = engine.driver();
+  constexpr std::size_t part = 15'000'001, size = 6 * part;
+  std::vector<std::byte> wanted(size), found(size);
+  std::mt19937 random(1);
+  for (std::byte& byte : wanted) byte = static_cast<std::byte>(random());
+  const PinnedMemory pinned(engine.gpu(), size);
+  std::ranges::copy(wanted, pinned.data());
+  const cuda::Memory arrived(engine.gpu(), size), read(engine.gpu(), size);
+  const cuda::OwnedStream reader(engine.gpu());
+  Arrivals arrivals(engine.gpu(), reader.get());
+
+  for (const std::string_view pinned_runs : {"yyyy", "nnnn", "ynyn"}) {
+    for (int i = 0; i < 100; ++i) driver.memset8_async(cuda::address(arrived.data()), 0, size, reader.get());
+    const std::array<std::size_t, 5> starts{0, 900'000, 40'000'000, 40'000'001, size};
+    for (std::size_t run = 0; run < pinned_runs.size(); ++run) {
+      arrivals.upload({arrived.data() + starts[run], starts[run + 1] - starts[run]},
+                      (pinned_runs[run] == 'y' ? pinned.data() : wanted.data()) + starts[run]);
+    }
+    for (std::size_t at = 0; at < size; at += part) {
+      arrivals.await({arrived.data() + at, part});
+      EXPECT_TRUE(at > 0 || !arrivals.is_idle());
+      driver.copy_on_device_async(cuda::address(read.data() + at), cuda::address(arrived.data() + at), part,
+                                  reader.get());
+    }
+    EXPECT_TRUE(arrivals.is_idle());
+    reader.synchronize();
+    read.download(found);
+    EXPECT_TRUE(found == wanted) << pinned_runs;
   }
 }
 

@@ -126,11 +126,19 @@ class Parts {
     plan_matmul(planner_, copies[0], product, terms_);
   }
 
+  /// By this part and those before it, at most.
+  [[nodiscard]] std::span<const std::byte> bytes_read(const Tensor& weights, int part) const {
+    const std::span all(static_cast<const std::byte*>(weights.data), span_of(weights));
+    if (slots_ == 0 || !renumbering_.keeps_numbers()) return all;
+    return all.first(all.size() / whole_.matrices * std::min(int64_t{part + 1} * copies_, whole_.matrices));
+  }
+
   Weights repacked(const Source& source, const WeightsShape& shape, int part, int64_t first_row, bool needs_range) {
     Weights::State state{.engine = {}, .shape = shape, .data = source.copies, .gains = source.gains};
     state.matrix_bytes = static_cast<int64_t>(quant::repacked_bytes(shape)) / copies_;
     const auto clear_peaks = [&] { planner_.clear(source.peaks, quant::peak_count(shape) * sizeof(float)); };
     if (needs_range) clear_peaks();
+    planner_.await(bytes_read(source.tensor, part));
     const auto* blocks = static_cast<const std::byte*>(source.tensor.data) + first_row * source.tensor.strides[1];
     auto [launch, arguments] = quant::repacking(shape, blocks, source.copies, source.peaks);
     arguments.source_matrix_bytes = whole_.rows * arguments.row_bytes;
