@@ -1,6 +1,7 @@
-// Products on a GPU that has no memory to spare.
+// Operations on a GPU that has no memory to spare.
 #include "jit/fixture.hpp"
 #include "kiln/matmul.hpp"
+#include "ops/conv/convolution.hpp"
 #include "ops/matmul/product.hpp"
 #include "ops/planner.hpp"
 
@@ -35,6 +36,25 @@ TEST_F(FullGpu, AProductRunsInSmallerPartsAndSaysSo) {
   error_of(ErrorCode::out_of_memory, [&] { launches_with(0); });
   EXPECT_GE(launches_with(5 << 20), 8) << "x takes 16 MiB";
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("smaller parts")));
+  EXPECT_EQ(launches_with(plenty), 2);
+}
+
+TEST_F(FullGpu, AConvolutionDoesWithoutScratchMemoryAndSaysSo) {
+  fake::Machine& machine = plug_in({{"NVIDIA H100", 90, 227, plenty}});
+  const Runtime runtime = start();
+  const ops::Convolution convolution{.y = dense(somewhere(1), Format::f32, {254, 254, 64}),
+                                     .x = dense(somewhere(2), Format::f32, {256, 256, 64}),
+                                     .weights = dense(somewhere(3), Format::f16, {3, 3, 64, 64}),
+                                     .inputs = 64};
+  (void)ops::Planner(*jit::Engine::of(runtime.device(0)), nullptr).scratch().flags();
+  const auto launches_with = [&](std::size_t free_bytes) {
+    machine.gpus[0].memory = free_bytes;
+    machine.launches.clear();
+    ops::run(runtime.device(0), convolution, nullptr);
+    return machine.launches.size();
+  };
+  EXPECT_EQ(launches_with(0), 1);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("without tensor cores")));
   EXPECT_EQ(launches_with(plenty), 2);
 }
 

@@ -2,6 +2,7 @@
 
 #include "conv/direct.cuh"
 #include "conv/implicit.cuh"
+#include "jit/shared.hpp"
 #include "ops/general.hpp"
 #include "ops/planner.hpp"
 #include "ops/row_space.hpp"
@@ -143,7 +144,13 @@ void Convolution::plan(Planner& planner) const {
   if (const auto implicit =
           may_round ? implicit_arguments(arguments, planner.profile().multiprocessors) : std::nullopt) {
     const jit::Choice& choice = planner.choose(ImplicitKey{});
-    if (choice.plan.index == 0) return launch_implicit(planner, choice, *implicit);
+    try {
+      if (choice.plan.index == 0) return launch_implicit(planner, choice, *implicit);
+    } catch (const Error& error) {  // it takes its scratch memory before it launches anything
+      if (error.code() != ErrorCode::out_of_memory) throw;
+      planner.engine().shared().log.once(
+          LogLevel::warn, "the GPU is nearly full, so a convolution runs without tensor cores, which is slower");
+    }
   }
   planner.launch(view::kDirectConvolution, direct_launch(check, arguments), arguments,
                  view::Radix::of(ceil_div(arguments.outputs, view::kDirectOutputs)));
