@@ -41,6 +41,23 @@ Fault difference(std::span<const float> found, std::span<const float> wanted, Pr
 
 }  // namespace
 
+Fault judge(jit::Engine& engine, const Bench& bench, const jit::Ladder& ladder, const Loaded& rung, bool again,
+            const std::function<Fault()>& trial) {
+  bool has_faulted = false;
+  Fault fault = engine.selector().findings().judge(ladder, *rung.rung, rung.compiler, again, [&]() -> Fault {
+    try {
+      return trial();
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::driver_failed) throw;
+      has_faulted = engine.driver().stream_synchronize.unchecked(bench.gpu().stream()) != CUDA_SUCCESS;
+      return cat("failed its check: ", error.what());
+    }
+  });
+  if (!has_faulted) return fault;
+  throw Error(ErrorCode::driver_failed, cat(rung.rung->name, " for ", ladder.subject, " ", fault,
+                                            ". Start the program again, and kiln will take another kernel"));
+}
+
 std::optional<Fault> check_rung(jit::Engine& engine, const jit::Ladder& ladder, const Loaded& rung, bool again) {
   const jit::Findings& findings = engine.selector().findings();
   if (rung.rung == &ladder.rungs.back()) return Fault{};
@@ -51,19 +68,8 @@ std::optional<Fault> check_rung(jit::Engine& engine, const jit::Ladder& ladder, 
   Bench bench(engine);
   const Sample sample = small_sample(bench, ladder);
   const std::vector<float> wanted = results_of(bench, sample, *portable);
-  bool has_faulted = false;
-  Fault fault = findings.judge(ladder, *rung.rung, rung.compiler, again, [&]() -> Fault {
-    try {
-      return difference(results_of(bench, sample, rung), wanted, rung.rung->precision);
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::driver_failed) throw;
-      has_faulted = engine.driver().stream_synchronize.unchecked(bench.gpu().stream()) != CUDA_SUCCESS;
-      return cat("failed its check: ", error.what());
-    }
-  });
-  if (!has_faulted) return fault;
-  throw Error(ErrorCode::driver_failed, cat(rung.rung->name, " for ", ladder.subject, " ", fault,
-                                            ". Start the program again, and kiln will take another kernel"));
+  return judge(engine, bench, ladder, rung, again,
+               [&] { return difference(results_of(bench, sample, rung), wanted, rung.rung->precision); });
 }
 
 std::vector<Verdict> check(jit::Engine& engine, const jit::Ladder& ladder, bool again) {

@@ -14,9 +14,13 @@ struct Verdict {
   jit::Findings::Fault fault;  ///< empty if it is right
 };
 
+/// The rung's verdict, from `trial` unless it has one and is not tried `again`. A failure of the driver is a fault too.
+/// Throws if the rung has faulted, since the process can then use the GPU no more.
+jit::Findings::Fault judge(jit::Engine& engine, const Bench& bench, const jit::Ladder& ladder, const Loaded& rung,
+                           bool again, const std::function<jit::Findings::Fault()>& trial);
+
 /// Whether the ladder's last rung, which is the portable one, agrees with this one. It is remembered, and only run
-/// `again` if so asked. Nothing if the portable rung cannot be had. Throws if the rung has faulted, since the process
-/// can then use the GPU no more.
+/// `again` if so asked. Nothing if the portable rung cannot be had. Throws as judge() does.
 [[nodiscard]] std::optional<jit::Findings::Fault> check_rung(jit::Engine& engine, const jit::Ladder& ladder,
                                                              const Loaded& rung, bool again = false);
 

@@ -27,6 +27,29 @@ ops::MatmulKernels kernels_of(const Bucket& bucket, const Loaded& loaded, const 
 
 int64_t whole_blocks(int64_t columns, Format format) { return gpu::round_up<int64_t>(columns, block_length(format)); }
 
+float* floats(const Tensor& tensor) { return static_cast<float*>(tensor.data); }
+
+int64_t slots_of(const ProductSize& size) { return size.tokens * std::max(size.experts_used, 1); }
+
+std::vector<Weights> copies_of(Bench& bench, const ProductSize& size) {
+  const WeightsShape& shape = size.weights;
+  const Tensor blocks = bench.weights(shape.format, {shape.columns, shape.rows, shape.matrices, 1});
+  quant::Repacker repacker(bench.gpu().device(), bench.gpu().stream());
+  std::vector<Weights> copies;
+  while (std::ssize(copies) < size.copies) copies.push_back(repacker.copy_of(shape, blocks.data));
+  return copies;
+}
+
+Matmul product_of(Bench& bench, const ProductSize& size, const Tensor& y) {
+  const Tensor experts =
+      size.experts_used > 0 ? bench.routing(size.tokens, size.experts_used, size.weights.matrices) : Tensor{};
+  return {.y = floats(y),
+          .x = floats(bench.activations({size.weights.columns, size.tokens, 1, 1})),
+          .tokens = size.tokens,
+          .experts = static_cast<std::int32_t*>(experts.data),
+          .experts_used = size.experts_used};
+}
+
 Sample view_sample(Bench& bench, const Bucket& bucket) {
   const int64_t columns = whole_blocks(203, bucket.format), rows = 141;
   const int64_t vectors = bucket.size == Bucket::Size::one ? 1 : bucket.size == Bucket::Size::few ? 3 : 45;
@@ -39,10 +62,25 @@ Sample view_sample(Bench& bench, const Bucket& bucket) {
           }};
 }
 
+/// The first half of y has a plain product, and the second has one with a bias, a gate and a residual.
 Sample small_product(Bench& bench, const Bucket& bucket) {
   const int tile = bucket.tokens(), tokens = tile == 1 ? 1 : bucket.size == Bucket::Size::few ? 5 : 2 * tile + 3;
   const WeightsShape shape{bucket.format, 301, whole_blocks(1131, bucket.format), bucket.experts ? 5 : 1};
-  return product_sample(bench, bucket, {shape, tokens, bucket.experts ? 2 : 0});
+  const ProductSize size{shape, tokens, bucket.experts ? 2 : 0};
+  const Weights weights = copies_of(bench, size).front(), gate = copies_of(bench, size).front();
+  const Tensor y = bench.result({shape.rows, slots_of(size), 2, 1});
+  const Matmul plain = product_of(bench, size, y);
+  Matmul fused = plain;
+  fused.y += shape.rows * slots_of(size);
+  fused.bias = floats(bench.activations({shape.rows, shape.matrices, 1, 1}, 0.3F));
+  fused.residual = floats(bench.activations({shape.rows, slots_of(size), 1, 1}, 0.5F));
+  return {y, 1, [&bench, bucket, weights, gate, plain, fused](const Loaded& loaded, int /*copy*/) {
+            ops::Planner planner = bench.planner();
+            const ops::MatmulKernels kernels = kernels_of(bucket, loaded, planner.profile());
+            Matmul gated = fused;
+            gated.gate = &gate;
+            for (const Matmul& product : {plain, gated}) ops::plan_matmul(planner, kernels, weights, product);
+          }};
 }
 
 ops::FlashAttention attention(Bench& bench, const ops::AttentionKind& kind) {
@@ -54,6 +92,7 @@ ops::FlashAttention attention(Bench& bench, const ops::AttentionKind& kind) {
           .q = bench.activations({kind.size, queries, heads, 1}, against_small_keys),
           .k = bench.weights(kind.key_format, {kind.size, keys, kv_heads, 1}),
           .v = bench.weights(kind.value_format, {values, keys, kv_heads, 1}),
+          .mask = bench.weights(Format::f16, {keys, queries, 1, 1}),
           .scale = 1 / std::sqrt(static_cast<float>(kind.size))};
 }
 
@@ -101,19 +140,9 @@ Sample sample_of(Bench& bench, const jit::Ladder& ladder, const Operation& opera
 }  // namespace
 
 Sample product_sample(Bench& bench, const Bucket& bucket, const ProductSize& size) {
-  const WeightsShape& shape = size.weights;
-  const Tensor blocks = bench.weights(shape.format, {shape.columns, shape.rows, shape.matrices, 1});
-  quant::Repacker repacker(bench.gpu().device(), bench.gpu().stream());
-  std::vector<Weights> copies;
-  while (std::ssize(copies) < size.copies) copies.push_back(repacker.copy_of(shape, blocks.data));
-  const Tensor y = bench.result({shape.rows, size.tokens * std::max(size.experts_used, 1), 1, 1});
-  const Tensor experts =
-      size.experts_used > 0 ? bench.routing(size.tokens, size.experts_used, shape.matrices) : Tensor{};
-  const Matmul product{.y = static_cast<float*>(y.data),
-                       .x = static_cast<float*>(bench.activations({shape.columns, size.tokens, 1, 1}).data),
-                       .tokens = size.tokens,
-                       .experts = static_cast<std::int32_t*>(experts.data),
-                       .experts_used = size.experts_used};
+  const std::vector<Weights> copies = copies_of(bench, size);
+  const Tensor y = bench.result({size.weights.rows, slots_of(size), 1, 1});
+  const Matmul product = product_of(bench, size, y);
   return {y, size.copies, [&bench, bucket, copies, product](const Loaded& loaded, int copy) {
             ops::Planner planner = bench.planner();
             ops::plan_matmul(planner, kernels_of(bucket, loaded, planner.profile()), copies.at(copy), product);

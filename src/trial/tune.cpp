@@ -56,8 +56,9 @@ ProductSize size_for(const Bucket& bucket, WeightsShape shape, std::size_t free_
   return size;
 }
 
-void add_times(jit::Engine& engine, const Bucket& bucket, const WeightsShape& shape, std::span<const Loaded> rungs,
+void add_times(jit::Engine& engine, const jit::Ladder& ladder, const WeightsShape& shape, std::span<const Loaded> rungs,
                std::span<Timing> timings) {
+  const auto bucket = std::any_cast<Bucket>(ladder.key);
   Bench bench(engine);
   std::size_t free = 0, total = 0;
   engine.driver().mem_info(&free, &total);
@@ -66,7 +67,14 @@ void add_times(jit::Engine& engine, const Bucket& bucket, const WeightsShape& sh
   for (int round = 0; round < timing_rounds; ++round) {
     for (std::size_t i = 0; i < rungs.size(); ++i) {
       const auto link = [&](int copy) { sample.run(rungs[i], copy); };
-      best[i] = std::min(best[i], measure::time_launches(engine.gpu(), bench.gpu().stream(), sample.copies, link));
+      try {
+        best[i] = std::min(best[i], measure::time_launches(engine.gpu(), bench.gpu().stream(), sample.copies, link));
+      } catch (const Error&) {
+        // A rung may fault only at a real size. That becomes its verdict, or each later process would meet it again.
+        if (engine.driver().stream_synchronize.unchecked(bench.gpu().stream()) != CUDA_SUCCESS)
+          judge(engine, bench, ladder, rungs[i], true, []() -> jit::Findings::Fault { throw; });
+        throw;
+      }
     }
   }
   for (std::size_t i = 0; i < rungs.size(); ++i) timings[i].microseconds += best[i];
@@ -96,8 +104,7 @@ Tuned tune(jit::Engine& engine, const jit::Ladder& ladder, std::span<const Weigh
   }
   if (rungs.empty()) return {{}, engine.selector().select(ladder).plan.name};
 
-  for (const WeightsShape& shape : shapes)
-    add_times(engine, std::any_cast<Bucket>(ladder.key), shape, rungs, tuned.timings);
+  for (const WeightsShape& shape : shapes) add_times(engine, ladder, shape, rungs, tuned.timings);
   const Timing& fastest = *std::ranges::min_element(tuned.timings, {}, &Timing::microseconds);
   const Timing& guess = tuned.timings.front();
   tuned.winner = fastest.microseconds < clear_win * guess.microseconds ? fastest.rung : guess.rung;

@@ -45,6 +45,17 @@ TEST_F(BenchOnGpu, ChecksEachDistinctWeightOfAWarmedModelWithNoCompiler) {
   EXPECT_THAT(document.at("skipped_types"), ElementsAre("q8_1"));
 }
 
+TEST_F(BenchOnGpu, TuneLeavesAMeasuredChoiceAndCheckFindsItRight) {
+  const auto products = report({"tune", "--type", "q8_0"}).at("products");
+  EXPECT_GE(products.size(), 5);
+  const auto plan =
+      report({"explain", "matmul", "--type", "q8_0", "--n", "4096", "--k", "4096", "--m", "512"}).at("plans")[0];
+  EXPECT_EQ(plan.at("basis"), "measured");
+  const auto checked = report({"check", "--type", "q8_0", "--kv-type", "f16"});
+  EXPECT_GT(checked.at("right"), products.size());
+  EXPECT_TRUE(checked.at("wrong").empty());
+}
+
 TEST_F(BenchOnGpu, DoctorsProfileGivesTheKeysOfTheRealGpu) {
   write("gpu.json", kiln({"doctor", "--json"}).out);
   write("k.cu", "__global__ void k() {}");

@@ -119,14 +119,21 @@ class Trials(InFolder):
         entries = json.loads(self.output(BUILD / "kiln", "cache", "list", "--json"))["entries"]
         return [entry["name"] for entry in entries if entry["target"] == "findings"]
 
+    def basis(self, **variables: str) -> str:
+        arguments = "explain matmul --type q8_0 --n 512 --k 512 --json".split()
+        return json.loads(self.output(BUILD / "kiln", *arguments, **variables))["plans"][0]["basis"]
+
     def test_an_unknown_gpu_is_always_checked_and_tuned_once_for_all_who_get_its_bundle(self) -> None:
         self.generate("llama", options="--format Q8_0")
         self.assertNotIn("timing kernels", self.run_as_ada(KILN_TUNE="off"))
         self.assertEqual({name.split()[0] for name in self.findings()}, {"check"})
+        self.assertNotIn("timing kernels", self.run_as_ada(KILN_COMPILE="never"))
+        self.assertEqual(self.basis(KILN_TARGET="89", **FAKE_GPU), "guessed")
         log = self.run_as_ada()
         self.assertIn("timing kernels", log)
         self.assertNotIn("could not be timed", log)
         self.assertIn("tuning of q8_0 matmul of 1 token", self.findings())
+        self.assertEqual(self.basis(KILN_TARGET="89", **FAKE_GPU), "measured")
         self.output(BUILD / "kiln", "cache", "export", "bundle", "--target", "89")
         self.variables["KILN_CACHE_DIR"] = str(self.folder / "elsewhere")
         self.output(BUILD / "kiln", "cache", "import", "bundle")
