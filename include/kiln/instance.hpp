@@ -28,6 +28,9 @@ template <class T>
 std::string spell(std::type_identity<T> /*unused*/) {
   constexpr std::string_view known = signature<double>(), word = "double";
   constexpr std::size_t before = known.find(word);
+  if constexpr (std::is_integral_v<T>) {  // hosts differ in what std::int64_t is; in a kernel, it is long long
+    if (sizeof(T) == sizeof(long long)) return std::is_signed_v<T> ? "long long" : "unsigned long long";
+  }
   return std::string(signature<T>().substr(before, signature<T>().size() - (known.size() - word.size())));
 }
 

@@ -132,6 +132,7 @@ TEST_F(Modules, ALaunchMayBeCooperativeAndHaveClustersInThreeDimensions) {
 
 TEST_F(Modules, AnInstanceIsSpelledFromTypesAndValues) {
   EXPECT_EQ(instance("sum", type<float>, -4, true), "sum<float, -4, true>");
+  EXPECT_EQ(instance("sum", type<std::int64_t>, type<std::uint64_t>), "sum<long long, unsigned long long>");
   const std::string entry =
       instance("run", type<const shapes::Box<unsigned long>*>, shapes::Layout::columns, ~std::uint64_t{0});
   EXPECT_NO_THROW((void)start().target("sm_80").kernel({.source = R"(
