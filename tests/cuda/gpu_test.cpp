@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "jit/engine.hpp"
+#include "kiln/kiln.h"
 #include "kiln/kiln.hpp"
 #include "platform/scratch.hpp"
 
@@ -255,6 +256,57 @@ TEST_F(RealGpu, AClusterHasThreeSides) {
                         .needs = {Feature::cluster}})
       .launch_grouped({.grid = {1, 2, 4}}, {.cluster = {1, 2, 4}}, sides.data<unsigned>());
   EXPECT_EQ(download<unsigned>(sides), (std::vector<unsigned>{1, 2, 4}));
+}
+
+TEST_F(RealGpu, ACubKernelThatWasCompiledForANamedGpuRunsWithNoCompiler) {
+  const std::filesystem::path cccl = KILN_TOOLKITS_DIR "/13.0/include/cccl";
+  if (!exists(cccl)) GTEST_SKIP() << "needs the toolkit that ./test installs";
+  const Candidate sum{.source = R"(#include <cub/block/block_reduce.cuh>
+    __global__ void sum(int* p) { if (int all = cub::BlockReduce<int, 128>().Sum(threadIdx.x); threadIdx.x == 0) *p = all; })",
+                      .include_dirs = {cccl}};
+  (void)runtime.target(std::to_string(engine->profile().capability)).kernel(sum);
+  const Runtime deployed({.cache_dir = scratch.path(), .nvrtc = scratch / "none", .compile = false});
+  const cuda::Memory total = upload<int>({0});
+  deployed.device(0).kernel(sum).launch({.block = 128}, total.data<int>());
+  EXPECT_EQ(download<int>(total), std::vector{127 * 128 / 2});
+}
+
+TEST_F(RealGpu, TheCInterfaceReachesGlobalsAndLaunchesCooperatively) {
+  const std::string folder = scratch.path().string();
+  kiln_options settings{};
+  settings.cache_dir = folder.c_str();
+  kiln_candidate candidate{};
+  candidate.source = "__device__ int count; __global__ void run() { atomicAdd(&count, 1); }";
+  kiln_runtime* own = nullptr;
+  kiln_device* device = nullptr;
+  kiln_kernel* kernel = nullptr;
+  ASSERT_EQ(kiln_runtime_create(&settings, &own), KILN_OK);
+  ASSERT_EQ(kiln_runtime_device(own, 0, &device), KILN_OK);
+  ASSERT_EQ(kiln_kernel_create(device, &candidate, 1, &kernel), KILN_OK) << kiln_last_error();
+
+  CUfunction function = nullptr;
+  int32_t blocks = 0;
+  void* address = nullptr;
+  std::size_t bytes = 0;
+  EXPECT_EQ(kiln_kernel_function(kernel, &function), KILN_OK);
+  EXPECT_NE(function, nullptr);
+  EXPECT_EQ(kiln_kernel_occupancy(kernel, 64, -1, &blocks), KILN_OK);
+  ASSERT_EQ(kiln_kernel_global(kernel, "count", &address, &bytes), KILN_OK);
+  ASSERT_EQ(bytes, sizeof(int));
+  kiln_launch launch{};
+  launch.grid[0] = blocks;
+  launch.block[0] = 64;
+  kiln_grouping grouping{};
+  grouping.cooperative = true;
+  EXPECT_EQ(kiln_kernel_launch_grouped(kernel, &launch, &grouping, nullptr, nullptr, 0), KILN_OK) << kiln_last_error();
+  int count = 0;
+  const auto scope = engine->enter();
+  engine->driver().copy_to_host(&count, cuda::address(address), sizeof count);
+  EXPECT_GT(blocks, 1);
+  EXPECT_EQ(count, blocks * 64);
+  kiln_kernel_destroy(kernel);
+  kiln_device_destroy(device);
+  kiln_runtime_destroy(own);
 }
 
 TEST_F(RealGpu, TheFastestCandidateIsTheOneThatWaitsLeast) {

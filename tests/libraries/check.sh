@@ -42,13 +42,16 @@ Cutlass() {
     --entry 'cutlass::device_kernel<example::Gemm>' --option=-default-device --option=--disable-warnings
 }
 
-# On a Hopper it also checks the product.
+# From a bundle made with no GPU. On a Hopper it also checks the product.
 CutlassExample() {
   command -v nvcc > /dev/null || skip "needs nvcc"
   nvcc -std=c++20 --expt-relaxed-constexpr -w "-I$cutlass" "-I$source/include" "$source/examples/cutlass/main.cu" \
     "-L$build" -lkiln -Xlinker "-rpath,$build" -o gemm
+  CUDA_VISIBLE_DEVICES='' ./gemm "$cutlass" "$source/examples/cutlass/gemm.cuh"
+  "$build/kiln" cache export --strict bundle.tar.zst
+  export KILN_CACHE_DIR=$scratch/image KILN_COMPILE=never KILN_NVRTC=$scratch/none
+  "$build/kiln" cache import bundle.tar.zst
   ./gemm "$cutlass" "$source/examples/cutlass/gemm.cuh"
-  KILN_COMPILE=never KILN_NVRTC=$scratch/none ./gemm "$cutlass" "$source/examples/cutlass/gemm.cuh"
 }
 
 "$1"
