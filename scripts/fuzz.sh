@@ -7,7 +7,7 @@ source scripts/setup.sh
 
 seconds=${1:-600}
 parsers=("${@:2}")
-((${#parsers[@]} > 0)) || parsers=(gguf entry record names includes ptx code)
+((${#parsers[@]} > 0)) || parsers=(gguf entry record ollama names includes ptx code)
 
 prepare
 need_packages clang-22 libclang-rt-22-dev libgtest-dev libgmock-dev

@@ -4,6 +4,9 @@
 #include <fstream>
 
 #include "cache/entry.hpp"
+#include "cache/fields.hpp"
+#include "cli/ollama_store.hpp"
+#include "cli/owned_folder.hpp"
 #include "gguf/header.hpp"
 #include "gguf/writer.hpp"
 #include "jit/code.hpp"
@@ -42,13 +45,35 @@ void cache_entry(std::string_view text) {
   if (text.size() >= body) sealed.replace(body - digits, digits, cache::Key::of(text.substr(body)).hex());
   for (const std::string_view bytes : {text, std::string_view(sealed)}) {
     if (const auto entry = cache::decode(key, bytes)) require(cache::decode(key, cache::encode(key, *entry)) == entry);
+    for (std::string_view rest = bytes; cache::take_entry(rest);) require(lies_in(bytes, rest.data(), rest.size()));
   }
+  // Records, such as a shortcut, are lists of these.
+  for (std::string_view rest = text; const auto field = cache::take_field(rest);)
+    require(lies_in(text, field->data(), field->size()));
 }
 
 void record(std::string_view text) {
   static const std::string file = text::cat(std::getenv("FOLDER"), "/record.jsonl");
   std::ofstream(file, std::ios::binary) << text;
   (void)jit::read_record(file);
+}
+
+/// By its first letter, the text is a model's name, a manifest, or the list of what kiln has installed.
+void ollama(std::string_view text) {
+  static const std::filesystem::path store = text::cat(std::getenv("FOLDER"), "/store");
+  static const std::filesystem::path model = store / "manifests/registry.ollama.ai/library/m";
+  create_directories(model);
+  setenv("OLLAMA_MODELS", store.c_str(), 1);
+  const std::string_view rest = text.substr(std::min<std::size_t>(text.size(), 1));
+  if (text.starts_with('n')) (void)cli::model_files(rest);
+  if (text.starts_with('m')) {
+    std::ofstream(model / "latest", std::ios::binary) << rest;
+    for (const auto& blob : cli::model_files("m")) require(blob.parent_path() == store / "blobs");
+  }
+  if (text.starts_with('l')) {
+    std::ofstream(store / "installed-by-kiln.txt", std::ios::binary) << rest;
+    (void)cli::OwnedFolder(store);
+  }
 }
 
 void names(std::string_view text) {
@@ -98,6 +123,10 @@ const Parser& parser() {
          R"({"kiln_record":1,"subject":"s","builtin":false,"rungs":[{"name":"r","precision":"f16","cublas":false,)"
          R"("kernels":[{"name":"k","source":[255],"entry":"e","headers":{"h":""},"definitions":{"A":"1"},)"
          R"("options":["-G"],"needs":["wgmma"],"shared_bytes":0,"threads":32,"pdl":true}]}]})"}}},
+      {"ollama",
+       {ollama,
+        {"nhttps://registry.ollama.ai/library/M:latest", text::cat('l', cache::Key{}.hex(), " a.so\n"),
+         R"(m{"layers":[{"mediaType":"application/vnd.ollama.image.model","digest":"sha256:0a"}]})"}}},
       {"names", {names, {"tsm_86, 8.6;compute_75 SM_90A all", "d12.8", "d570.86.10", "fwgmma"}}},
       {"includes",
        {includes,
