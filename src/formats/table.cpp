@@ -60,7 +60,7 @@ constexpr std::size_t format_count = [] {
 
 constexpr auto table = [] {
   std::array<FormatInfo, format_count> rows{};
-  auto* row = rows.begin();
+  auto* row = rows.data();
   for_each_format([&]<class F>(F, Format format, const char* name, const char* type, const char* header) {
     *row++ = {format,
               name,
@@ -97,7 +97,7 @@ constexpr auto all_formats = [] {
 }  // namespace
 
 const FormatInfo& info_of(Format format) {
-  const auto* found = std::ranges::find(table, format, &FormatInfo::format);
+  const auto found = std::ranges::find(table, format, &FormatInfo::format);
   if (found == table.end()) refuse(text::cat("with the GGUF type number ", static_cast<int>(format)));
   return *found;
 }
@@ -110,7 +110,7 @@ int block_length(Format format) { return quant::info_of(format).block_length; }
 
 Format parse_format(std::string_view text) {
   const std::string wanted = text::lower(text::trim(text));
-  const auto* found = std::ranges::find(quant::table, wanted, &quant::FormatInfo::name);
+  const auto found = std::ranges::find(quant::table, wanted, &quant::FormatInfo::name);
   if (found == quant::table.end()) quant::refuse(text::cat("'", text::trim(text), "'"));
   return found->format;
 }

@@ -97,7 +97,7 @@ class Prober {
   template <class T>
   void find_field(std::string_view what, abi::Entry<T>& entry, const void* value) const {
     const abi::Table table = made_up();
-    const auto* found = std::ranges::find(table.words, value);
+    const auto found = std::ranges::find(table.words, value);
     require(found != table.words.end(), what);
     entry.place = found - table.words.begin();
   }

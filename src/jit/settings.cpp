@@ -18,7 +18,7 @@ constexpr std::array<std::string_view, 4> log_levels{"error", "warn", "info", "d
 
 template <class Enum, std::size_t Count>
 Enum parse_name(std::string_view text, const std::array<std::string_view, Count>& names, std::string_view what) {
-  const auto* found = std::ranges::find(names, text::lower(text::trim(text)));
+  const auto found = std::ranges::find(names, text::lower(text::trim(text)));
   if (found == names.end()) {
     throw Error(ErrorCode::invalid_argument, cat("unknown ", what, " '", text, "'; use ", text::join(names, ", ")));
   }

@@ -24,7 +24,8 @@ Operand operand_of(const Tensor& tensor, std::initializer_list<Axis> axes, std::
   std::array<std::pair<std::int64_t, std::int64_t>, Operand::kMaxTerms + 1> jumps{{{1, 0}}};
   const auto add = [&](std::int64_t divisor, std::int64_t jump) {
     if (divisor >= rows) return;
-    auto* term = std::find_if(jumps.begin(), jumps.end(), [&](auto t) { return t.first == divisor || t.first == 0; });
+    const auto term =
+        std::find_if(jumps.begin(), jumps.end(), [&](auto t) { return t.first == divisor || t.first == 0; });
     *term = {divisor, term->second + jump};
   };
   for (const Axis& axis : axes) {

@@ -72,8 +72,8 @@ std::string known_targets() {
 std::span<const Architecture> architectures() { return known_architectures; }
 
 const Architecture* find_architecture(int capability) {
-  const auto* found = std::ranges::find(known_architectures, capability, &Architecture::capability);
-  return found != known_architectures.end() ? found : nullptr;
+  const auto found = std::ranges::find(known_architectures, capability, &Architecture::capability);
+  return found != known_architectures.end() ? &*found : nullptr;
 }
 
 Profile profile_of(const Architecture& architecture) {
@@ -100,7 +100,7 @@ int sensible_smpbo(int capability, int reported) {
 }
 
 int first_driver_release_for_ptx(int cuda_version) {
-  const auto* found = std::ranges::lower_bound(releases, cuda_version, {}, &Release::cuda);
+  const auto found = std::ranges::lower_bound(releases, cuda_version, {}, &Release::cuda);
   return found != releases.end() ? found->driver : releases.back().driver;
 }
 

@@ -8,7 +8,9 @@ source "$(dirname "$0")/../scratch.sh"
 in_windows() { if ((${#emulator[@]} > 0)); then winepath --windows "$1"; else cygpath --windows "$1"; fi; }
 kiln() { "${emulator[@]}" "$build/kiln.exe" "$@"; }
 python=$source/build/venv/bin/python linux=$source/build/kiln
-[[ -d $build/toolkits/13.0 && -d $build/host && -x $python && -x $linux ]] || skip "needs ./test, and then scripts/windows.sh"
+((${#emulator[@]} > 0)) || python=python linux=
+[[ -d $build/toolkits/13.0 && -d $build/host && (-z $linux || -x $python && -x $linux) ]] ||
+  skip "needs ./test, and then scripts/windows.sh"
 CUDA_PATH=$(in_windows "$build/toolkits/13.0")
 export KILN_CACHE_DIR=cache CUDA_PATH
 
@@ -17,17 +19,19 @@ kiln warm --strict --target 90 --model "modèle 合計.gguf"
 kiln cache export --strict windows.tar.zst
 
 # Either system's bundle serves the other.
-for command in "cache import windows.tar.zst" "cache export linux.tar.zst"; do
-  # shellcheck disable=SC2086
-  KILN_CACHE_DIR=linux "$linux" $command
-done
-KILN_CACHE_DIR=linux "$linux" warm --check --strict --target 90 --model "modèle 合計.gguf"
-printf '#include "value.h"\r\n__global__ void run(int* p) { *p = VALUE; }\r\n' > own.cu
-echo '#define VALUE 1' > value.h
-KILN_CACHE_DIR=linux CUDA_PATH='' KILN_NVRTC=$source/build/toolkits/13.0 "$linux" compile own.cu --target 86
-KILN_CACHE_DIR=linux "$linux" cache export linux.tar.zst
-kiln cache import linux.tar.zst
-KILN_COMPILE=never kiln compile own.cu --target 86
+if [[ -n $linux ]]; then
+  for command in "cache import windows.tar.zst" "cache export linux.tar.zst"; do
+    # shellcheck disable=SC2086
+    KILN_CACHE_DIR=linux "$linux" $command
+  done
+  KILN_CACHE_DIR=linux "$linux" warm --check --strict --target 90 --model "modèle 合計.gguf"
+  printf '#include "value.h"\r\n__global__ void run(int* p) { *p = VALUE; }\r\n' > own.cu
+  echo '#define VALUE 1' > value.h
+  KILN_CACHE_DIR=linux CUDA_PATH='' KILN_NVRTC=$source/build/toolkits/13.0 "$linux" compile own.cu --target 86
+  KILN_CACHE_DIR=linux "$linux" cache export linux.tar.zst
+  kiln cache import linux.tar.zst
+  KILN_COMPILE=never kiln compile own.cu --target 86
+fi
 
 cp "$build/ggml_host.exe" "$build/fakes/gpu/nvcuda.dll" .
 ggml=$(find "$build/host" -name 'ggml-????????????????????????????????.dll')

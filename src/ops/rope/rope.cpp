@@ -72,7 +72,7 @@ void check_finish(const Check& check, const Rope::Part& part, int hadamard) {
 }
 
 HeadFinish finish_of(const Rope::Part& part, int hadamard) {
-  const auto* format = std::ranges::find(quantizable_formats, std::get<Format>(part.y.type));
+  const auto format = std::ranges::find(quantizable_formats, std::get<Format>(part.y.type));
   return {hadamard, static_cast<view::Storage>(is_quantized(part.y) ? 1 + (format - quantizable_formats.begin()) : 0)};
 }
 
