@@ -26,7 +26,7 @@ FAMILIES = {
     "qwen35": "delta_layer product+residual norm+product+gate product+residual",
     "qwen35-moe": "route+gate experts+gate experts product+gate product combine+shared+gate+residual",
     "gemma4": "norm+rope|norm+rope+store|norm+store attention",
-    "deepseek2": "route+bias experts+gate experts product+gate product combine+shared+residual",
+    "deepseek2": "route+bias norm+experts+gate experts norm+product+gate product combine+shared+residual",
     "nemotron": "gather+bias+selective_scan+skip",
 }
 # The CPU rounds activations to 8 bits, which in these now and then changes a choice of experts.
