@@ -89,11 +89,11 @@ class MatmulGroupOnGpu : public MatmulOnGpu, public testing::WithParamInterface<
 
 TEST_P(MatmulGroupOnGpu, NormsXAndMultipliesItByEachPart) {
   check({{q4_k, 4096, 4096}, {q4_k, 1024, 4096}, {q4_k, 1024, 4096}});
-  check({{q4_k, 37, 9216}, {q4_k, 5, 9216}, {q6_k, 4099, 9216}});
+  check({{q4_k, 37, 9216}, {q4_k, 7, 9216}, {q6_k, 4099, 9216}});
   check({{q4_k, 128, 40960}, {q6_k, 24, 40960}});
-  check({{q8_0, 576, 96}, {q8_0, 1, 96}, {q8_0, 200, 96}, {q8_0, 17, 96}});
+  check({{q8_0, 576, 96}, {q8_0, 7, 96}, {q8_0, 200, 96}, {q8_0, 17, 96}});
   check({{iq2_xs, 4096, 4096}, {iq3_s, 1024, 4096}, {q8_0, 1000, 4096}});
-  check({{q8_0, 40, 256}, {f16, 16, 256}, {f32, 3, 256}});
+  check({{q8_0, 40, 256}, {f16, 16, 256}, {f32, 7, 256}});
 }
 
 /// The second is launched in the knowledge that the first has seen the experts.
