@@ -1,6 +1,7 @@
 #include "graph/warmer.hpp"
 
 #include <chrono>
+#include <map>
 
 #include "jit/shared.hpp"
 #include "jit/warm.hpp"
@@ -85,9 +86,15 @@ void Warmer::build(const std::vector<jit::Problem>& problems, const std::stop_to
     if (!progress.kernel.empty()) platform::before_exit(at_exit_);
   };
   const auto catalogue = [&](const Profile& profile) {
+    // A problem lists first what a model needs first: repacking, then ever more tokens. So the problems take turns.
+    std::multimap<std::size_t, jit::Ladder> by_turn;
+    for (const jit::Problem& problem : problems) {
+      for (std::size_t turn = 0; jit::Ladder & ladder : ops::ladders_of(problem, profile))
+        by_turn.emplace(turn++, std::move(ladder));
+    }
     std::vector<jit::Ladder> ladders;
-    for (const jit::Problem& problem : problems)
-      std::ranges::move(ops::ladders_of(problem, profile), std::back_inserter(ladders));
+    ladders.reserve(by_turn.size());
+    for (auto& [turn, ladder] : by_turn) ladders.push_back(std::move(ladder));
     return ladders;
   };
   try {

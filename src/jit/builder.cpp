@@ -29,17 +29,18 @@ std::optional<cache::Key> linked_key(const cache::Attributes& attributes) {
 
 class Builder::Turn {
  public:
-  Turn(Builder& builder, Urgency urgency) : builder_(builder), urgent_(urgency == Urgency::now) {
+  Turn(Builder& builder, Urgency urgency, std::size_t threads) : builder_(builder), urgent_(urgency == Urgency::now) {
     std::unique_lock lock(builder_.mutex_);
-    if (urgent_) {
-      ++builder_.urgent_builds_;
-    } else {
-      builder_.calm_.wait(lock, [&] { return builder_.urgent_builds_ == 0; });
-    }
+    const auto may_begin = [&] { return builder_.urgent_builds_ == 0 || builder_.builds_ + 1 < threads; };
+    if (!urgent_) builder_.calm_.wait(lock, may_begin);
+    ++builder_.builds_;
+    builder_.urgent_builds_ += urgent_ ? 1 : 0;
   }
   ~Turn() {
     const std::scoped_lock lock(builder_.mutex_);
-    if (urgent_ && --builder_.urgent_builds_ == 0) builder_.calm_.notify_all();
+    --builder_.builds_;
+    builder_.urgent_builds_ -= urgent_ ? 1 : 0;
+    builder_.calm_.notify_all();
   }
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
@@ -137,8 +138,9 @@ void Builder::link_entries(const Request& request, const Code& code) {
   }
 }
 
-Builder::Built Builder::build(const Request& request, const Assignment& assignment, Urgency urgency) {
-  const Turn turn(*this, urgency);
+Builder::Built Builder::build(const Request& request, const Assignment& assignment, Urgency urgency,
+                              std::size_t threads) {
+  const Turn turn(*this, urgency, threads);
   const auto run_compiler = [&] {
     ++compiles_;
     return compile(request, assignment, log_, workspace_);

@@ -49,9 +49,9 @@ class Builder {
   /// Whether a later process would find this code.
   bool is_stored(const Code& code);
 
-  /// One compile for a key, however many threads and processes ask. Background work does not begin while something
-  /// is needed now.
-  Built build(const Request& request, const Assignment& assignment, Urgency urgency);
+  /// One compile for a key, however many threads and processes ask. While something is needed now, background work
+  /// begins only if all builds together then leave one of its `threads` unused.
+  Built build(const Request& request, const Assignment& assignment, Urgency urgency, std::size_t threads = 1);
 
   /// From now on find() has this code without the cache.
   void keep(const cache::Key& key, const CodePtr& code);
@@ -73,7 +73,7 @@ class Builder {
   std::mutex mutex_;
   std::multimap<cache::Key, CodePtr> kept_;
   std::condition_variable calm_;
-  int urgent_builds_ = 0;
+  std::size_t builds_ = 0, urgent_builds_ = 0;
 };
 
 }  // namespace kiln::jit

@@ -21,11 +21,11 @@ class Queue {
     if (request_.progress) request_.progress(progress_);
   }
 
-  void work(const std::stop_token& stop) {
+  void work(const std::stop_token& stop, std::size_t threads) {
     for (std::size_t i = next_++; i < plan_.jobs.size() && !stop.stop_requested(); i = next_++) {
       const WarmPlan::Job& job = plan_.jobs[i];
       attempt([&] {
-        count(job, job.builder->build(job.step.request, *job.step.assignment, Builder::Urgency::background));
+        count(job, job.builder->build(job.step.request, *job.step.assignment, Builder::Urgency::background, threads));
       });
       attempt([&] { report(job.step.request.name); });
     }
@@ -82,7 +82,7 @@ WarmResult warm(const WarmRequest& request, const Catalogue& catalogue, const st
   const std::size_t wanted = request.jobs > 0 ? request.jobs : platform::usable_cores();
   const auto work = [&] {
     yield();
-    queue.work(stop);
+    queue.work(stop, wanted);
   };
   {
     std::vector<std::jthread> helpers;

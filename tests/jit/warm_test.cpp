@@ -174,6 +174,30 @@ TEST_F(Warming, AKernelThatIsNeededNowGoesFirst) {
   EXPECT_EQ(compiles(*runtime), 4);
 }
 
+TEST_F(Warming, ItGoesOnBesideAKernelThatIsNeededNowIfItHasThreadsToSpare) {
+  const auto kernels = distinct_kernels(2);
+  std::promise<void> planned, urgent_under_way;
+  std::optional<Runtime> runtime;
+  std::size_t compiles_meanwhile = 0;
+  options.log = [&](LogLevel, std::string_view text) {
+    if (!text.starts_with("compiled k1")) return;
+    urgent_under_way.set_value();
+    for (int i = 0; i < 3000 && compiles(*runtime) < 2; ++i) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    compiles_meanwhile = compiles(*runtime);
+  };
+  runtime = start();
+  const Device device = runtime->target("sm_80");
+  Warmup warmup({.devices = {device}, .kernels = {kernels[0]}, .jobs = 3, .progress = [&](const WarmProgress& now) {
+                   if (now.done > 0) return;
+                   planned.set_value();
+                   urgent_under_way.get_future().wait();
+                 }});
+  planned.get_future().wait();
+  (void)device.kernel(kernels[1]);
+  EXPECT_EQ(compiles_meanwhile, 2);
+  EXPECT_EQ(warmup.wait().compiled, 1);
+}
+
 TEST_F(Warming, DestroyingItDropsWhatHasNotBegun) {
   const Runtime runtime = start();
   { const Warmup warmup({.devices = {runtime.target("sm_80")}, .kernels = distinct_kernels(500), .jobs = 1}); }
