@@ -90,7 +90,8 @@ std::vector<Cell> cells_of_architecture(const std::vector<Assignment>& assignmen
   const jit::Catalogue catalogue = api::catalogue_of({.general = true});
   std::vector<Cell> cells;
   std::set<std::string> seen;
-  for (const Profile& card : cards_of(assignments.front().target.architecture, with_lowered_limits)) {
+  const std::vector<Profile> cards = cards_of(assignments.front().target.architecture, with_lowered_limits);
+  for (const Profile& card : cards) {
     for (const jit::Ladder& ladder : catalogue(card)) {
       for (const Assignment& assignment : assignments) {
         std::set<const jit::Rung*> rungs;
@@ -100,7 +101,7 @@ std::vector<Cell> cells_of_architecture(const std::vector<Assignment>& assignmen
         for (const jit::Rung* rung : rungs) {
           for (const Candidate& kernel : rung->kernels) {
             if (seen.insert(cat(assignment.version(), identity_of(kernel))).second) {
-              cells.push_back({assignment, kernel, ladder.subject});
+              cells.push_back({assignment, kernel, ladder.subject, card.smpbo < cards.front().smpbo});
             }
           }
         }
@@ -125,7 +126,8 @@ std::string group_of(Scope scope, const Cell& cell) {
     return cell.target() + identity_of(cell.kernel);
   }
   if (scope == Scope::distinct) return cat(assignment.version(), features, identity_of(cell.kernel));
-  if (gets_every_kernel(assignment)) return cell.target() + identity_of(cell.kernel);
+  if (gets_every_kernel(assignment))
+    return cell.target() + (cell.needs_lowered_limit ? family_of(cell.kernel) : identity_of(cell.kernel));
   return cat(assignment.version(), features, family_of(cell.kernel));
 }
 

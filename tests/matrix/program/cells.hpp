@@ -29,6 +29,7 @@ struct Cell {
   jit::Assignment assignment;
   Candidate kernel;
   std::string subject;  ///< of the first ladder that has it
+  bool needs_lowered_limit = false;
 
   [[nodiscard]] std::string target() const;  ///< such as "sm_90a 12.8"
   [[nodiscard]] std::string name() const;
