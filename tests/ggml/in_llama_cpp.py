@@ -25,6 +25,10 @@ class InFolder(unittest.TestCase):
         if (BUILD / "toolkits/13.0").exists():
             self.variables["KILN_NVRTC"] = str(BUILD / "toolkits/13.0")
 
+    def share_cache(self, name: str) -> None:
+        """With the other tests of this build of the backend, which spares most of their time."""
+        self.variables["KILN_CACHE_DIR"] = str(BUILD / f"test-caches/{PLUGIN.stat().st_mtime_ns}/{name}")
+
     def finish(self, program: str | Path, *arguments: str | Path, **variables: str) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
             [program, *arguments],

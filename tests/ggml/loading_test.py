@@ -143,6 +143,7 @@ class Trials(InFolder):
 class Faults(InFolder):
     def test_a_fault_that_ggml_cannot_hear_of_ends_the_program_with_its_cause(self) -> None:
         self.generate("llama")
+        self.share_cache("any")
         variables = {"GGML_BACKEND_PATH": str(PLUGIN), "GGML_NO_BACKTRACE": "1", "FAKE_LAUNCHES_UNTIL_FAULT": "40"}
         done = self.finish(HOST / "bin/llama-bench", *GENERATE.split(), **variables, **FAKE_GPU)
         self.assertEqual(done.returncode, -signal.SIGABRT, done.stdout)

@@ -62,7 +62,12 @@ def splits_of(family: str, on_two_gpus: bool) -> int:
 
 
 class WithModels(InFolder):
+    def setUp(self) -> None:
+        super().setUp()
+        self.share_cache("any")
+
     def warm_all(self, *options: str) -> None:
+        self.share_cache("-".join(("only-warmed", *options)))
         self.generate(*FAMILIES)
         models = [f"--model={family}" for family in FAMILIES]
         self.output(BUILD / "kiln", "warm", "--kv-type", "f16,q8_0", *models, *options)
@@ -191,7 +196,7 @@ class ExpertsCache(WithModels):
             self.assertLess(divergence, 1e-2, batch)
 
 
-class Judge(InFolder):
+class Judge(WithModels):
     def judge(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         script = SOURCE / "bench/judge.py"
         return self.finish(
