@@ -42,9 +42,10 @@ jobs:
           python -m pip install --requirement tests/requirements.txt
       - name: Build with MSVC
         run: |
-          export CMAKE_ARGS="-DKILN_CUDA_ROOT=$(cygpath --mixed "$PWD")/build/toolkits/13.0 \
+          CMAKE_ARGS="-DKILN_CUDA_ROOT=$(cygpath --mixed "$PWD")/build/toolkits/13.0 \
             -DCMAKE_TOOLCHAIN_FILE=$(cygpath --mixed "$VCPKG_INSTALLATION_ROOT")/scripts/buildsystems/vcpkg.cmake \
             -DVCPKG_TARGET_TRIPLET=x64-windows-static -DCMAKE_MSVC_RUNTIME_LIBRARY=MultiThreaded"
+          export CMAKE_ARGS
           read -ra options <<< "$CMAKE_ARGS"
           cmake -S . -B build "${options[@]}"
           cmake --build build --config Release --parallel

@@ -120,7 +120,7 @@ class Trials(InFolder):
         return [entry["name"] for entry in entries if entry["target"] == "findings"]
 
     def basis(self, **variables: str) -> str:
-        arguments = "explain matmul --type q8_0 --n 512 --k 512 --json".split()
+        arguments = ["explain", "matmul", "--type", "q8_0", "--n", "512", "--k", "512", "--json"]
         return json.loads(self.output(BUILD / "kiln", *arguments, **variables))["plans"][0]["basis"]
 
     def test_an_unknown_gpu_is_always_checked_and_tuned_once_for_all_who_get_its_bundle(self) -> None:
