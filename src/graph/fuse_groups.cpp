@@ -42,6 +42,7 @@ void fuse_siblings(Rewriter& rewriter) {
 /// A norm that only products read goes into each of them.
 void fuse_input_norms(Rewriter& rewriter) {
   rewriter.for_each<ops::Norm>([&](const auto& found) {
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): merging ends the step that `found` points to
     const ops::Norm norm = *found;
     if (!norm.is_weighted_rms() || !is_dense_f32(norm.x) || !is_dense_f32(norm.weight) ||
         norm.weight.sizes != Sizes{norm.x.sizes[0], 1, 1, 1} || !rewriter.is_constant(norm.weight) ||

@@ -47,6 +47,7 @@ class MatmulLaunches : public testing::Test {
     dry_run_.launches.clear();
     operation.plan(planner_);
     std::vector<std::string> names;
+    names.reserve(dry_run_.launches.size());
     for (const auto& launch : dry_run_.launches)
       names.push_back(launch.kernel == 0 ? launch.rung : text::cat("pass ", launch.kernel));
     return names;

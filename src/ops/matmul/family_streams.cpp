@@ -56,6 +56,7 @@ void launch_plan(Planner& planner, const jit::Choice& choice, const gpu::Product
 
 void launch_streams(Planner& planner, const jit::Choice& choice, const Group& group) {
   std::vector<std::pair<Format, Extent>> key;
+  key.reserve(group.size());
   for (std::size_t i = 0; i < group.size(); ++i)
     key.emplace_back(group.kernels(i).format.format, extent_of(group.product(i)));
   const Profile& share = planner.share();

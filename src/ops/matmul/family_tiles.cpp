@@ -255,6 +255,7 @@ class Tiled final : public Tiling {
   void launch_group(Planner& planner, const Group& group) const override {
     for (const Group& alike : group.by_pieces()) {
       std::vector<TileLaunch> launches;
+      launches.reserve(alike.size());
       for (std::size_t i = 0; i < alike.size(); ++i)
         launches.push_back(general_launch({alike.kernels(i), alike.product(i)}, planner.share()));
       launch_tiles(planner, launches);

@@ -10,7 +10,7 @@ namespace kiln::ops {
 void Turns::check() const {
   const Check check("rope");
   const auto [size, tokens, outer2, outer3] = y.sizes;
-  if (!is_dense_f32(y) || outer2 * outer3 != 1 || size % 8 != 0 || size > 8 * gpu::view::kMostTurnThreads)
+  if (!is_dense_f32(y) || outer2 * outer3 != 1 || size % 8 != 0 || size / 8 > gpu::view::kMostTurnThreads)
     check.fail("a table of turns is dense f32, and its heads are multiples of 8 up to 2048");
   if (rope.neox || rope.offset != 0 || rope.dimensions < 8 || rope.dimensions % 8 != 0)
     check.fail("a table of turns is for neighbours, from the first on and in multiples of 8");
