@@ -36,7 +36,15 @@ bool computes_something(const Host& host, const abi::Tensor& node) {
 
 graph::Program translate(const Host& host, const Residence& residence, const abi::Graph& graph) {
   Translation translation{Values(residence, &graph)};
-  for (const abi::Tensor* node : std::span(graph.nodes, graph.node_count)) {
+  const std::span nodes(graph.nodes, graph.node_count);
+  // A callback of the scheduler cuts a graph after each node that it watches. llama-imatrix then reads a product's
+  // operands, and marks none as an output.
+  if (!nodes.empty() && host.operation_of(*nodes.back()).starts_with("MUL_MAT")) {
+    for (const abi::Tensor* source : nodes.back()->sources) {
+      if (source != nullptr) translation.values.keep(*source);
+    }
+  }
+  for (const abi::Tensor* node : nodes) {
     if (!computes_something(host, *node)) continue;
     if (const auto objection = add_node(host, translation, *node)) {
       throw Error(ErrorCode::refused, text::cat("kiln has no kernel for ", objection->subject));

@@ -43,6 +43,9 @@ class Values {
   /// Without a graph, nothing is local.
   Values(const Residence& residence, const abi::Graph* graph);
 
+  /// The host may read it after the graph. Call this before it is written.
+  void keep(const abi::Tensor& tensor) { seen_outside_.insert(&owner_of(tensor)); }
+
   /// The tensors' types must be kiln's.
   [[nodiscard]] Tensor read(const abi::Tensor& tensor);
   [[nodiscard]] Tensor write(const abi::Tensor& node);

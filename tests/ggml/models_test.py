@@ -142,6 +142,14 @@ class Graphs(WithModels):
             )
             self.assertIn(f"norm+product|product|product {steps} product+residual norm+product+gate", log)
 
+    def test_what_imatrix_reads_of_a_product_is_written(self) -> None:
+        self.generate("deepseek2")  # whose latents have norms that one product alone reads
+        options = f"-m deepseek2 -f {SOURCE / 'docs/commands.md'} -c 128 --chunks 1 -fit off -dev Kiln0"
+        log = self.llama("imatrix", options, KILN_GGML_DEBUG="steps", **FAKE_GPU)
+        graphs = [steps.split() for steps in re.findall("kiln: .* spare bytes:(.*)", log)]
+        self.assertIn(["norm+weight", "product"], [steps[-2:] for steps in graphs])
+        self.assertEqual([steps for steps in graphs if steps and re.match(r"norm\+(product|experts)", steps[-1])], [])
+
     def test_weights_on_the_host_come_to_the_gpu_from_the_batch_that_the_variable_names(self) -> None:
         self.generate("llama")
         for least, uploads in (("8", True), ("9", False)):
