@@ -128,13 +128,13 @@ bool Builder::is_stored(const Code& code) {
 
 /// Lets a request for any one of several kernels find the code that holds them all.
 void Builder::link_entries(const Request& request, const Code& code) {
-  for (const KernelInfo& kernel : code.info.kernels) {
-    if (code.info.kernels.size() < 2 || code.info.find(kernel.name()) == nullptr) continue;
-    store_.put(request.for_entry(kernel.name()).key, {{{"name", kernel.name()},
-                                                       {"gpu", text::cat("sm_", request.capability)},
-                                                       {"target", "link"},
-                                                       {"module", request.key.hex()}},
-                                                      ""});
+  if (code.info.kernels.size() < 2) return;
+  for (const std::string& name : code.info.unique_names()) {
+    store_.put(request.for_entry(name).key, {{{"name", name},
+                                              {"gpu", text::cat("sm_", request.capability)},
+                                              {"target", "link"},
+                                              {"module", request.key.hex()}},
+                                             ""});
   }
 }
 

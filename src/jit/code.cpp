@@ -1,5 +1,8 @@
 #include "jit/code.hpp"
 
+#include <map>
+#include <set>
+
 #include "platform/text.hpp"
 #include "target/gpus.hpp"
 
@@ -22,11 +25,7 @@ std::vector<std::size_t> parse_sizes(std::string_view list) {
 }
 
 KernelInfo parse_kernel(std::string_view line) {
-  const auto take = [&] {
-    const std::string_view field = line.substr(0, line.find(';'));
-    line.remove_prefix(std::min(field.size() + 1, line.size()));
-    return field;
-  };
+  const auto take = [&] { return text::take_until(line, ';'); };
   return {std::string(take()), parse_sizes(take()), take() == "1", std::string(take())};
 }
 
@@ -64,6 +63,18 @@ const KernelInfo* CodeInfo::find(std::string_view name) const {
     return kernel.symbol == wanted || without_blanks(kernel.name()) == wanted;
   };
   return std::ranges::count_if(kernels, matches) == 1 ? &*std::ranges::find_if(kernels, matches) : nullptr;
+}
+
+std::vector<std::string> CodeInfo::unique_names() const {
+  std::map<std::string, int> counts;
+  for (const KernelInfo& kernel : kernels) {
+    for (const std::string& spelling : std::set{kernel.symbol, without_blanks(kernel.name())}) ++counts[spelling];
+  }
+  std::vector<std::string> names;
+  for (const KernelInfo& kernel : kernels) {
+    if (counts[without_blanks(kernel.name())] == 1) names.push_back(kernel.name());
+  }
+  return names;
 }
 
 cache::Attributes CodeInfo::attributes(const std::string& name, int capability) const {

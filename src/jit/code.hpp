@@ -29,6 +29,7 @@ struct CodeInfo {
 
   /// The one kernel with this name or symbol, or null. Blanks do not count.
   [[nodiscard]] const KernelInfo* find(std::string_view name) const;
+  [[nodiscard]] std::vector<std::string> unique_names() const;  ///< those that find() knows
 
   /// `name` and `capability` are there for people who list the cache.
   [[nodiscard]] cache::Attributes attributes(const std::string& name, int capability) const;

@@ -1,7 +1,6 @@
 #include "jit/cubin.hpp"
 
 #include <cstdint>
-#include <map>
 
 #include "platform/text.hpp"
 
@@ -53,16 +52,18 @@ std::map<std::string_view, Section> sections_of(std::string_view elf) {
 
 }  // namespace
 
-std::optional<Resources> resources_in(std::string_view cubin, std::string_view symbol, int architecture) {
-  if (!cubin.starts_with("\177ELF")) return std::nullopt;
+std::map<std::string_view, Resources> resources_in(std::string_view cubin, int architecture) {
+  if (!cubin.starts_with("\177ELF")) return {};
   auto sections = sections_of(cubin);
-  if (!sections.contains(text::cat(".text.", symbol))) return std::nullopt;
-
-  Resources resources;
-  if (const auto shared = sections.find(text::cat(".nv.shared.", symbol)); shared != sections.end()) {
+  std::map<std::string_view, Resources> all;
+  for (const auto& [name, section] : sections) {
+    constexpr std::string_view code = ".text.";
+    if (!name.starts_with(code)) continue;
+    const std::string_view symbol = name.substr(code.size());
+    const auto shared = sections.find(text::cat(".nv.shared.", symbol));
     constexpr uint64_t reserved = 1024;  // from Hopper on, the system's part comes first
-    const uint64_t size = shared->second.size;
-    resources.static_shared_bytes = static_cast<int>(architecture >= 90 && size >= reserved ? size - reserved : size);
+    const uint64_t size = shared != sections.end() ? shared->second.size : 0;
+    all[symbol].static_shared_bytes = static_cast<int>(architecture >= 90 && size >= reserved ? size - reserved : size);
   }
 
   // Each record of .nv.info is a format, an attribute and 16 bits. In the sized format those give the length of what
@@ -74,13 +75,13 @@ std::optional<Resources> resources_in(std::string_view cubin, std::string_view s
     if (number_at<std::uint8_t>(info, at) != sized) continue;
     const auto attribute = number_at<std::uint8_t>(info, at + 1);
     const auto name = number_at<uint32_t>(symbols, number_at<uint32_t>(info, at + 4) * symbol_bytes);
-    if (name_at(sections[".strtab"].bytes, name) == symbol) {
-      if (attribute == registers) resources.registers = number_at<int>(info, at + 8);
-      if (attribute == stack_bytes) resources.local_bytes = number_at<int>(info, at + 8);
+    if (const auto kernel = all.find(name_at(sections[".strtab"].bytes, name)); kernel != all.end()) {
+      if (attribute == registers) kernel->second.registers = number_at<int>(info, at + 8);
+      if (attribute == stack_bytes) kernel->second.local_bytes = number_at<int>(info, at + 8);
     }
     at += number_at<uint16_t>(info, at + 2);
   }
-  return resources;
+  return all;
 }
 
 }  // namespace kiln::jit

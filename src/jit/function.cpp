@@ -38,7 +38,8 @@ CUfunction Function::handle() const {
 
 Resources Function::resources() const {
   const Code& code = module_.code();
-  if (const auto known = resources_in(code.image, info_.symbol, code.info.target.architecture)) return *known;
+  const auto all = resources_in(code.image, code.info.target.architecture);
+  if (const auto known = all.find(info_.symbol); known != all.end()) return known->second;
   const cuda::ContextScope scope(module_.gpu());  // PTX is assembled by the driver
   const cuda::Driver& driver = module_.gpu().driver();
   Resources resources;

@@ -27,11 +27,9 @@ Error too_much_shared_memory(std::string_view name, int static_bytes, int dynami
 void require_shared_memory(const Request& request, const Code& code, int smpbo) {
   if (request.builtin) return;
   const KernelInfo* only = request.entries.size() == 1 ? code.info.find(request.entries.front()) : nullptr;
-  for (const KernelInfo& kernel : code.info.kernels) {
-    if (only != nullptr && only != &kernel) continue;
-    const auto resources = resources_in(code.image, kernel.symbol, code.info.target.architecture);
-    if (resources && resources->static_shared_bytes + request.shared_bytes > smpbo)
-      throw too_much_shared_memory(request.name, resources->static_shared_bytes, request.shared_bytes, smpbo);
+  for (const auto& [symbol, resources] : resources_in(code.image, code.info.target.architecture)) {
+    if ((only == nullptr || only->symbol == symbol) && resources.static_shared_bytes + request.shared_bytes > smpbo)
+      throw too_much_shared_memory(request.name, resources.static_shared_bytes, request.shared_bytes, smpbo);
   }
 }
 

@@ -8,4 +8,8 @@ namespace kiln::ops {
 /// give it a small share. Blocks that wait for each other must all fit in that share. A context must be current.
 [[nodiscard]] const Profile& profile_on(jit::Engine& engine, Stream stream);
 
+/// Whether a block may wait for one that is launched after it. That is safe only in a share that holds the waiting
+/// blocks of several kernels at once.
+[[nodiscard]] constexpr bool may_wait_for_later_blocks(int multiprocessors) { return multiprocessors >= 64; }
+
 }  // namespace kiln::ops

@@ -68,13 +68,18 @@ inline std::optional<bool> parse_switch(std::string_view text) {
   return std::nullopt;
 }
 
+/// Drops the text up to and with the next separator, and returns it without that.
+inline std::string_view take_until(std::string_view& text, char separator) {
+  const std::string_view field = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(field.size() + 1, text.size()));
+  return field;
+}
+
 /// The items of a list, trimmed, without the empty ones. They point into `text`.
 inline std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> items;
   while (!text.empty()) {
-    const auto end = std::min(text.find(separator), text.size());
-    if (const auto item = trim(text.substr(0, end)); !item.empty()) items.push_back(item);
-    text.remove_prefix(std::min(end + 1, text.size()));
+    if (const auto item = trim(take_until(text, separator)); !item.empty()) items.push_back(item);
   }
   return items;
 }

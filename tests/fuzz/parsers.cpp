@@ -93,7 +93,7 @@ void includes(std::string_view text) {
 }
 
 void code(std::string_view bytes) {
-  (void)jit::resources_in(bytes, "k", 90);
+  (void)jit::resources_in(bytes, 90);
   const auto info = jit::CodeInfo::from({{"target", "sm_90"}, {"compiler", "13.0"}, {"kernels", std::string(bytes)}});
   (void)info->find("ns::k");
   (void)jit::changed_outside(bytes, jit::Sources({.source = " "}, false), {});

@@ -47,11 +47,7 @@ struct Listed {
 
 struct List {
   explicit List(std::string_view text) {
-    const auto take = [&](char end) {
-      const std::string_view field = text.substr(0, text.find(end));
-      text.remove_prefix(std::min(field.size() + 1, text.size()));
-      return field;
-    };
+    const auto take = [&](char end) { return text::take_until(text, end); };
     replaced = take('\n');
     while (!text.empty()) {
       const Listed& line = lines.emplace_back(Listed{take(' '), take(' '), take('\n')});

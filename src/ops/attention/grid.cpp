@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/scratch.hpp"
+#include "ops/share.hpp"
 
 namespace kiln::ops {
 namespace {
@@ -53,8 +54,7 @@ SplitLaunch spread(const Operands& operands, int sequences, const Layout& layout
   if (splits < 1 || operands.keys <= steps_without_split * block_keys) splits = 1;
 
   const auto count = static_cast<int>(splits);
-  // A block may wait for later ones only where the GPU holds the waiting blocks of several kernels at once.
-  const int collectors = room.multiprocessors >= 64 ? std::min(count, most_collectors) : 1;
+  const int collectors = may_wait_for_later_blocks(room.multiprocessors) ? std::min(count, most_collectors) : 1;
   return {{operands, reinterpret_cast<gpu::u8*>(room.mailboxes.data()), Divisor::of(count), count, collectors},
           Dim3(row_tiles * count, operands.kv_heads, sequences)};
 }

@@ -5,6 +5,7 @@
 
 #include "ops/matmul/tuning.hpp"
 #include "ops/scratch.hpp"
+#include "ops/share.hpp"
 
 namespace kiln::ops {
 namespace {
@@ -16,10 +17,6 @@ using std::int64_t;
 constexpr int most_groups = 65535;
 
 int64_t active_matrices(const Extent& extent) { return std::min<int64_t>(extent.matrices, extent.slots); }
-
-/// A block may wait for a later one of its group only where the GPU holds the partial groups of several kernels at
-/// once.
-bool may_take_turns(const Profile& profile) { return profile.multiprocessors >= 64; }
 
 struct StreamDivision {
   int splits;   ///< of k, among blocks
@@ -89,7 +86,7 @@ StreamPlan divide_stream(std::span<const GroupShape> parts, const Profile& profi
                                stages_in_flight(*format, tiles * warps_k),
                                tuning::stream_trigger_steps,
                                first.paired,
-                               may_take_turns(profile)},
+                               may_wait_for_later_blocks(profile.multiprocessors)},
                   .shared_bytes = 0};
   if (plan.geometry.staged_k_tiles == 0) return {};
 
@@ -220,7 +217,7 @@ TilePlan plan_tiles(const Method& method, const quant::FormatInfo& format, const
                 .splits = rest > 0 && share < extent.k_tiles,
                 .microseconds = static_cast<double>(waves) * (extent.k_tiles * k_tile + tile_traffic)};
   if (rest > 0) plan.microseconds += share * last_k_tile + tile_traffic;
-  plan.take_turns = plan.splits && extent.k_tiles % share == 0 && may_take_turns(profile);
+  plan.take_turns = plan.splits && extent.k_tiles % share == 0 && may_wait_for_later_blocks(profile.multiprocessors);
   if (plan.splits)
     plan.microseconds +=
         tuning::mail_exchange + (plan.take_turns ? 1 : ceil_div(extent.k_tiles, share) + 1) * tile_traffic;
