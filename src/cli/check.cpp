@@ -12,6 +12,7 @@
 #include "kiln/diagnosis.hpp"
 #include "kiln/kiln.h"
 #include "measure/parallel.hpp"
+#include "ops/matmul/mix.hpp"
 #include "target/gpus.hpp"
 
 namespace kiln::cli {
@@ -25,6 +26,14 @@ struct Arguments : DeviceArguments {
 /// Those that have a portable rung beneath others.
 std::vector<jit::Ladder> ladders_of(const WarmRequest& request, const Profile& profile) {
   std::vector<jit::Ladder> ladders = api::catalogue_of(request)(profile);
+  if (request.weights.empty()) {
+    using Size = ops::Bucket::Size;
+    // Mixes are too many to check them all. These stand for those of a Q4_K_M file.
+    const std::vector formats{Format::q4_k, Format::q6_k};
+    ladders.push_back(ops::Mix{formats, ops::Sharing::warps, Size::one}.ladder(profile));
+    for (const Size size : {Size::one, Size::few, Size::tile16, Size::tile32, Size::tile64})
+      ladders.push_back(ops::Mix{formats, ops::Sharing::blocks, size}.ladder(profile));
+  }
   std::set<std::string> seen;
   std::erase_if(ladders, [&](const jit::Ladder& ladder) {
     return !ladder.key.has_value() || !seen.insert(ladder.subject).second;

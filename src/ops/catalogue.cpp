@@ -4,7 +4,7 @@
 #include "ops/conv/convolution.hpp"
 #include "ops/general.hpp"
 #include "ops/linear/indexer.hpp"
-#include "ops/matmul/group.hpp"
+#include "ops/matmul/mix.hpp"
 #include "ops/matmul/plan.hpp"
 #include "ops/recorded.hpp"
 #include "ops/recurrent/chunked.hpp"
@@ -44,7 +44,7 @@ std::vector<jit::Ladder> ladders_of(const jit::Problem& problem, const Profile& 
     if (std::exchange(kind.epilogue, {}).functions.empty()) return ladders;
     return joined(std::move(ladders), matmul_ladders(profile, shape, kind));
   }
-  if (operation == "mixed_matmul") return {recorded_mix(problem, profile)};
+  if (operation == "mixed_matmul") return {Mix::recorded(problem).ladder(profile)};
   if (operation == "views")
     return joined(strided_ladders(profile, format("format")), with_cache_stores(format("format")));
   if (operation == "attention")

@@ -57,6 +57,10 @@ Tensor Bench::activations(const ops::Sizes& sizes, float rms) {
   return uploaded(Format::f32, sizes, std::as_bytes(std::span(values)));
 }
 
+Tensor Bench::holding(std::span<const float> values) {
+  return uploaded(Format::f32, {std::ssize(values), 1, 1, 1}, std::as_bytes(values));
+}
+
 Tensor Bench::routing(std::int64_t tokens, int used, std::int64_t experts) {
   const std::vector<std::int32_t> numbers = measure::random_routing(tokens, used, experts, arrays_.size());
   return uploaded(Integer::i32, {used, tokens, 1, 1}, std::as_bytes(std::span(numbers)));

@@ -36,6 +36,7 @@ class Bench {
   [[nodiscard]] Tensor activations(const ops::Sizes& sizes, float rms = 1);
   [[nodiscard]] Tensor routing(std::int64_t tokens, int used, std::int64_t experts);
   [[nodiscard]] Tensor result(const ops::Sizes& sizes);
+  [[nodiscard]] Tensor holding(std::span<const float> values);  ///< one row
 
  private:
   Tensor uploaded(Type type, const ops::Sizes& sizes, std::span<const std::byte> bytes);

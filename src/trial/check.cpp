@@ -66,10 +66,11 @@ std::optional<Fault> check_rung(jit::Engine& engine, const jit::Ladder& ladder, 
   if (!portable) return std::nullopt;
 
   Bench bench(engine);
-  const Sample sample = small_sample(bench, ladder);
-  const std::vector<float> wanted = results_of(bench, sample, *portable);
+  const std::optional<Sample> sample = small_sample(bench, ladder);
+  if (!sample) return std::nullopt;
+  const std::vector<float> wanted = results_of(bench, *sample, *portable);
   return judge(engine, bench, ladder, rung, again,
-               [&] { return difference(results_of(bench, sample, rung), wanted, rung.rung->precision); });
+               [&] { return difference(results_of(bench, *sample, rung), wanted, rung.rung->precision); });
 }
 
 std::vector<Verdict> check(jit::Engine& engine, const jit::Ladder& ladder, bool again) {

@@ -3,7 +3,6 @@
 
 #include <functional>
 
-#include "ops/matmul/method.hpp"
 #include "trial/bench.hpp"
 
 namespace kiln::trial {
@@ -14,16 +13,8 @@ struct Sample {
   std::function<void(const Loaded&, int)> run;  ///< on one of the copies
 };
 
-/// A small, ragged one for a ladder that has a key. The ladder and the bench must outlive it.
-[[nodiscard]] Sample small_sample(Bench& bench, const jit::Ladder& ladder);
-
-struct ProductSize {
-  WeightsShape weights;
-  std::int64_t tokens;
-  int experts_used = 0;
-  int copies = 1;
-};
-
-[[nodiscard]] Sample product_sample(Bench& bench, const ops::Bucket& bucket, const ProductSize& size);
+/// A small, ragged one for a ladder that has a key. The ladder and the bench must outlive it. Nothing if its last rung
+/// needs kernels that cannot be had.
+[[nodiscard]] std::optional<Sample> small_sample(Bench& bench, const jit::Ladder& ladder);
 
 }  // namespace kiln::trial

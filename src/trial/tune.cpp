@@ -8,7 +8,7 @@
 #include "measure/parallel.hpp"
 #include "measure/timing.hpp"
 #include "trial/check.hpp"
-#include "trial/samples.hpp"
+#include "trial/product_samples.hpp"
 
 namespace kiln::trial {
 namespace {

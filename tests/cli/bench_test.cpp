@@ -51,7 +51,7 @@ TEST_F(BenchOnGpu, TuneLeavesAMeasuredChoiceAndCheckFindsItRight) {
   const auto plan =
       report({"explain", "matmul", "--type", "q8_0", "--n", "4096", "--k", "4096", "--m", "512"}).at("plans")[0];
   EXPECT_EQ(plan.at("basis"), "measured");
-  const auto checked = report({"check", "--type", "q8_0", "--kv-type", "f16"});
+  const auto checked = report({"check", "--type", "q8_0,f32", "--kv-type", "f16"});
   EXPECT_GT(checked.at("right"), products.size());
   EXPECT_TRUE(checked.at("wrong").empty());
 }

@@ -69,11 +69,11 @@ TEST_F(MatmulLaunches, QueriesKeysAndValuesShareOneWithTheirNorm) {
   const auto of = [&](int64_t tokens, Format values) {
     return launches(normed(product(tokens, {{q4_k, 4096}, {q4_k, 1024}, {values, 1024}})));
   };
-  EXPECT_THAT(of(1, q6_k), ElementsAre("generated"));
+  EXPECT_THAT(of(1, q6_k), ElementsAre("vector.bulk.mma_int16"));
   EXPECT_THAT(of(2, q4_k), ElementsAre("stream.bulk.mma_f16"));
   EXPECT_THAT(of(2, q6_k), ElementsAre("stream.bulk.mma_f16", "stream.bulk.mma_f16"));
-  EXPECT_THAT(of(8, q6_k), ElementsAre("generated"));
-  EXPECT_THAT(of(16, q6_k), ElementsAre("pass 2", "generated"));
+  EXPECT_THAT(of(8, q6_k), ElementsAre("stream.bulk.mma_f16"));
+  EXPECT_THAT(of(16, q6_k), ElementsAre("pass 2", "wgmma.128x16"));
   EXPECT_THAT(of(512, q4_k), ElementsAre("pass 2", "wgmma.128x128"));
   EXPECT_THAT(of(512, q6_k), ElementsAre("pass 2", testing::StartsWith("wgmma"), testing::StartsWith("wgmma")));
 }

@@ -1,1 +1,1 @@
-kiln_test(trial USES kiln_static)
+kiln_test(trial USES kiln_static kiln_fakes)

@@ -7,6 +7,7 @@
 #include "api/catalogue.hpp"
 #include "jit/selector.hpp"
 #include "measure/parallel.hpp"
+#include "ops/matmul/mix.hpp"
 #include "ops/matmul/plan.hpp"
 #include "platform/library.hpp"
 #include "platform/scratch.hpp"
@@ -56,11 +57,16 @@ class TrialOnGpu : public testing::Test {
 
 TEST_F(TrialOnGpu, FindsEveryKindOfLadderRight) {
   const auto engine = start(scratch_ / "cache");
-  const WarmRequest request{
-      .weights = {{.format = Format::iq3_s}}, .kv_formats = {Format::bf16, Format::q4_0}, .head_sizes = {128, 576}};
+  const WarmRequest request{.weights = {{.format = Format::iq3_s}, {.format = Format::f16}},
+                            .kv_formats = {Format::bf16, Format::q4_0},
+                            .head_sizes = {128, 576}};
   std::vector<jit::Ladder> ladders = api::catalogue_of(request, true)(engine->profile());
   std::erase_if(ladders, [](const jit::Ladder& ladder) { return !ladder.key.has_value(); });
   EXPECT_GE(ladders.size(), 30);
+  const std::vector formats{Format::q4_k, Format::q6_k};
+  ladders.push_back(ops::Mix{formats, ops::Sharing::warps, Bucket::Size::one}.ladder(engine->profile()));
+  for (const auto size : {Bucket::Size::one, Bucket::Size::few, Bucket::Size::tile16})
+    ladders.push_back(ops::Mix{formats, ops::Sharing::blocks, size}.ladder(engine->profile()));
   measure::for_pieces(ladders.size(), 1, [&](std::size_t i, std::size_t /*count*/) {
     const std::vector<Verdict> verdicts = check(*engine, ladders[i]);
     ASSERT_FALSE(verdicts.empty()) << ladders[i].subject;

@@ -10,6 +10,8 @@
 
 namespace kiln::ops {
 
+struct MatmulKernels;
+
 /// What a host may ask of one product beyond the fields of Matmul.
 struct MatmulTerms {
   Rounding rounding = Rounding::any;
@@ -18,6 +20,7 @@ struct MatmulTerms {
   bool residual_is_gate = false;          ///< the residual has the gate's results, before their activation
   std::int64_t all_matrices = 0;          ///< if the weights are a part of so many, which then decide the kernels
   gpu::Heads heads{};                     ///< with `pairs` above 0, and no gate, epilogue, residual or experts
+  std::span<const MatmulKernels* const> kernels{};  ///< for trials: these serve their formats, and not the best
 };
 
 /// Without a gate, the weights themselves.

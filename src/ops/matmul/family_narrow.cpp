@@ -25,6 +25,7 @@ class Narrow final : public GroupFamily {
   }
 
   void launch_group(Planner& planner, const Group& group) const override {
+    if (group.product().gated) throw Error(ErrorCode::invalid_argument, "the kernel for few rows takes no gate");
     for (const Group& run : group.by_kernels()) {
       NarrowGeometry geometry{};
       int blocks = 0;

@@ -54,7 +54,4 @@ class GroupFamily : public Family {
 /// Marks the product if its experts were known before the previous kernel let it start.
 [[nodiscard]] gpu::Products with_early_routing(const Planner& planner, gpu::Products products);
 
-/// The ladder of a mix of formats that a record names.
-[[nodiscard]] jit::Ladder recorded_mix(const jit::Problem& problem, const Profile& profile);
-
 }  // namespace kiln::ops

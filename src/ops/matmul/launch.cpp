@@ -34,6 +34,9 @@ struct MatmulKey {
 /// `sibling_rows` are those of other products that may share the launch.
 const MatmulKernels& best_kernels(Planner& planner, const Weights& weights, const Matmul& product,
                                   const MatmulTerms& terms, int64_t sibling_rows = 0) {
+  for (const MatmulKernels* given : terms.kernels) {
+    if (given->format.format == weights.shape().format) return *given;
+  }
   MatmulProblem problem = problem_of(weights, product);
   problem.weights.rows += sibling_rows;
   if (terms.all_matrices > 0) problem.weights.matrices = terms.all_matrices;

@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <string>
+#include <tuple>
 
 #include "formats/table.hpp"
 #include "jit/ladder.hpp"
@@ -71,6 +72,10 @@ struct Method {
   int group_steps = 0;
   Feed feed = Feed::loads;
   int codebook_copies = 1;  ///< in shared memory
+
+  /// Methods of one kind can share a launch, whatever their formats.
+  using Kind = std::tuple<Family, Math, Feed>;
+  [[nodiscard]] Kind kind() const { return {family, math, feed}; }
 
   [[nodiscard]] bool streams() const { return family <= Family::stream; }
   [[nodiscard]] bool in_halves() const {
