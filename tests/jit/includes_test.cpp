@@ -1,5 +1,6 @@
 // Which files a source reaches, however it names them, and that the cache follows each.
 #include <random>
+#include <regex>
 #include <thread>
 
 #include "jit/fixture.hpp"
@@ -108,6 +109,24 @@ TEST_F(Includes, ANameThatOnlyTheCompilerKnowsMakesTheKeyCoverWholeFolders) {
   EXPECT_THAT(warnings, IsEmpty());
 }
 
+TEST_F(Includes, EveryMacroOfEachCompilerIsKnownToBeTheirs) {
+  const std::regex definition(R"(# *define +(\w+)[^(\w])");
+  for (const char* version : {"11.8", "12.8", "13.0", "13.4"}) {
+    std::set<std::string> names{"__cplusplus", "_WIN32", "__linux__"};
+    for (const Path& file : files_in(libraries_of(toolkit(version)))) {
+      if (file.filename().string().find("builtins") == std::string::npos) continue;
+      const std::string headers = read(file);
+      for (auto at = headers.find('#'); at != std::string::npos; at = headers.find('#', at + 1)) {
+        const std::string line = headers.substr(at, 100);
+        if (std::smatch found; std::regex_search(line, found, definition, std::regex_constants::match_continuous))
+          names.insert(found[1]);
+      }
+    }
+    EXPECT_THAT(names, Contains("CUDART_VERSION")) << version;
+    for (const std::string& name : names) EXPECT_EQ(jit::Macros().included_by({name}), std::nullopt) << name;
+  }
+}
+
 TEST_F(Includes, IfThoseAreTooLargeItIsCompiledEachTimeAndEveryMessageSaysWhy) {
   write(scratch / "lib/800.h", "#define VALUE 1");
   write(scratch / "lib/large.bin", "");
@@ -125,6 +144,19 @@ TEST_F(Includes, IfThoseAreTooLargeItIsCompiledEachTimeAndEveryMessageSaysWhy) {
       Warmup({.devices = {start().target("sm_80")}, .records = {scratch / "record"}, .check = true}).wait();
   ASSERT_EQ(checked.skipped.size(), 1);
   EXPECT_THAT(checked.skipped[0].reason, names_it);
+}
+
+TEST_F(Includes, FilesInMemoryHitWhatTheirFolderHasWarmed) {
+  using Files = std::map<std::string, std::string>;
+  for (const Files& files :
+       {Files{{"k.cu", "#include <stdint.h>" + kUsesValue}, {"stdint.h", "#include_next <stdint.h>\n#define VALUE 1"}},
+        Files{
+            {"k.cu", "#include \"sub/pick.h\""}, {"sub/pick.h", kByArchitecture}, {"sub/800.h", "#define VALUE 2"}}}) {
+    const Path folder = scratch / cat(files.size());
+    for (const auto& [name, text] : files) write(folder / name, text);
+    build({.file = folder / "k.cu", .include_dirs = {folder}});
+    EXPECT_TRUE(build({.file = "k.cu", .headers = files}).from_cache()) << files.at("k.cu");
+  }
 }
 
 TEST_F(Includes, AChangedToolkitHeaderIsAMissOnlyWhereTheToolkitIs) {

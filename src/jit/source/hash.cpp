@@ -30,13 +30,17 @@ void Sources::hash_headers(cache::Hasher& hasher) const {
   for (const EmbeddedFile* file : embedded_) hasher.add(file->name).add(file->hash);
   if (is_plain_) return;
 
-  // The order of the folders matters only to #include_next.
+  // The order of the folders matters only to an #include_next that has other files than its own to choose from.
   const bool has_next = std::ranges::any_of(edges_, [](const Edge& edge) { return edge.wanted.next; });
+  const bool has_order = std::ranges::any_of(edges_, [&](const Edge& edge) {
+    return edge.wanted.next && edge.to != nowhere && visits_[edge.to].number != visits_[edge.from].number;
+  });
   std::string graph = text::cat(pre_included_.size(), " first\n");
   for (const Edge& edge : edges_) {
     const std::size_t to = edge.to == nowhere ? nowhere : visits_[edge.to].number;
     const std::string_view name = is_absolute(edge.wanted.name) ? std::string_view() : edge.wanted.name;
-    graph += text::cat(edge.from, ' ', edge.to, ' ', to, ' ', has_next ? edge.folder : 0, ' ', name, '\n');
+    const std::size_t folder = has_order || (has_next && edge.folder == beside) ? edge.folder : 0;
+    graph += text::cat(edge.from, ' ', edge.to, ' ', to, ' ', folder, ' ', name, '\n');
   }
   hasher.add(graph);
 }

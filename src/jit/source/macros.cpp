@@ -1,6 +1,7 @@
 #include "jit/source/macros.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "jit/source/tokens.hpp"
 
@@ -10,8 +11,17 @@ namespace {
 /// Thrown where the possibilities cannot be listed.
 struct Unknowable {};
 
+/// Whether the compiler may have defined it. A test compares this with the macros of each NVRTC.
 bool is_the_compilers(std::string_view name) {
-  return name.starts_with("__CUDA") || name.starts_with("KILN_") || (name.starts_with("__") && name.ends_with("__"));
+  constexpr std::array prefixes{"__", "CUDA", "CU_", "NV_", "KILN_"};
+  constexpr std::array<std::string_view, 6> others{"NULL",          "STD",     "NOMINMAX", "RESOURCE_ABI_BYTES",
+                                                   "THROWBADALLOC", "warpSize"};
+  const auto has_capital_after = [&](std::string_view prefix) {
+    return name.starts_with(prefix) && name.size() > prefix.size() && name[prefix.size()] >= 'A' &&
+           name[prefix.size()] <= 'Z';
+  };
+  return std::ranges::any_of(prefixes, [&](const char* prefix) { return name.starts_with(prefix); }) ||
+         has_capital_after("_") || has_capital_after("cuda") || std::ranges::count(others, name) > 0;
 }
 
 struct Definition {

@@ -232,9 +232,10 @@ void Sources::follow_whole(std::size_t from, const Folder& folder, std::size_t p
   std::vector<std::string> names;
   if (is_on_disk(folder.origin)) {
     names = folder.origin == Origin::disk ? disk_.files_below(folder.path) : Disk().files_below(folder.path);
-  } else if (folder.path.empty()) {
-    for (const auto& [name, text] : folder.origin == Origin::memory ? inputs_->headers : standard_headers())
-      names.push_back(name);
+  } else {
+    for (const auto& [name, text] : folder.origin == Origin::memory ? inputs_->headers : standard_headers()) {
+      if (name.starts_with(folder.path)) names.push_back(name.substr(folder.path.size()));
+    }
   }
   for (const std::string& name : names) {
     const FilePtr file = file_at(folder.origin, folder.path + name);
