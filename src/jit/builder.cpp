@@ -95,7 +95,8 @@ CodePtr Builder::find(const Request& request, const Wish& wish) {
                 [&](const cache::Attributes& seen) { return linked_key(seen) == link ? Score(0) : Score(); });
     return code;
   }
-  return nullptr;
+  const std::optional<cache::Key> older = request.key_as_typed();
+  return older ? find_under(*older) : nullptr;
 }
 
 CodePtr Builder::find_for_older_gpu(const Request& request, const Wish& wish) {

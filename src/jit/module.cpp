@@ -71,7 +71,7 @@ const Function* Module::first(const Request& request) const {
 const Function& Module::function(std::string_view name) const {
   const CodeInfo& info = code_->info;
   if (const KernelInfo* kernel = info.find(name)) return functions_[kernel - info.kernels.data()];
-  if (functions_.size() == 1 && name == entry_) return functions_.front();
+  if (functions_.size() == 1 && respelled(name) == respelled(entry_)) return functions_.front();
   throw Error(ErrorCode::invalid_argument,
               cat(name_, " has no one kernel '", name, "'; name it in the `entry`. It has ", names_of(info)));
 }

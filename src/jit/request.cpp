@@ -70,10 +70,13 @@ std::vector<std::string> entries_of(const Candidate& candidate) {
   return entries;
 }
 
-cache::Key key_of(const Request& request, const Sources* sources) {
+cache::Key key_of(const Request& request, const Sources* sources, bool as_typed = false) {
+  std::set<std::string> entries;
+  for (const std::string& entry : request.entries)
+    entries.insert(as_typed || request.builtin ? entry : respelled(entry));
   cache::Hasher hasher;
   const auto add_count = [&](std::size_t number) { hasher.add(std::uint64_t{number}); };
-  hasher.add(key_scheme).add(text::join(std::set(request.entries.begin(), request.entries.end()), ";"));
+  hasher.add(key_scheme).add(text::join(entries, ";"));
   if (sources != nullptr) sources->hash_main(hasher);
   add_count(request.capability);
   add_count(request.enrolled ? 1 : 0);
@@ -113,6 +116,11 @@ void Request::read(const Disk& disk) {
 
 cache::Key Request::key_without_sources() const { return key_of(*this, nullptr); }
 
+std::optional<cache::Key> Request::key_as_typed() const {
+  const bool differs = !builtin && entries.size() == 1 && entries[0] != respelled(entries[0]);
+  return differs && sources ? std::optional(key_of(*this, sources.get(), true)) : std::nullopt;
+}
+
 bool Request::pdl() const { return enrolled && pdl_allowed && target::has_pdl(capability); }
 
 Request Request::for_capability(int other) const {
@@ -127,6 +135,22 @@ Request Request::for_entry(const std::string& entry) const {
   changed.entries = {entry};
   changed.key = key_of(changed, sources.get());
   return changed;
+}
+
+std::string respelled(std::string_view entry) {
+  if (entry.find_first_of("'\"") != std::string_view::npos) return std::string(entry);
+  std::string spelling;
+  bool after_blank = false;
+  for (const char c : entry) {
+    const bool is_blank = c == ' ' || c == '\t';
+    if (!is_blank && !spelling.empty()) {
+      const bool parts_words = after_blank && is_word_character(c) && is_word_character(spelling.back());
+      if (parts_words || spelling.back() == ',') spelling += ' ';
+    }
+    if (!is_blank) spelling += c;
+    after_blank = is_blank;
+  }
+  return spelling;
 }
 
 std::string name_of(const Candidate& candidate) {

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,9 @@ struct Request {
 
   [[nodiscard]] bool cacheable() const { return !sources || sources->unknown().empty(); }
   [[nodiscard]] cache::Key key_without_sources() const;
+
+  /// Caches of the first release have a kernel under its entry as it was typed. Nothing if that is the key.
+  [[nodiscard]] std::optional<cache::Key> key_as_typed() const;
 
   /// Whether it gets PDL, if the compiled target has that.
   [[nodiscard]] bool pdl() const;
@@ -50,6 +54,9 @@ struct Request {
  private:
   Request() = default;
 };
+
+/// An entry as the key has it: with a blank after each comma and between two words, and no other.
+std::string respelled(std::string_view entry);
 
 /// What messages call a candidate.
 std::string name_of(const Candidate& candidate);

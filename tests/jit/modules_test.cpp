@@ -58,6 +58,18 @@ TEST_F(Modules, AWholeSourceGivesEachKernelByNameAndWarmsEachAsAnEntry) {
   error_of(ErrorCode::not_cached, [&] { (void)device.kernel({.source = kSeveral, .entry = "fill<float>"}); });
 }
 
+TEST_F(Modules, BlanksInAnEntryMakeNoOtherKernel) {
+  const std::string source = "template <class T, char C> __global__ void run() {}";
+  const auto get = [&](const char* entry) {
+    return start().target("sm_80").kernel({.source = source, .entry = entry});
+  };
+  EXPECT_FALSE(get("run<unsigned int*,4>").from_cache());
+  EXPECT_TRUE(get("run<unsigned int*, 4>").from_cache());
+  EXPECT_TRUE(get("run< unsigned  int * , 4 >").sibling("run<unsigned int*,4>").from_cache());
+  EXPECT_FALSE(get("run<int, ' '>").from_cache());
+  EXPECT_FALSE(get("run<int, '\t'>").from_cache());
+}
+
 TEST_F(Modules, SiblingsShareTheirGlobals) {
   plug_in({kH100});
   const Kernel all = start().device(0).kernel({.source = kSeveral});
