@@ -19,6 +19,12 @@ using text::cat;
 /// With this one after the source, the same request gives the same cubin each time.
 constexpr std::string_view anchor = "\n\nextern \"C\" __device__ void kiln_anchor() {}\n";
 
+bool is_pch_option(std::string_view option) {
+  option = text::trim(option);
+  const std::string_view name = option.substr(0, option.find_first_not_of("-abcdefghijklmnopqrstuvwxyz"));
+  return name.find("-pch") != std::string_view::npos;
+}
+
 /// One request's runs of NVRTC.
 class Run {
  public:
@@ -62,6 +68,12 @@ class Run {
     return hasher.finish().hex();
   }
 
+  void drop_pch_options(std::vector<std::string>& options) const {
+    std::erase_if(options, is_pch_option);
+    log_.once(LogLevel::info, cat("NVRTC ", target::version_name(assignment_.version()),
+                                  " has no precompiled headers, so each compile parses them all"));
+  }
+
   /// NVRTC uses a precompiled header whenever the options are the same, whatever has become of its files.
   void add_pch_options(std::vector<std::string>& options) const {
     const auto names_folder = [](const std::string& option) { return option.find("-pch-dir") != std::string::npos; };
@@ -72,7 +84,7 @@ class Run {
   }
 
   cuda::Compilation run(cuda::Program program) {
-    constexpr int first_with_minimal = 12080;
+    constexpr int first_with_minimal = 12080, first_with_pch = 12080;
     program.source += anchor;
     program.entries = request_.entries;
     std::vector<std::string>& options = program.options;
@@ -81,7 +93,8 @@ class Run {
     options.emplace_back(pdl() ? "-DKILN_PDL=1" : "-DKILN_PDL=0");
     // Without textures and the device runtime, NVRTC has far less to parse.
     if (request_.builtin && assignment_.version() >= first_with_minimal) options.emplace_back("--minimal");
-    if (uses_pch(request_.options)) add_pch_options(options);
+    if (uses_pch(request_.options))
+      assignment_.version() >= first_with_pch ? add_pch_options(options) : drop_pch_options(options);
 
     const cuda::Nvrtc& nvrtc = assignment_.compiler->load();
     cuda::Compilation output = nvrtc.compile(program);

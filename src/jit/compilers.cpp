@@ -84,9 +84,11 @@ const std::vector<std::unique_ptr<Compiler>>& Compilers::all() {
   return found_.emplace(std::move(compilers));
 }
 
-std::optional<Assignment> Compilers::assign(const target::Destination& destination) {
+std::optional<Assignment> Compilers::assign(const target::Destination& destination, bool for_ptx) {
   std::optional<Assignment> best;
   for (const auto& compiler : all()) {
+    const target::Target ptx{destination.actual, target::Target::Kind::ptx};
+    if (for_ptx && !loads(destination, ptx, compiler->abilities().version)) continue;
     const auto target = target::choose_target(destination, compiler->abilities());
     if (target && (!best || fitness(destination, *target) > fitness(destination, best->target))) {
       best = {compiler.get(), *target};
@@ -120,6 +122,12 @@ std::string Compilers::problem() {
 std::string Compilers::why_none(const target::Destination& destination, const std::string& label) {
   if (const std::string broken = problem(); !broken.empty())
     return cat("nothing can be compiled for ", label, ": ", broken);
+  if (const auto for_cubins = assign(destination)) {
+    const std::string driver = target::version_name(destination.driver_version);
+    return cat("a driver for CUDA ", driver, " cannot load PTX from NVRTC ",
+               target::version_name(for_cubins->version()), "; use a newer driver, or an NVRTC no newer than ", driver,
+               " that supports ", label);
+  }
   std::vector<std::string> versions;
   bool driver_too_old = false;
   for (const auto& compiler : all()) {

@@ -53,8 +53,8 @@ class Compilers {
   /// Newest first, the broken ones last.
   const std::vector<std::unique_ptr<Compiler>>& all();
 
-  /// The newest of those that give the fittest target.
-  std::optional<Assignment> assign(const target::Destination& destination);
+  /// The newest of those that give the fittest target. With `for_ptx`, also one whose PTX the driver reads.
+  std::optional<Assignment> assign(const target::Destination& destination, bool for_ptx = false);
 
   /// The folders of headers of the first compiler with this version; none if there is no such compiler.
   std::vector<std::filesystem::path> toolkit_of(int version);

@@ -143,7 +143,7 @@ CodePtr Selector::cached(const Request& request, const Ladder& ladder) const {
   // A compiler that was asked for by name is obeyed: what another one made does not count.
   const std::string problem = compilers.problem();
   if (problem.empty()) {
-    const auto assignment = compilers.assign(wish.destination);
+    const auto assignment = compilers.assign(wish.destination, ladder.ptx);
     if (!assignment) return nullptr;
     wish.compiler = assignment->version();
     return shared_->builder.find(request, wish);
@@ -177,7 +177,8 @@ std::optional<Objection> Selector::add_step(const Candidate& candidate, const La
     step.request.read({});
     is_final = look_up();
   }
-  auto assignment = shared_->settings.compile && !is_final ? shared_->compilers.assign(destination) : std::nullopt;
+  auto assignment =
+      shared_->settings.compile && !is_final ? shared_->compilers.assign(destination, ladder.ptx) : std::nullopt;
   if (step.code) {
     // Code for another GPU stands in only until a compiler that does better is installed.
     if (assignment && fitness(destination, assignment->target) > fitness(destination, step.code->info.target))

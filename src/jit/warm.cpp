@@ -24,9 +24,7 @@ class Queue {
   void work(const std::stop_token& stop, std::size_t threads) {
     for (std::size_t i = next_++; i < plan_.jobs.size() && !stop.stop_requested(); i = next_++) {
       const WarmPlan::Job& job = plan_.jobs[i];
-      attempt([&] {
-        count(job, job.builder->build(job.step.request, *job.step.assignment, Builder::Urgency::background, threads));
-      });
+      attempt([&] { count(job, job.build(threads)); });
       attempt([&] { report(job.step.request.name); });
     }
   }

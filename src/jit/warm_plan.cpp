@@ -1,6 +1,7 @@
 #include "jit/warm_plan.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "jit/module.hpp"
 #include "jit/shared.hpp"
@@ -71,6 +72,22 @@ void count_code(const Code& code, WarmResult& result) {
 
 }  // namespace
 
+Builder::Built WarmPlan::Job::build(std::size_t threads) const {
+  const auto by = [&](const Assignment& assignment) {
+    return shared->builder.build(step.request, assignment, Builder::Urgency::background, threads);
+  };
+  try {
+    return by(*step.assignment);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::compile_failed || !newest) throw;
+  }
+  Builder::Built built = by({newest->compiler, step.target().is_ptx() ? step.target() : newest->target});
+  shared->log.once(LogLevel::warn, cat(label, " does not compile with NVRTC ", target::version_name(step.compiler()),
+                                       ", so it is built with ", target::version_name(newest->version()),
+                                       ", and needs a newer driver"));
+  return built;
+}
+
 void WarmPlan::add(Engine& engine, const Catalogue& catalogue) {
   Shared& shared = engine.shared();
   Situation situation = engine.selector().situation();
@@ -80,7 +97,13 @@ void WarmPlan::add(Engine& engine, const Catalogue& catalogue) {
     situation.profile.driver_version =
         oldest_sufficient_driver(shared.compilers, situation.destination(), needs_of_best_rungs(shared, card, ladders));
   }
+  const std::size_t first_job = jobs.size();
   for (const Ladder& ladder : ladders) add_ladder(shared, situation, ladder);
+  if (situation.profile.driver_version != card.driver_version) {
+    for (Job& job : std::span(jobs).subspan(first_job)) {
+      if (!job.step.request.builtin) job.newest = shared.compilers.assign(engine.selector().situation().destination());
+    }
+  }
 
   if (engine.has_gpu() || !card.tensor_cores || !target::some_lack_tensor_cores(card.capability)) return;
   card.tensor_cores = situation.profile.tensor_cores = false;
@@ -119,7 +142,7 @@ bool WarmPlan::add_selected(Shared& shared, const Selector& selector, const Ladd
   }
   for (PlannedKernel& step : selection.steps) {
     if (!seen_.insert(cat(step.request.key.hex(), step.target().name(), step.compiler())).second) continue;
-    Job job{&shared.builder, std::move(step), selector.situation().profile};
+    Job job{&shared, std::move(step), selector.situation().profile};
     job.label = label_of(job.step.request, ladder);
     if (job.step.assignment) {
       jobs.push_back(std::move(job));
@@ -160,7 +183,7 @@ void WarmPlan::count(const Job& job, const Builder::Built& built) {
   if (job.step.borrowed || !job.step.request.cacheable()) {
     result.missing.push_back(job.label);
   } else {
-    wanted_.push_back({job.builder, {built.code->info, "", built.code->key}, job.label});
+    wanted_.push_back({&job.shared->builder, {built.code->info, "", built.code->key}, job.label});
   }
 }
 

@@ -27,10 +27,14 @@ class WarmPlan {
   void find_lost();
 
   struct Job {
-    Builder* builder;
+    Shared* shared;
     PlannedKernel step;
     Profile profile;
     std::string label{};
+    std::optional<Assignment> newest{};  ///< where an older compiler was taken for the sake of older drivers
+
+    /// A user's source may need more of a compiler than its features say. Then the newest one builds it.
+    [[nodiscard]] Builder::Built build(std::size_t threads) const;
   };
 
   /// Adds what a job has given to the result.

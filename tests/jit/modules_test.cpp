@@ -167,6 +167,25 @@ TEST_F(Modules, PtxIsPortableUnlessTheCandidateNeedsMoreAndNeverTakesACubinsPlac
   EXPECT_THAT(warnings, IsEmpty());
 }
 
+TEST_F(Modules, PtxIsNeverNewerThanTheDriver) {
+  Profile profile = parse_targets("sm_80")[0];
+  profile.driver_version = 12000;
+  const auto ptx = [&] { return start().target(profile).ptx({.source = kEmptyKernel}); };
+  install({"12.8"});
+  EXPECT_THAT(error_of(ErrorCode::no_compiler, ptx), HasSubstr("an NVRTC no newer than 12.0"));
+  install({"11.8", "12.8"});
+  EXPECT_EQ(ptx().compiler(), "11.8");
+  options.compile = false;
+  EXPECT_TRUE(ptx().from_cache());
+}
+
+TEST_F(Modules, PrecompiledHeadersAreLeftOutWhereTheCompilerHasNone) {
+  install({"11.8"});
+  const Candidate candidate{.source = kEmptyKernel, .options = {"--pch", "--pch-messages=false"}};
+  EXPECT_EQ(start().target("sm_80").kernel(candidate).compiler(), "11.8");
+  EXPECT_THAT(notes, testing::Contains(HasSubstr("no precompiled headers")));
+}
+
 TEST_F(Modules, WithNoCompilerTheCodeOfAnOlderGpuServesAsInAFatBinary) {
   const Candidate candidate{.source = kEmptyKernel};
   for (const char* target : {"sm_80", "sm_86", "sm_90"}) (void)start().target(target).kernel(candidate);

@@ -103,6 +103,16 @@ TEST_F(Warming, UsesTheOldestMajorThatBuildsTheBestRungAndReportsItsDriver) {
   EXPECT_EQ(start().device(0).kernel(request.kernels[0]).plan().name, "fast");
 }
 
+TEST_F(Warming, TakesTheNewestCompilerForASourceThatTheOldestRefuses) {
+  install({"11.8", "13.0"});
+  const WarmRequest request{.kernels = {{{.source = kEmptyKernel, .options = {"-std=c++20"}}}}};
+  const WarmResult result = warm("sm_86", request);
+  EXPECT_EQ(result.lowest_driver, 580);
+  EXPECT_THAT(result.missing, IsEmpty());
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("does not compile with NVRTC 11.8")));
+  EXPECT_EQ(warm("sm_86", request).compiled, 0);
+}
+
 TEST_F(Warming, SkipsATargetThatCannotBeBuiltAndBuildsTheOthers) {
   const WarmResult result = warm("35,80", {.kernels = distinct_kernels(2)});
   EXPECT_EQ(result.compiled, 2);
