@@ -21,6 +21,13 @@ std::optional<fs::path> writable_folder(const Options& options) {
   return std::nullopt;
 }
 
+bool switch_named(const char* name, bool by_default, const Warn& warn) {
+  const std::string value = platform::environment(name).value_or(by_default ? "1" : "0");
+  const auto is_on = text::parse_switch(value);
+  if (!is_on) warn(text::cat(name, " is '", value, "', which is neither 1 nor 0; it counts as ", by_default ? 1 : 0));
+  return is_on.value_or(by_default);
+}
+
 std::vector<fs::path> readonly_folders(const Options& options, const Warn& warn) {
   std::vector<fs::path> folders;
   std::error_code error;
@@ -35,6 +42,7 @@ std::vector<fs::path> readonly_folders(const Options& options, const Warn& warn)
                    error ? error.message() : "it is not a folder (`kiln cache import` unpacks a bundle)",
                    "; check KILN_CACHE_READONLY"));
   }
+  if (!switch_named("KILN_CACHE_SHIPPED", true, warn)) return folders;
   for (const auto& binary : {platform::program_path(), platform::library_path()}) {
     if (!binary) continue;
     add(binary->parent_path() / shipped_name);
@@ -53,14 +61,6 @@ std::uint64_t size_limit(const Options& options, const Warn& warn) {
   return unlimited;
 }
 
-bool is_shared(const Options& options, const Warn& warn) {
-  if (options.cache_shared) return *options.cache_shared;
-  const std::string value = platform::environment("KILN_CACHE_SHARED").value_or("0");
-  const auto shared = text::parse_switch(value);
-  if (!shared) warn(text::cat("KILN_CACHE_SHARED is '", value, "', which is neither 1 nor 0; the cache stays private"));
-  return shared.value_or(false);
-}
-
 }  // namespace
 
 Config configure(const Options& options, Warn warn) {
@@ -70,7 +70,7 @@ Config configure(const Options& options, Warn warn) {
   config.readonly = readonly_folders(options, warn);
   config.max_bytes = size_limit(options, warn);
   config.remote = text::trim(options.cache_remote.value_or(platform::environment("KILN_CACHE_REMOTE").value_or("")));
-  config.shared = is_shared(options, warn);
+  config.shared = options.cache_shared ? *options.cache_shared : switch_named("KILN_CACHE_SHARED", false, warn);
   config.warn = std::move(warn);
   return config;
 }

@@ -153,7 +153,7 @@ function(kiln_warm_kernels target)
   # From an empty folder, so that it holds nothing out of date, and with no other cache to hit.
   set(cache ${CMAKE_CURRENT_BINARY_DIR}/${target}-kiln-cache)
   set(kiln ${CMAKE_COMMAND} -E env --unset=KILN_CACHE_READONLY --unset=KILN_CACHE_REMOTE --unset=KILN_COMPILE
-           --unset=KILN_RECORD KILN_CACHE_DIR=${cache} KILN_CACHE_MAX_SIZE=1T ${KILN_PROGRAM})
+           --unset=KILN_RECORD KILN_CACHE_SHIPPED=0 KILN_CACHE_DIR=${cache} KILN_CACHE_MAX_SIZE=1T ${KILN_PROGRAM})
   set(commands COMMAND ${CMAKE_COMMAND} -E rm -rf ${cache})
   list(JOIN given_GPUS , gpus)
   list(TRANSFORM given_DRIVER PREPEND --driver= OUTPUT_VARIABLE driver)
