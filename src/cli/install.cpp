@@ -51,6 +51,17 @@ Path backend_file() {
   throw Error(ErrorCode::bad_file, cat("there is no ", name, " beside this program or in ../lib; install all of kiln"));
 }
 
+/// A machine with no GPU may be one that builds an image.
+void require_served_gpu(const Diagnosis& diagnosis) {
+  std::vector<std::string> problems;
+  for (const Diagnosis::Gpu& gpu : diagnosis.gpus) {
+    if (gpu.target.empty()) problems.push_back(gpu.problem);
+  }
+  if (!problems.empty() && problems.size() == diagnosis.gpus.size())
+    throw Error(ErrorCode::no_compiler, cat("Ollama would lose its GPU, since ", text::join(problems, "; ")));
+  for (const std::string& problem : problems) warn(cat("Ollama will not use one GPU, since ", problem));
+}
+
 /// The newest NVRTC of each major version, with its builtins: Ollama's service sees none of this user's.
 std::vector<Path> compiler_files() {
   const Diagnosis diagnosis = diagnose(Runtime());
@@ -67,6 +78,7 @@ std::vector<Path> compiler_files() {
   }
   if (files.empty())
     throw Error(ErrorCode::no_compiler, "Ollama would need an NVRTC, and `kiln doctor` finds none; install one first");
+  require_served_gpu(diagnosis);
   return files;
 }
 

@@ -58,6 +58,15 @@ TEST_F(Ollama, OneThatIsMissingOrTooOldIsNamed) {
   expect_failure({"install", "ollama"}, 1, "--prefix");
 }
 
+TEST_F(Ollama, NothingIsInstalledIfNoCompilerServesTheGpu) {
+  variables_["LD_LIBRARY_PATH"] = fs::path(KILN_FAKES_DIR) / "driver470";
+  ASSERT_TRUE(use_nvrtc("13.0"));
+  expect_failure({"install", "ollama"}, 3, "update the driver");
+  EXPECT_FALSE(exists(folder_ / own_));
+  ASSERT_TRUE(use_nvrtc("11.8"));
+  EXPECT_EQ(report({"install", "ollama"}).at("files").size(), 3);
+}
+
 TEST_F(Ollama, AModelMayBeNamedAsInItsStore) {
   variables_["OLLAMA_MODELS"] = folder_ / "models";
   write("models/blobs/sha256-abc", small_model().bytes());
