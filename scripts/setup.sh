@@ -46,7 +46,9 @@ fetch_cuda() {
   say "Fetching $* into $folder"
   rm -rf "$folder" "$folder.part"
   pip_install --no-deps --target "$folder.part/packages" "$@"
-  for part in "$folder.part"/packages/nvidia/*/{include,lib}; do cp -rlf "$part" "$folder.part/"; done
+  for part in "$folder.part"/packages/nvidia/*/{include,lib}; do
+    if [[ -d $part ]]; then cp -rlf "$part" "$folder.part/"; fi
+  done
   rm -rf "$folder.part/packages" "$folder.part"/lib/*.alt.*
   mv "$folder.part" "$folder"
 }
@@ -80,7 +82,7 @@ prepare() {
   if ! toolkit=$(installed_toolkit); then
     toolkit=$PWD/build/cuda
     # The last NVRTC that serves Maxwell to Volta, and the first that serves every Blackwell.
-    fetch_cuda build/cuda nvidia-cuda-nvrtc-cu12==12.9.86 nvidia-cuda-runtime-cu12==12.9.79
+    fetch_cuda build/cuda nvidia-cuda-nvrtc-cu12==12.9.86 nvidia-cuda-runtime-cu12==12.9.79 nvidia-cuda-cccl-cu12==12.9.27
     (cd build && ln -sf cuda/lib/libnvrtc*.so* .)
   fi
 }

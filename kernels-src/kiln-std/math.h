@@ -33,6 +33,14 @@
 #define M_SQRT1_2 0.7071067811865476
 #endif
 
+// It has a `type` unless T is a class, whose author may have overloads of these functions.
+template <class T, bool = __is_class(T)>
+struct __kiln_number {
+  typedef void type;
+};
+template <class T>
+struct __kiln_number<T, true> {};
+
 namespace std {
 using ::abs;
 using ::isfinite;
@@ -60,6 +68,34 @@ KILN_STD_BOTH(sinh) KILN_STD_BOTH(sqrt) KILN_STD_BOTH(tan) KILN_STD_BOTH(tanh)
 KILN_STD_BOTH(tgamma) KILN_STD_BOTH(trunc)
 // clang-format on
 #undef KILN_STD_BOTH
+
+// Integers, and floats beside a double, are computed as doubles. NVRTC's own overloads win where they match exactly.
+#define KILN_STD_OF_ONE(name)                                                            \
+  template <class T, class = decltype(T() % 1), class = typename __kiln_number<T>::type> \
+  __device__ double name(T x) {                                                          \
+    return ::name(double(x));                                                            \
+  }
+#define KILN_STD_OF_TWO(name)                                                                                   \
+  template <class T, class U, class = typename __kiln_number<T>::type, class = typename __kiln_number<U>::type> \
+  __device__ double name(T x, U y) {                                                                            \
+    return ::name(double(x), double(y));                                                                        \
+  }
+    // clang-format off
+KILN_STD_OF_ONE(acos) KILN_STD_OF_ONE(acosh) KILN_STD_OF_ONE(asin) KILN_STD_OF_ONE(asinh)
+KILN_STD_OF_ONE(atan) KILN_STD_OF_ONE(atanh) KILN_STD_OF_ONE(cbrt) KILN_STD_OF_ONE(ceil)
+KILN_STD_OF_ONE(cos) KILN_STD_OF_ONE(cosh) KILN_STD_OF_ONE(erf) KILN_STD_OF_ONE(erfc)
+KILN_STD_OF_ONE(exp) KILN_STD_OF_ONE(exp2) KILN_STD_OF_ONE(expm1) KILN_STD_OF_ONE(fabs)
+KILN_STD_OF_ONE(floor) KILN_STD_OF_ONE(lgamma) KILN_STD_OF_ONE(log) KILN_STD_OF_ONE(log10)
+KILN_STD_OF_ONE(log1p) KILN_STD_OF_ONE(log2) KILN_STD_OF_ONE(logb) KILN_STD_OF_ONE(nearbyint)
+KILN_STD_OF_ONE(rint) KILN_STD_OF_ONE(round) KILN_STD_OF_ONE(sin) KILN_STD_OF_ONE(sinh)
+KILN_STD_OF_ONE(sqrt) KILN_STD_OF_ONE(tan) KILN_STD_OF_ONE(tanh) KILN_STD_OF_ONE(tgamma)
+KILN_STD_OF_ONE(trunc)
+KILN_STD_OF_TWO(atan2) KILN_STD_OF_TWO(copysign) KILN_STD_OF_TWO(fdim) KILN_STD_OF_TWO(fmax)
+KILN_STD_OF_TWO(fmin) KILN_STD_OF_TWO(fmod) KILN_STD_OF_TWO(hypot) KILN_STD_OF_TWO(nextafter)
+KILN_STD_OF_TWO(pow) KILN_STD_OF_TWO(remainder)
+// clang-format on
+#undef KILN_STD_OF_ONE
+#undef KILN_STD_OF_TWO
 }  // namespace std
 
 #endif

@@ -9,9 +9,8 @@ namespace {
 using text::cat;
 
 constexpr std::string_view host_headers =
-    "any condition_variable deque exception filesystem fstream future iomanip iosfwd iostream list map mutex new "
-    "ostream "
-    "pthread.h queue random set sstream stdexcept string string_view thread typeinfo unistd.h unordered_map "
+    "any condition_variable deque exception filesystem fstream future iomanip iosfwd iostream list map mutex "
+    "ostream pthread.h queue random set sstream stdexcept string string_view thread typeinfo unistd.h unordered_map "
     "unordered_set vector";
 
 /// What stands between `opening` and the next `closing`.
@@ -54,6 +53,8 @@ std::string hints_for(std::string_view log, const Compiler& compiler, std::span<
     }
     hints += hint_for_missing(between(log, " open source file \"", '"'), compiler);
   }
+  if (says("cuda::std::") && (says("more than one instance of") || says("is ambiguous")))
+    hints += "\nAfter `using namespace std`, libcu++ and NVRTC may both have a name. Write std:: before it.";
   if (says("Unresolved extern"))
     hints += hint_for_unresolved(between(log.substr(log.find("Unresolved extern")), "'", '\''));
   if (says("requires separate compilation") || says("device-side kernel launch"))
@@ -61,8 +62,7 @@ std::string hints_for(std::string_view log, const Compiler& compiler, std::span<
   if (says("are not allowed in JIT mode") || says("is not allowed in JIT mode")) {
     hints +=
         "\nNVRTC compiles no host code. Put that under #ifndef __CUDACC_RTC__; mark what the GPU runs as __device__, "
-        "or "
-        "give the option -default-device.";
+        "or give the option -default-device.";
   }
   return hints;
 }

@@ -43,10 +43,17 @@ std::string uses_of_c_headers() {
     #include <cstring>
     #include <stdint.h>
     #include <algorithm>
+    #include <cinttypes>
+    #include <new>
     struct Pair { std::uint8_t a; int64_t b; };
     static_assert(offsetof(Pair, b) == 8 && sizeof(std::uintptr_t) == sizeof(void*) && UINT64_C(1) << 40 > 0, "");
     static_assert(INFINITY > DBL_MAX && std::max(1, 2) == 2 && INT8_MIN < 0, "");
+    static_assert(std::max({1, 3, 2}) == 3 && std::min({2, 1, 3}) == 1 && INT_FAST32_MAX >= INT_LEAST16_MAX, "");
+    static_assert(std::to_integer<int>(~std::byte{1} << 1 | std::byte{1}) == 0xfd, "");
+    static_assert(sizeof(std::sqrt(1)) == 8 && sizeof(std::sqrt(1.F)) == 4 && sizeof(std::fmax(1.F, 2.F)) == 4, "");
     __global__ void run(float* p, std::size_t n) {
+      new (p + 2) float(std::log2(n) + std::pow(2, n) + std::pow(*p, 2.0) + std::fmin(*p, 1));
+      std::printf("%" PRId64 " %" PRIx32, int64_t(n), uint32_t(n));
       assert(p != NULL);
       std::memcpy(p, p + 1, n);
       std::printf("%f\n", std::isnan(*p) ? NAN : std::sqrt(std::fabs(*p)) + std::exp(p[1]));
@@ -105,6 +112,8 @@ TEST_F(StandardHeaders, WhatOnlyAHostCanDoGetsItsRemedy) {
   EXPECT_THAT(compile_error("#include <vector>"),
               AllOf(HasSubstr("<vector> is for the host"), HasSubstr("__CUDACC_RTC__")));
   EXPECT_THAT(compile_error("int main() {}"), AllOf(HasSubstr("__CUDACC_RTC__"), HasSubstr("-default-device")));
+  const std::string both = "#include <cmath>\n#include <type_traits>\nusing namespace std;\n";
+  EXPECT_THAT(compile_error(both + "__global__ void run(float* p) { *p = sqrt(*p); }"), HasSubstr("Write std::"));
   install({"12.8"});
   EXPECT_THAT(compile_error("#include <type_traits>"), AllOf(HasSubstr("libcu++"), HasSubstr("not installed")));
 }

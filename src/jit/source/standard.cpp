@@ -10,15 +10,14 @@ using text::cat;
 
 /// Each C header, and the file of kernels-src/kiln-std that stands for it and for its C++ twin.
 constexpr std::pair<std::string_view, std::string_view> c_headers[] = {
-    {"assert", "library"}, {"float", "floats"},    {"inttypes", "integers"}, {"limits", "integers"},
-    {"math", "math"},      {"stdbool", "library"}, {"stddef", "library"},    {"stdint", "integers"},
+    {"assert", "library"}, {"float", "floats"},    {"inttypes", "conversions"}, {"limits", "integers"},
+    {"math", "math"},      {"stdbool", "library"}, {"stddef", "library"},       {"stdint", "integers"},
     {"stdio", "library"},  {"stdlib", "library"},  {"string", "library"}};
 
 /// Those that libcu++ has under cuda/std.
 constexpr std::string_view cpp_headers =
     "array atomic bit bitset chrono complex concepts expected functional initializer_list iterator mdspan "
-    "memory "
-    "numbers numeric optional ratio span tuple type_traits utility variant";
+    "memory numbers numeric optional ratio span tuple type_traits utility variant";
 
 std::map<std::string, std::string> make_headers() {
   std::map<std::string, std::string> headers;
@@ -30,6 +29,7 @@ std::map<std::string, std::string> make_headers() {
   for (const std::string_view name : text::split(cpp_headers, ' '))
     headers[std::string(name)] = cat("#include <cuda/std/", name, ">\n#include <kiln-std/libcudacxx.h>\n");
   headers["limits"] = "#include <kiln-std/numeric_limits.h>\n";
+  headers["new"] = "#include <kiln-std/library.h>\n";
   headers["algorithm"] = "#include <kiln-std/algorithm.h>\n";
   return headers;
 }
