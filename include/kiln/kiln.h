@@ -202,6 +202,9 @@ KILN_API kiln_status kiln_kernel_launch_grouped(const kiln_kernel* kernel, const
                                                 const size_t* sizes, size_t count);
 /// `bytes` may be null.
 KILN_API kiln_status kiln_kernel_global(const kiln_kernel* kernel, const char* name, void** address, size_t* bytes);
+/// The C++ types of its parameters, such as "float const*, int", for as long as the kernel lives. Null where its symbol
+/// does not tell, as with extern "C", or kiln was built by MSVC.
+KILN_API kiln_status kiln_kernel_parameters(const kiln_kernel* kernel, const char** types);
 /// Gives a CUfunction.
 KILN_API kiln_status kiln_kernel_function(const kiln_kernel* kernel, struct CUfunc_st** function);
 KILN_API kiln_status kiln_kernel_resources(const kiln_kernel* kernel, kiln_resources* resources);

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ctypes
 import os
-import struct
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from . import _library
+from ._arguments import bytes_of, pointer_to, split_types
 from ._arrays import Call
 from ._errors import Error
 from ._library import FEATURES, Handle, NamedText, count, text
@@ -51,22 +51,6 @@ def _sides(sizes: int | Sequence[int], what: str) -> tuple[int, ...]:
     return tuple(count(side, f"a side of the {what}", least=1) for side in sides)
 
 
-def _bytes_of(name: str, value: Any) -> bytes:
-    if value is None:
-        return struct.pack("P", 0)
-    try:
-        return memoryview(value).tobytes()  # first, since a numpy.float64 is a float too
-    except TypeError:
-        pass
-    for kind, code, wider in ((bool, "?", ""), (int, "i", "int64"), (float, "f", "double")):
-        if isinstance(value, kind):
-            try:
-                return struct.pack(f"={code}", value)
-            except (struct.error, OverflowError):
-                raise Error(f"{name} is {value}, which does not fit 32 bits; give a ctypes.c_{wider}") from None
-    raise Error(f"{name} is of type {type(value).__name__}; give an array, a number, or a value of ctypes or NumPy")
-
-
 class Kernel:
     """CUDA source, which is compiled for each GPU at its first launch there, or taken from the cache.
 
@@ -102,12 +86,21 @@ class Kernel:
         candidate.options, candidate.option_count = _texts(_listed(options, "an option"))
         self._candidate = candidate
         self._compiled: dict[int | str, Handle] = {}
+        self._parameters: dict[int, list[str]] = {}
 
     def _for(self, where: int | str) -> Handle:
         if where not in self._compiled:
             arguments = (_library.device(where), ctypes.byref(self._candidate), ctypes.c_size_t(1))
             self._compiled.setdefault(where, Handle("kernel", "kernel_create", *arguments))
         return self._compiled[where]
+
+    def _parameters_on(self, device: int) -> list[str]:
+        """Their C++ types. Empty if those are not known."""
+        if device not in self._parameters:
+            types = ctypes.c_char_p()
+            _library.call("kernel_parameters", self._for(device), ctypes.byref(types))
+            self._parameters[device] = split_types((types.value or b"").decode(errors="replace"))
+        return self._parameters[device]
 
     def compile(self, device: int = 0) -> None:
         """Now, so that the first launch on that GPU does not wait."""
@@ -128,18 +121,19 @@ class Kernel:
     ) -> None:
         """On the GPU and the current stream of its arrays.
 
-        A contiguous array is passed as a pointer, None as a null one, an int as an int, and a float as a float. A value
+        A contiguous array is passed as a pointer, None as a null one, and a number as its parameter's type. A value
         of ctypes or NumPy is passed as it is.
         """
         named = {f"argument {place}": value for place, value in enumerate(arguments, 1)}
         arrays = {name: value for name, value in named.items() if hasattr(value, "__dlpack_device__")}
         call = Call(arrays, stream, device)
         views = {name: call.view(name, array) for name, array in arrays.items()}
-        for view in views.values():
-            view.need_dense()
+        parameters = self._parameters_on(call.device)
+        if len(parameters) != len(named):  # the library then checks their number and their sizes
+            parameters = [""] * len(named)
         values = [
-            struct.pack("P", views[name].address) if name in views else _bytes_of(name, value)
-            for name, value in named.items()
+            pointer_to(views[name], parameter) if name in views else bytes_of(name, value, parameter)
+            for (name, value), parameter in zip(named.items(), parameters)
         ]
         _library.call(
             "kernel_launch",

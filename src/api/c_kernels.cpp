@@ -1,7 +1,9 @@
 // The C interface to users' kernels.
 #include <algorithm>
+#include <mutex>
 
 #include "api/c_bridge.hpp"
+#include "jit/module.hpp"
 
 using namespace kiln::c;
 
@@ -12,6 +14,8 @@ struct kiln_kernel {
 
   kiln::Kernel kernel;
   std::vector<kiln_named_text> rejected;
+  mutable std::once_flag demangled;
+  mutable std::optional<std::string> parameter_types;
 };
 
 namespace {
@@ -65,10 +69,10 @@ void kiln_kernel_destroy(kiln_kernel* kernel) { delete kernel; }
 
 kiln_status kiln_kernel_describe(const kiln_kernel* kernel, kiln_kernel_info* info) {
   return guarded([&] {
-    const auto& [built, rejected] = given(kernel, "kernel");
+    const kiln::Kernel& built = kernel_of(kernel);
     given(info, "info") = {.index = built.plan().index,
                            .name = built.plan().name.c_str(),
-                           .rejected = rejected.data(),
+                           .rejected = kernel->rejected.data(),
                            .target = built.plan().target.c_str(),
                            .compiler = built.compiler().c_str(),
                            .key = built.key().c_str(),
@@ -83,6 +87,14 @@ kiln_status kiln_kernel_global(const kiln_kernel* kernel, const char* name, void
     const kiln::Global global = kernel_of(kernel).global(&given(name, "name"));
     given(address, "address") = global.address;
     if (bytes != nullptr) *bytes = global.bytes;
+  });
+}
+
+kiln_status kiln_kernel_parameters(const kiln_kernel* kernel, const char** types) {
+  return guarded([&] {
+    const kiln::jit::KernelInfo& info = kiln::Kernel::State::of(kernel_of(kernel)).named().info();
+    std::call_once(kernel->demangled, [&] { kernel->parameter_types = info.parameter_types(); });
+    given(types, "types") = kernel->parameter_types ? kernel->parameter_types->c_str() : nullptr;
   });
 }
 

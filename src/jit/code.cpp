@@ -1,7 +1,13 @@
 #include "jit/code.hpp"
 
+#include <cstdlib>
 #include <map>
+#include <memory>
 #include <set>
+
+#if __has_include(<cxxabi.h>)
+#include <cxxabi.h>
+#endif
 
 #include "platform/text.hpp"
 #include "target/gpus.hpp"
@@ -47,6 +53,20 @@ std::string KernelInfo::name() const {
     rest.remove_prefix(digits.size() + *length);
   }
   return rest.starts_with('I') ? symbol : text::join(names, "::");
+}
+
+std::optional<std::string> KernelInfo::parameter_types() const {
+#if __has_include(<cxxabi.h>)
+  const std::unique_ptr<char, void (*)(void*)> demangled(
+      symbol.starts_with("_Z") ? abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr) : nullptr, std::free);
+  const std::string_view declaration = demangled ? demangled.get() : "";
+  int depth = 0;
+  for (std::size_t at = declaration.ends_with(')') ? declaration.size() : 0; at-- > 0;) {
+    depth += declaration[at] == ')' ? 1 : declaration[at] == '(' ? -1 : 0;
+    if (depth == 0) return std::string(declaration.substr(at + 1, declaration.size() - at - 2));
+  }
+#endif
+  return std::nullopt;
 }
 
 std::string symbol_of_variable(std::string_view name) {

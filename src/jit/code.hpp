@@ -18,6 +18,9 @@ struct KernelInfo {
 
   /// The entry; or "ns::function" if the symbol is that of a plain function; or the symbol.
   [[nodiscard]] std::string name() const;
+
+  /// Such as "float*, int". Nothing unless the symbol can be demangled.
+  [[nodiscard]] std::optional<std::string> parameter_types() const;
 };
 
 /// What a compiler made of a request, apart from the bytes. It is stored as the attributes of the cache's entry.

@@ -20,6 +20,8 @@ class Function {
       : module_(module), info_(info), name_(std::move(name)) {}
   ~Function();
 
+  [[nodiscard]] const KernelInfo& info() const { return info_; }
+
   /// Loads it into the current context, if need be, and checks its shared memory.
   [[nodiscard]] CUfunction handle() const;
   [[nodiscard]] Resources resources() const;

@@ -276,6 +276,12 @@ TEST_F(CInterface, GivesSiblingsResourcesPtxAndAnUntunedChoiceForAProfile) {
   EXPECT_EQ(kiln_kernel_resources(two, &resources), KILN_OK);
   EXPECT_EQ(resources.static_shared_bytes, 256);
 
+#ifndef _MSC_VER
+  const char* types = nullptr;
+  EXPECT_EQ(kiln_kernel_parameters(two, &types), KILN_OK);
+  EXPECT_STREQ(types, "int*");
+#endif
+
   void* address = nullptr;
   CUfunc_st* function = nullptr;
   int32_t blocks = 0;

@@ -80,15 +80,29 @@ class Header(unittest.TestCase):
 
 
 class Kernels(WithCalls):
+    def passed(self):
+        _, _, values, sizes, _ = self.last("kernel_launch")
+        pointers = ctypes.cast(values, ctypes.POINTER(ctypes.c_void_p))
+        return b"".join(ctypes.string_at(pointers[i], size) for i, size in enumerate(sizes))
+
     def test_each_kind_of_argument_is_passed_as_c_has_it(self):
         kernel = kiln.Kernel("__global__ void run(float*, void*, int, float, bool, long long, double) {}")
         x = OnGpu(floats(8, 4)[2:])
         kernel.launch((3, 2), np.int64(64), x, None, -5, 0.5, True, ctypes.c_int64(1 << 40), np.float64(0.1))
-        _, launch, values, sizes, _ = self.last("kernel_launch")
+        launch = self.last("kernel_launch")[1]
         self.assertEqual((list(launch.grid), list(launch.block)), ([3, 2, 0], [64, 0, 0]))
-        pointers = ctypes.cast(values, ctypes.POINTER(ctypes.c_void_p))
-        passed = b"".join(ctypes.string_at(pointers[i], size) for i, size in enumerate(sizes))
-        self.assertEqual(passed, struct.pack("=QQif?qd", x.address, 0, -5, 0.5, True, 1 << 40, 0.1))
+        self.assertEqual(self.passed(), struct.pack("=QQif?qd", x.address, 0, -5, 0.5, True, 1 << 40, 0.1))
+
+    def test_a_number_gets_the_type_of_its_parameter_where_the_symbol_tells_it(self):
+        source = "template <class T, int N> struct Pair {}; template <class T> __global__ void run"
+        source += "(const T* __restrict__, Pair<T, 1>*, float, size_t, double) {}"
+        x = OnGpu(np.zeros(4, np.uint32))
+        kiln.Kernel(source, "run<int>").launch(1, 32, x, x, 2, 1 << 40, 0.1)
+        self.assertEqual(self.passed(), struct.pack("=QQfQd", x.address, x.address, 2, 1 << 40, 0.1))
+        with self.refused("argument 1 holds float32; convert it to int32 or uint32"):
+            kiln.Kernel(source, "run<int>").launch(1, 32, OnGpu(floats(4)), x, 2, 1, 0.1)
+        kiln.Kernel('extern "C" __global__ void run(float*, int, float) {}').launch(1, 32, x, 2, 2.0)
+        self.assertEqual(self.passed(), struct.pack("=Qif", x.address, 2, 2))
 
     def test_a_wrong_argument_is_named(self):
         kernel = kiln.Kernel("__global__ void run(float*, int) {}")
@@ -97,7 +111,13 @@ class Kernels(WithCalls):
             "argument 1 is not on an NVIDIA GPU": (floats(4), 1),
             "argument 1 has strides": (OnGpu(floats(8, 4).T), 1),
             "argument 2 is on GPU 1": (x, OnGpu(floats(4), device=1)),
-            "argument 2 is 4294967296.*c_int64": (x, 1 << 32),
+            "argument 2 is 4294967296, which does not fit int": (x, 1 << 32),
+            "argument 1 holds float64; convert it to float32": (OnGpu(floats(4, dtype=np.float64)), 1),
+            r"argument 1 is a number, and its parameter is float\*": (0, 1),
+            "argument 2 is an array": (x, x),
+            "argument 2 is 1.0, and its parameter is int": (x, 1.0),
+            "argument 2 is of type float32": (x, np.float32(1)),
+            "takes 2 arguments": (x,),
             "argument 2 is of type str": (x, "1"),
             "4 bytes": (x, ctypes.c_int64(1)),
         }.items():
