@@ -127,6 +127,14 @@ TEST_F(Includes, EveryMacroOfEachCompilerIsKnownToBeTheirs) {
   }
 }
 
+TEST_F(Includes, TheMacrosOfCcclAreFollowedWithoutCoveringWholeFolders) {
+  const Candidate candidate{.source = "#include <cub/cub.cuh>\n#include <thrust/complex.h>",
+                            .include_dirs = {toolkit("13.0") / "include/cccl"}};
+  const jit::Sources sources(candidate, false);
+  EXPECT_GT(sources.visits().size(), 100);
+  EXPECT_FALSE(sources.has_whole_folders());
+}
+
 TEST_F(Includes, IfThoseAreTooLargeItIsCompiledEachTimeAndEveryMessageSaysWhy) {
   write(scratch / "lib/800.h", "#define VALUE 1");
   write(scratch / "lib/large.bin", "");

@@ -70,6 +70,20 @@ TEST_F(Modules, BlanksInAnEntryMakeNoOtherKernel) {
   EXPECT_FALSE(get("run<int, '\t'>").from_cache());
 }
 
+TEST_F(Modules, AKernelIsStillFoundUnderItsEntryAsItWasTyped) {
+  const Candidate candidate{.source = "template <class T, int N> __global__ void run() {}", .entry = "run<int,4>"};
+  const jit::Request request(candidate, false, 80, true);
+  const Runtime first = start();
+  (void)first.target("sm_80").kernel(candidate);
+  const auto found = jit::Shared::of(first).store.find(request.key, [](const auto& /*attributes*/) { return 0; });
+
+  options.cache_dir = scratch / "released";
+  options.compile = false;
+  const Runtime second = start();
+  jit::Shared::of(second).store.put(request.key_as_typed().value(), found.value().entry);
+  EXPECT_TRUE(second.target("sm_80").kernel(candidate).from_cache());
+}
+
 TEST_F(Modules, SiblingsShareTheirGlobals) {
   plug_in({kH100});
   const Kernel all = start().device(0).kernel({.source = kSeveral});

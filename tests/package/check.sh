@@ -59,6 +59,13 @@ Library() {
   cmake --install project --prefix shipped > /dev/null
   [[ -n $(find shipped/bin/kiln-cache -name '*.entry') ]] || fail "no cache was installed"
 
+  # As where the library was installed beside kiln's program.
+  cp -r shipped/bin/kiln-cache kiln/bin
+  touch "my library/kernels/polynomial/horner.cuh"
+  KILN_NVRTC=$nvrtc cmake --build project
+  [[ -n $(find project/polynomial-kiln-cache -name '*.entry') ]] || fail "the build took an installed cache for its own"
+  rm -r kiln/bin/kiln-cache
+
   cp project/polynomial before
   sed -i 's/T sum = 0/T sum = 1/' "my library/kernels/polynomial/horner.cuh"
   KILN_NVRTC=$nvrtc cmake --build project

@@ -13,6 +13,7 @@ struct Unknowable {};
 
 /// Whether the compiler may have defined it. A test compares this with the macros of each NVRTC.
 bool is_the_compilers(std::string_view name) {
+  if (name.starts_with("__has_include")) return false;  // an operator, whose operand is followed
   constexpr std::array prefixes{"__", "CUDA", "CU_", "NV_", "KILN_"};
   constexpr std::array<std::string_view, 6> others{"NULL",          "STD",     "NOMINMAX", "RESOURCE_ABI_BYTES",
                                                    "THROWBADALLOC", "warpSize"};
