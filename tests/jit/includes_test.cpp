@@ -127,12 +127,13 @@ TEST_F(Includes, EveryMacroOfEachCompilerIsKnownToBeTheirs) {
   }
 }
 
-TEST_F(Includes, TheMacrosOfCcclAreFollowedWithoutCoveringWholeFolders) {
-  const Candidate candidate{.source = "#include <cub/cub.cuh>\n#include <thrust/complex.h>",
+TEST_F(Includes, TheMacrosOfCcclAndTheToolkitAreFollowedWithoutCoveringWholeFolders) {
+  const Candidate candidate{.source = "#include <cub/cub.cuh>\n#include <thrust/complex.h>\n#include <cuda_runtime.h>",
                             .include_dirs = {toolkit("13.0") / "include/cccl"}};
   const jit::Sources sources(candidate, false);
   EXPECT_GT(sources.visits().size(), 100);
   EXPECT_FALSE(sources.has_whole_folders());
+  EXPECT_FALSE(sources.with_toolkit({toolkit("13.0") / "include"}).has_whole_folders());
 }
 
 TEST_F(Includes, IfThoseAreTooLargeItIsCompiledEachTimeAndEveryMessageSaysWhy) {

@@ -252,10 +252,13 @@ std::optional<std::set<Wanted>> Macros::probed_by(std::string_view condition) tr
     const Tokens use(&tokens[first], tokens.data() + end);
     for (const Tokens& result : expansion.expand(use, true)) {
       for (std::size_t at = 0; at < result.size();) {
+        const bool is_written_out = result[at].made_by.empty();
         const std::string& word = result[at++].text;
         const auto operand = word.starts_with("__has_include") ? take_arguments(result, at, 1) : std::nullopt;
         if (!operand) continue;
-        for (const Tokens& name : expansion.expand(operand->front()))
+        const Tokens& given = operand->front();
+        const bool is_plain = is_written_out && !given.empty() && given[0].text == "<";
+        for (const Tokens& name : is_plain ? std::vector<Tokens>(1, given) : expansion.expand(given))
           add_name(name, {.name = {}, .probe = true, .next = word.ends_with("_next")}, names);
       }
     }
