@@ -27,12 +27,11 @@ struct Arguments : DeviceArguments {
 std::vector<jit::Ladder> ladders_of(const WarmRequest& request, const Profile& profile) {
   std::vector<jit::Ladder> ladders = api::catalogue_of(request)(profile);
   if (request.weights.empty()) {
-    using Size = ops::Bucket::Size;
     // Mixes are too many to check them all. These stand for those of a Q4_K_M file.
-    const std::vector formats{Format::q4_k, Format::q6_k};
-    ladders.push_back(ops::Mix{formats, ops::Sharing::warps, Size::one}.ladder(profile));
-    for (const Size size : {Size::one, Size::few, Size::tile16, Size::tile32, Size::tile64})
-      ladders.push_back(ops::Mix{formats, ops::Sharing::blocks, size}.ladder(profile));
+    for (const ops::Sharing sharing : {ops::Sharing::blocks, ops::Sharing::warps}) {
+      const ops::Mix mix{{Format::q4_k, Format::q6_k}, sharing, ops::Bucket::Size::one};
+      std::ranges::move(ops::mix_ladders(mix.problem(), profile), std::back_inserter(ladders));
+    }
   }
   std::set<std::string> seen;
   std::erase_if(ladders, [&](const jit::Ladder& ladder) {

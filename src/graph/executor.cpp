@@ -192,8 +192,9 @@ std::optional<MissingKernels> Executor::missing_kernels(const Known& known) cons
   return missing;
 }
 
-// They are built side by side. Then the warmer gets what fusion has added, for the other token counts.
+// They are built side by side. The warmer gets what fusion has added, for the other token counts.
 void Executor::load(const MissingKernels& missing) const {
+  for (const jit::Problem& problem : missing.problems) (void)warmer_.request(problem);
   std::atomic<std::size_t> next = 0;
   const auto work = [&] {
     for (std::size_t i = next++; i < missing.wanted.size(); i = next++) {
@@ -207,8 +208,6 @@ void Executor::load(const MissingKernels& missing) const {
   std::vector<std::jthread> helpers(std::clamp<std::size_t>(missing.wanted.size(), 1, platform::usable_cores()) - 1);
   for (std::jthread& helper : helpers) helper = std::jthread(work);
   work();
-
-  for (const jit::Problem& problem : missing.problems) (void)warmer_.request(problem);
 }
 
 std::optional<cuda::Graph> Executor::capture(const Program& program) {

@@ -1,11 +1,12 @@
 #include "graph/warmer.hpp"
 
 #include <chrono>
-#include <map>
+#include <system_error>
 
 #include "jit/shared.hpp"
-#include "jit/warm.hpp"
 #include "ops/catalogue.hpp"
+#include "platform/cores.hpp"
+#include "platform/guest.hpp"
 #include "platform/text.hpp"
 
 namespace kiln::graph {
@@ -25,12 +26,17 @@ Warmer::Warmer(Device device)
     : device_(std::move(device)),
       log_(jit::Engine::of(device_)->shared().log),
       can_compile_(has_compiler(*jit::Engine::of(device_))),
+      cores_(platform::usable_cores()),
       at_exit_(std::make_shared<platform::ExitAction>([this] { stop_working(); })) {
   // Backends are loaded on the main thread, where this is surest. A model may be loaded on any.
   platform::before_exit(at_exit_);
 }
 
-Warmer::~Warmer() = default;
+Warmer::~Warmer() {
+  const std::scoped_lock lock(mutex_);
+  has_stopped_ = true;
+  changed_.notify_all();
+}
 
 std::string Warmer::obstacle(const jit::Problem& problem) const {
   if (can_compile_) return {};
@@ -47,70 +53,84 @@ std::string Warmer::request(const jit::Problem& problem) {
   const std::scoped_lock lock(mutex_);
   if (const auto known = requested_.find(problem); known != requested_.end()) return known->second;
   if (can_compile_) {
-    if (!worker_.joinable()) {
-      worker_ = std::jthread([this](const std::stop_token& stop) { work(stop); });
-      platform::before_exit(at_exit_);
-    }
-    queue_.push_back(problem);
-    changed_.notify_all();
+    if (workers_.empty()) platform::before_exit(at_exit_);
+    add_workers(1);
+    unplanned_.push_back(problem);
+    changed_.notify_one();
   }
   return requested_[problem] = obstacle(problem);
 }
 
-void Warmer::work(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  while (changed_.wait(lock, stop, [&] { return !queue_.empty(); })) {
-    // A model's questions come in a burst, and one large batch keeps more cores busy than several small ones.
-    changed_.wait_for(lock, stop, 20ms, [] { return false; });
-    if (stop.stop_requested()) return;
-    std::vector<jit::Problem> problems = std::exchange(queue_, {});
-    // The products' kernels take the longest, so they start first.
-    std::ranges::stable_partition(problems, [](const jit::Problem& problem) { return problem.operation == "matmul"; });
-    building_ = true;
-    lock.unlock();
-    build(problems, stop);
-    lock.lock();
-    building_ = false;
+void Warmer::add_workers(std::size_t wanted) try {
+  while (!has_stopped_ && workers_.size() < std::min(wanted, cores_)) workers_.emplace_back([this] { work(); });
+} catch (const std::system_error&) {
+  // Ignored: the system allows no more threads. What no worker builds, a graph builds when it needs it.
+}
+
+void Warmer::work() {
+  platform::lower_thread_priority();
+  Lock lock(mutex_);
+  while (true) {
+    changed_.wait(lock, [&] { return has_stopped_ || (!is_planning_ && !(unplanned_.empty() && jobs_.empty())); });
+    if (has_stopped_) return;
+    ++busy_workers_;
+    try {
+      unplanned_.empty() ? build_next(lock) : plan(lock);
+    } catch (const std::exception& error) {
+      log_.once(LogLevel::warn, cat("compiling in the background failed: ", error.what()));
+      if (!lock.owns_lock()) lock.lock();
+    }
+    --busy_workers_;
     changed_.notify_all();
   }
 }
 
-void Warmer::build(const std::vector<jit::Problem>& problems, const std::stop_token& stop) {
-  const auto start = std::chrono::steady_clock::now();
-  const auto report = [&](const WarmProgress& progress) {
-    if (progress.kernel.empty() && progress.done < progress.total) {
-      log_.once(LogLevel::warn, cat("compiling kernels for the ", device_.profile().name,
-                                    " in the background; later runs find them in the cache"));
-    }
-    // Again and again, since NVRTC makes static objects while it compiles, and crashes if they die under it.
-    if (!progress.kernel.empty()) platform::before_exit(at_exit_);
-  };
-  const auto catalogue = [&](const Profile& profile) {
-    // A problem lists first what a model needs first: repacking, then ever more tokens. So the problems take turns.
-    std::multimap<std::size_t, jit::Ladder> by_turn;
-    for (const jit::Problem& problem : problems) {
-      for (std::size_t turn = 0; jit::Ladder & ladder : ops::ladders_of(problem, profile))
-        by_turn.emplace(turn++, std::move(ladder));
-    }
-    std::vector<jit::Ladder> ladders;
-    ladders.reserve(by_turn.size());
-    for (auto& [turn, ladder] : by_turn) ladders.push_back(std::move(ladder));
-    return ladders;
-  };
-  try {
-    const WarmResult result = jit::warm({.devices = {device_}, .progress = report}, catalogue, stop);
-    if (result.compiled == 0 || stop.stop_requested()) return;
-    const auto milliseconds = (std::chrono::steady_clock::now() - start) / 1ms;
-    log_.write(LogLevel::info, cat("compiled ", result.compiled, " kernels in ", milliseconds, " ms"));
-  } catch (const std::exception& error) {
-    log_.once(LogLevel::warn, cat("compiling in the background failed: ", error.what()));
+void Warmer::plan(Lock& lock) {
+  is_planning_ = true;
+  const std::shared_ptr<void> ending(nullptr, [&](void* /*nothing*/) {
+    if (!lock.owns_lock()) lock.lock();
+    is_planning_ = false;
+  });
+  // A model's questions come in a burst, and the first of them should not take every core.
+  changed_.wait_for(lock, 20ms, [&] { return has_stopped_; });
+  std::vector<jit::Problem> problems = std::exchange(unplanned_, {});
+  if (has_stopped_) return;
+  lock.unlock();
+  // The products' kernels take the longest, so they start first.
+  std::ranges::stable_partition(problems,
+                                [](const jit::Problem& problem) { return problem.operation.ends_with("matmul"); });
+  std::map<std::size_t, std::vector<jit::Ladder>> by_turn;
+  for (const jit::Problem& problem : problems) {
+    for (std::size_t turn = 0; jit::Ladder & ladder : ops::ladders_of(problem, device_.profile()))
+      by_turn[turn++].push_back(std::move(ladder));
   }
+  std::multimap<std::size_t, jit::WarmPlan::Job> jobs;
+  for (const auto& turn : by_turn) {
+    plan_.add(*jit::Engine::of(device_), [&](const Profile& /*profile*/) { return turn.second; });
+    for (jit::WarmPlan::Job& job : std::exchange(plan_.jobs, {})) jobs.emplace(turn.first, std::move(job));
+  }
+  if (jobs.empty()) return;
+  log_.once(LogLevel::warn, cat("compiling kernels for the ", device_.profile().name,
+                                " in the background; later runs find them in the cache"));
+  lock.lock();
+  jobs_.merge(jobs);
+  add_workers(busy_workers_ - 1 + jobs_.size());
+}
+
+void Warmer::build_next(Lock& lock) {
+  const auto next = jobs_.extract(jobs_.begin());
+  lock.unlock();
+  (void)next.mapped().build(cores_);
+  // Again and again, since NVRTC makes static objects while it compiles, and crashes if they die under it.
+  platform::before_exit(at_exit_);
+  lock.lock();
 }
 
 void Warmer::stop_working() {
-  if (!worker_.request_stop()) return;
-  std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, 30s, [&] { return !building_; });
+  Lock lock(mutex_);
+  if (std::exchange(has_stopped_, true)) return;
+  changed_.notify_all();
+  changed_.wait_for(lock, 30s, [&] { return busy_workers_ == 0; });
 }
 
 }  // namespace kiln::graph

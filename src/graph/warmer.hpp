@@ -7,6 +7,7 @@
 
 #include "jit/ladder.hpp"
 #include "jit/log.hpp"
+#include "jit/warm_plan.hpp"
 #include "kiln/runtime.hpp"
 #include "platform/exit.hpp"
 
@@ -28,20 +29,30 @@ class Warmer {
   [[nodiscard]] std::string request(const jit::Problem& problem);
 
  private:
-  void work(const std::stop_token& stop);
-  void build(const std::vector<jit::Problem>& problems, const std::stop_token& stop);
+  using Lock = std::unique_lock<std::mutex>;
+
+  void add_workers(std::size_t wanted);
+  void work();
+  void plan(Lock& lock);
+  void build_next(Lock& lock);
   void stop_working();
 
   Device device_;
   jit::Log& log_;
   bool can_compile_;
+  std::size_t cores_;
   std::mutex mutex_;
-  std::condition_variable_any changed_;
+  std::condition_variable changed_;
   std::map<jit::Problem, std::string> requested_;
-  std::vector<jit::Problem> queue_;
-  bool building_ = false;
+  std::vector<jit::Problem> unplanned_;
+  jit::WarmPlan plan_{false};  ///< the planning worker's alone
+  /// By their place among their problem's ladders. A problem lists first what a model needs first: repacking, then ever
+  /// more tokens. So the problems take turns, and a late one does not wait for the ends of the others.
+  std::multimap<std::size_t, jit::WarmPlan::Job> jobs_;
+  bool is_planning_ = false, has_stopped_ = false;
+  int busy_workers_ = 0;
   std::shared_ptr<const platform::ExitAction> at_exit_;
-  std::jthread worker_;
+  std::vector<std::jthread> workers_;
 };
 
 }  // namespace kiln::graph

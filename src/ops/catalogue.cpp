@@ -44,7 +44,7 @@ std::vector<jit::Ladder> ladders_of(const jit::Problem& problem, const Profile& 
     if (std::exchange(kind.epilogue, {}).functions.empty()) return ladders;
     return joined(std::move(ladders), matmul_ladders(profile, shape, kind));
   }
-  if (operation == "mixed_matmul") return {Mix::recorded(problem).ladder(profile)};
+  if (operation == "mixed_matmul") return mix_ladders(problem, profile);
   if (operation == "views")
     return joined(strided_ladders(profile, format("format")), with_cache_stores(format("format")));
   if (operation == "attention")

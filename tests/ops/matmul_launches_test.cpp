@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "jit/selector.hpp"
 #include "matmul/arguments.cuh"
 #include "ops/catalogue.hpp"
 #include "ops/matmul/product.hpp"
@@ -78,17 +79,29 @@ TEST_F(MatmulLaunches, QueriesKeysAndValuesShareOneWithTheirNorm) {
   EXPECT_THAT(of(512, q6_k), ElementsAre("pass 2", testing::StartsWith("wgmma"), testing::StartsWith("wgmma")));
 }
 
-TEST_F(MatmulLaunches, ARecordOfAMixBuildsTheKernelThatWasAskedFor) {
-  for (const int64_t tokens : {1, 8, 16, 64}) launches(product(tokens, {{q4_k, 4096}, {q6_k, 1024}}));
-  int mixes = 0;
+TEST_F(MatmulLaunches, TheProblemsOfAMixGiveTheKernelsThatItAsksForAtEveryTokenCount) {
+  const auto of = [](int64_t tokens) { return product(tokens, {{q8_0, 1024}, {q4_k, 4096}, {q6_k, 1024}}); };
+  const auto code_of = [](const jit::Ladder& ladder) {
+    return ladder.rungs.front().kernels.at(0).source + ladder.rungs.front().kernels.at(0).entry;
+  };
+  std::vector<std::string> asked, warmed;
+  for (const int64_t tokens : {1, 8, 16, 32, 64, 512}) launches(of(tokens));
   for (const auto& [ladder, load] : dry_run_.wanted) {
-    if (ladder.problem.operation != "mixed_matmul") continue;
-    const jit::Ladder replayed = ops::ladders_of(ladder.problem, device_.profile()).at(0);
-    EXPECT_EQ(replayed.rungs.front().kernels.front().entry, ladder.rungs.front().kernels.front().entry);
-    EXPECT_EQ(replayed.rungs.front().kernels.front().source, ladder.rungs.front().kernels.front().source);
-    ++mixes;
+    if (ladder.problem.operation == "mixed_matmul") asked.push_back(code_of(ladder));
   }
-  EXPECT_EQ(mixes, 4);
+  std::ranges::transform(ops::ladders_of(of(2).problems().at(3), device_.profile()), std::back_inserter(warmed),
+                         code_of);
+  EXPECT_EQ(asked.size(), 5);
+  EXPECT_EQ(warmed, asked);
+}
+
+TEST_F(MatmulLaunches, NoMixIsWarmedForTokenCountsAtWhichAGpuHasNone) {
+  const auto engine = jit::Engine::of(Runtime().target("sm_86"));
+  std::vector<std::string> rungs;
+  for (const auto& ladder : ops::ladders_of(product(2, {{q4_k, 64}, {q6_k, 64}}).problems().at(2), engine->profile()))
+    rungs.push_back(engine->selector().best(ladder).plan.name);
+  EXPECT_THAT(rungs, ElementsAre("vector.ring.mma_int16", "stream.ring.mma_f16", "stream.ring.mma_f16.x16", "general",
+                                 "general"));
 }
 
 TEST_F(MatmulLaunches, FewRowsOfFloatsHaveAKernelOfTheirOwn) {

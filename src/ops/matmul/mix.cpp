@@ -27,18 +27,13 @@ jit::Rung rung_of(const Mix& mix, Method::Kind kind, const Profile& profile) {
 
 jit::Ladder ladder_of(const Mix& mix, std::vector<jit::Rung> rungs) {
   const bool gated = mix.sharing == Sharing::warps;
-  jit::Problem problem{"mixed_matmul", {{"gated", gated}, {"formats", mix.formats.size()}}};
-  if (mix.size != Bucket::Size::one) problem.values["tokens"] = Bucket{.size = mix.size}.tokens();
-  std::vector<std::string_view> names;
-  for (const Format format : mix.formats) {
-    problem.values[cat("format ", names.size())] = static_cast<int>(format);
-    names.push_back(name(format));
-  }
+  std::vector<std::string_view> names(mix.formats.size());
+  std::ranges::transform(mix.formats, names.begin(), [](Format format) { return name(format); });
   std::string subject =
       cat(gated ? "gated " : "", "matmul of ", tokens_text(mix.size), " in ", text::join(names, " and "));
   for (jit::Rung& rung : rungs) rung.kernels[0].name = subject;
   rungs.push_back({.name = std::string(Mix::general_rung)});
-  return {.subject = std::move(subject), .rungs = std::move(rungs), .problem = std::move(problem), .key = mix};
+  return {.subject = std::move(subject), .rungs = std::move(rungs), .problem = mix.problem(), .key = mix};
 }
 
 }  // namespace
@@ -65,18 +60,33 @@ jit::Ladder Mix::ladder(const Profile& profile) const {
   return ladder_of(*this, std::move(rungs));
 }
 
-Mix Mix::recorded(const jit::Problem& problem) {
+jit::Problem Mix::problem() const {
+  jit::Problem problem{"mixed_matmul", {{"gated", sharing == Sharing::warps}, {"formats", formats.size()}}};
+  for (std::size_t i = 0; i < formats.size(); ++i) problem.values[cat("format ", i)] = static_cast<int>(formats[i]);
+  return problem;
+}
+
+std::vector<jit::Ladder> mix_ladders(const jit::Problem& problem, const Profile& profile) {
+  using Size = Bucket::Size;
   const bool gated = recorded_value(problem, "gated", 0, 1) != 0;
-  const auto tokens = problem.values.contains("tokens")
-                          ? recorded_value(problem, "tokens", 1, gated ? 1 : tuning::most_mixed_tokens)
-                          : 1;
-  Mix mix{{}, gated ? Sharing::warps : Sharing::blocks, size_for(tokens)};
-  while (std::ssize(mix.formats) < recorded_value(problem, "formats", 2, gated ? 2 : gpu::Products::kMost)) {
-    mix.formats.push_back(static_cast<Format>(recorded_value(problem, cat("format ", mix.formats.size()))));
-    if (gated && quant::info_of(mix.formats.back()).is_float())
-      throw Error(ErrorCode::bad_file, "a recorded mixed_matmul has weights that are floats; record again");
+  std::vector<Format> formats;
+  while (std::ssize(formats) < recorded_value(problem, "formats", 2, gated ? 2 : gpu::Products::kMost))
+    formats.push_back(static_cast<Format>(recorded_value(problem, cat("format ", formats.size()))));
+  std::vector ladders{Mix{formats, gated ? Sharing::warps : Sharing::blocks, Size::one}.ladder(profile)};
+  if (gated) return ladders;
+
+  // With more tokens, neighbours share a launch only if they read x in the same form.
+  const auto has_same_pieces = [](Format a, Format b) {
+    return quant::info_of(a).strip.piece == quant::info_of(b).strip.piece;
+  };
+  const auto first = std::ranges::adjacent_find(formats, has_same_pieces);
+  const std::vector alike(
+      first, std::find_if_not(first, formats.end(), [&](Format other) { return has_same_pieces(*first, other); }));
+  for (const Size size : {Size::few, Size::tile16, Size::tile32, Size::tile64}) {
+    if (!alike.empty() && Bucket{.size = size}.tokens() <= tuning::most_mixed_tokens)
+      ladders.push_back(Mix{alike, Sharing::blocks, size}.ladder(profile));
   }
-  return mix;
+  return ladders;
 }
 
 }  // namespace kiln::ops

@@ -20,9 +20,12 @@ struct Mix {
   /// The same with a rung for each kind that can mix these formats, fastest first.
   [[nodiscard]] jit::Ladder ladder(const Profile& profile) const;
 
-  [[nodiscard]] static Mix recorded(const jit::Problem& problem);
+  [[nodiscard]] jit::Problem problem() const;  ///< the same at every size
 
   auto operator<=>(const Mix&) const = default;
 };
+
+/// Those of a mix's problem, from the fewest tokens to the most.
+[[nodiscard]] std::vector<jit::Ladder> mix_ladders(const jit::Problem& problem, const Profile& profile);
 
 }  // namespace kiln::ops

@@ -2,12 +2,14 @@
 
 #include <bit>
 #include <limits>
+#include <ranges>
 
 #include "formats/weights.hpp"
 #include "ops/aligned.hpp"
 #include "ops/general.hpp"
 #include "ops/map/launch.hpp"
 #include "ops/matmul/launch.hpp"
+#include "ops/matmul/mix.hpp"
 #include "ops/matmul/plan.hpp"
 #include "ops/matmul/transient.hpp"
 
@@ -94,6 +96,19 @@ void check_heads(const Check& check, const Product& product, const Product::Part
   if (!is_dense_f32(part.turns) || rows_of(part.turns) != tokens || head < 2 ||
       !std::has_single_bit<std::uint64_t>(head))
     check.fail("the turns must be dense f32, with a power of two for each token");
+}
+
+/// That of its first launch.
+Mix mix_of(const Product& product) {
+  const bool gated = given(product.gate.tensor);
+  Mix mix{{}, gated ? Sharing::warps : Sharing::blocks, Bucket::Size::one};
+  const auto add = [&](const Matrix& matrix) {
+    const auto format = std::get<Format>(matrix.tensor.type);
+    if (mix.formats.empty() || mix.formats.back() != format) mix.formats.push_back(format);
+  };
+  if (gated) add(product.gate);
+  for (const Product::Part& part : product.parts | std::views::take(gpu::Products::kMost)) add(part.weights);
+  return mix;
 }
 
 bool keeps_zero(Function function) {
@@ -189,6 +204,7 @@ std::vector<jit::Problem> Product::problems() const {
   };
   for (const Part& part : parts) add(part.weights);
   if (given(gate.tensor)) add(gate);
+  if (const Mix mix = mix_of(*this); mix.formats.size() > 1) all.push_back(mix.problem());
   if (!epilogue.empty() || given(norm.x)) all.push_back(general_problem());  // for where they are launches of their own
   return all;
 }
