@@ -23,16 +23,24 @@ struct Arguments : DeviceArguments {
   std::vector<std::string> kv_types;
 };
 
+/// They are too many to check them all: that of the named formats, or with no option, that of a Q4_K_M file.
+std::vector<ops::Mix> mixes_of(const WarmRequest& request) {
+  std::set<Format> named(request.views.begin(), request.views.end());
+  if (named.empty() && request.kv_formats.empty()) named = {Format::q4_k, Format::q6_k};
+  if (named.size() < 2 || named.size() > gpu::Products::kMost) return {};
+  const auto size = ops::Bucket::Size::one;
+  std::vector<ops::Mix> mixes{{{named.begin(), named.end()}, ops::Sharing::blocks, size}};
+  if (named.size() > 2) return mixes;
+  mixes.push_back({{named.begin(), named.end()}, ops::Sharing::warps, size});
+  mixes.push_back({{named.rbegin(), named.rend()}, ops::Sharing::warps, size});
+  return mixes;
+}
+
 /// Those that have a portable rung beneath others.
 std::vector<jit::Ladder> ladders_of(const WarmRequest& request, const Profile& profile) {
   std::vector<jit::Ladder> ladders = api::catalogue_of(request)(profile);
-  if (request.weights.empty()) {
-    // Mixes are too many to check them all. These stand for those of a Q4_K_M file.
-    for (const ops::Sharing sharing : {ops::Sharing::blocks, ops::Sharing::warps}) {
-      const ops::Mix mix{{Format::q4_k, Format::q6_k}, sharing, ops::Bucket::Size::one};
-      std::ranges::move(ops::mix_ladders(mix.problem(), profile), std::back_inserter(ladders));
-    }
-  }
+  for (const ops::Mix& mix : mixes_of(request))
+    std::ranges::move(ops::mix_ladders(mix.problem(), profile), std::back_inserter(ladders));
   std::set<std::string> seen;
   std::erase_if(ladders, [&](const jit::Ladder& ladder) {
     return !ladder.key.has_value() || !seen.insert(ladder.subject).second;

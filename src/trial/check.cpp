@@ -5,8 +5,9 @@
 
 #include "jit/selector.hpp"
 #include "measure/accuracy.hpp"
+#include "ops/matmul/mix.hpp"
 #include "platform/text.hpp"
-#include "trial/samples.hpp"
+#include "trial/product_samples.hpp"
 
 namespace kiln::trial {
 namespace {
@@ -39,6 +40,15 @@ Fault difference(std::span<const float> found, std::span<const float> wanted, Pr
   return cat("differs from the portable kernel by up to ", std::lround(100 * deviation.worst), "% of the results' RMS");
 }
 
+/// Where one is not, no product gets the mix, and to run that might end the process. This also compiles the parts
+/// before the mix's trial begins, during which an interrupt would count against it.
+bool has_right_parts(jit::Engine& engine, const jit::Ladder& mixed, const jit::Rung& rung) {
+  return std::ranges::all_of(parts_of(mixed, rung, engine.profile()), [&](const MixPart& part) {
+    const std::optional<Loaded> own = load_rung(engine, part.ladder, part.rung);
+    return own && check_rung(engine, part.ladder, *own) == "";
+  });
+}
+
 }  // namespace
 
 Fault judge(jit::Engine& engine, const Bench& bench, const jit::Ladder& ladder, const Loaded& rung, bool again,
@@ -62,6 +72,7 @@ std::optional<Fault> check_rung(jit::Engine& engine, const jit::Ladder& ladder, 
   const jit::Findings& findings = engine.selector().findings();
   if (rung.rung == &ladder.rungs.back()) return Fault{};
   if (auto known = findings.verdict(ladder, *rung.rung, rung.compiler); known && !again) return known;
+  if (ladder.key.type() == typeid(ops::Mix) && !has_right_parts(engine, ladder, *rung.rung)) return std::nullopt;
   const std::optional<Loaded> portable = load_rung(engine, ladder, ladder.rungs.size() - 1);
   if (!portable) return std::nullopt;
 

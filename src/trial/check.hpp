@@ -20,7 +20,8 @@ jit::Findings::Fault judge(jit::Engine& engine, const Bench& bench, const jit::L
                            bool again, const std::function<jit::Findings::Fault()>& trial);
 
 /// Whether the ladder's last rung, which is the portable one, agrees with this one. It is remembered, and only run
-/// `again` if so asked. Nothing if the portable rung cannot be had. Throws as judge() does.
+/// `again` if so asked. Nothing if the portable rung cannot be had, or a mix has a wrong part.
+/// Throws as judge() does.
 [[nodiscard]] std::optional<jit::Findings::Fault> check_rung(jit::Engine& engine, const jit::Ladder& ladder,
                                                              const Loaded& rung, bool again = false);
 

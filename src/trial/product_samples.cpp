@@ -160,18 +160,13 @@ Sample repacked_sample(Bench& bench, const Bucket& bucket) {
           }};
 }
 
-/// Each format's kernels of the rung that has this name, or else of its portable one. Empty if one cannot be had.
-std::vector<ops::MatmulKernels> kernels_of(jit::Engine& engine, const jit::Ladder& mixed, const std::string& name) {
-  const auto& mix = std::any_cast<const ops::Mix&>(mixed.key);
+/// Each format's kernels for a rung of the mix. Empty if one cannot be had.
+std::vector<ops::MatmulKernels> kernels_of(jit::Engine& engine, const jit::Ladder& mixed, const jit::Rung& rung) {
   std::vector<ops::MatmulKernels> all;
-  for (const Format format : mix.formats) {
-    const Bucket bucket{format, mix.size};
-    jit::Ladder ladder = ops::ladder_for(bucket, engine.profile(), {format});
-    ladder.problem = mixed.problem;  // for a record
-    const auto rung = std::ranges::find(ladder.rungs.begin(), ladder.rungs.end() - 1, name, &jit::Rung::name);
-    const std::optional<Loaded> loaded = load_rung(engine, ladder, rung - ladder.rungs.begin());
+  for (const MixPart& part : parts_of(mixed, rung, engine.profile())) {
+    const std::optional<Loaded> loaded = load_rung(engine, part.ladder, part.rung);
     if (!loaded) return {};
-    all.push_back(kernels_of(bucket, *loaded, engine.profile()));
+    all.push_back(kernels_of(std::any_cast<Bucket>(part.ladder.key), *loaded, engine.profile()));
   }
   return all;
 }
@@ -192,9 +187,22 @@ Sample small_product_sample(Bench& bench, const Bucket& bucket) {
   return bucket.strided ? view_sample(bench, bucket) : repacked_sample(bench, bucket);
 }
 
+std::vector<MixPart> parts_of(const jit::Ladder& mixed, const jit::Rung& rung, const Profile& profile) {
+  const auto& mix = std::any_cast<const ops::Mix&>(mixed.key);
+  std::vector<MixPart> parts;
+  for (const Format format : mix.formats) {
+    jit::Ladder ladder = ops::ladder_for({format, mix.size}, profile, {format});
+    ladder.problem = mixed.problem;  // for a record
+    const auto same = std::ranges::find(ladder.rungs.begin(), ladder.rungs.end() - 1, rung.name, &jit::Rung::name);
+    const std::size_t place = same - ladder.rungs.begin();
+    parts.push_back({std::move(ladder), place});
+  }
+  return parts;
+}
+
 std::optional<Sample> mix_sample(Bench& bench, const jit::Ladder& ladder) {
   const auto& mix = std::any_cast<const ops::Mix&>(ladder.key);
-  if (kernels_of(bench.planner().engine(), ladder, ladder.rungs.back().name).empty()) return std::nullopt;
+  if (kernels_of(bench.planner().engine(), ladder, ladder.rungs.back()).empty()) return std::nullopt;
 
   constexpr int64_t columns = 1280;  // whole blocks of any format
   NormedGroup group(bench, {{mix.formats[0], 0, columns}, group_tokens(mix.size)});
@@ -206,11 +214,7 @@ std::optional<Sample> mix_sample(Bench& bench, const jit::Ladder& ladder) {
   const Tensor y = bench.result({group.results(), 1, 1, 1});
   return Sample{y, 1, [&bench, &ladder, y, group](const Loaded& loaded, int /*copy*/) {
                   ops::Planner planner = bench.planner();
-                  const auto kernels = kernels_of(planner.engine(), ladder, loaded.rung->name);
-                  if (kernels.empty())
-                    throw Error(ErrorCode::not_cached,
-                                text::cat(ladder.subject,
-                                          " cannot be checked without the kernels of each format; run `kiln warm`"));
+                  const auto kernels = kernels_of(planner.engine(), ladder, *loaded.rung);
                   std::vector<const ops::MatmulKernels*> given(kernels.size());
                   std::ranges::transform(kernels, given.begin(), [](const ops::MatmulKernels& own) { return &own; });
                   planner.insist(ladder.subject, loaded.choice);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "jit/fixture.hpp"
+#include "jit/selector.hpp"
 #include "measure/random.hpp"
 #include "ops/matmul/launch.hpp"
 #include "ops/matmul/mix.hpp"
@@ -56,6 +57,18 @@ TEST_F(TrialSamples, OnAnUnknownGpuAMixRunsInItsCheckBeforeItsFirstUse) {
     EXPECT_EQ(multiply(tokens, {q4_k, q6_k}, gated), mix);
     EXPECT_EQ(launches_of(mix), 3) << tokens;
   }
+}
+
+/// A dry run does not know the verdicts, and asks for it all the same.
+TEST_F(TrialSamples, AMixIsNotRunIfOneOfItsFormatsHasFailedOnThatRung) {
+  start_on(kRtx3090);
+  const jit::Ladder own = ops::ladder_for({q4_k, Size::one}, engine_->profile(), {q4_k});
+  const jit::Selection chosen = engine_->selector().select(own);
+  (void)engine_->selector().findings().judge(own, own.rungs[chosen.plan.index], chosen.compiler(), true,
+                                             [] { return "faults"; });
+  const ops::Mix mix{{q4_k, q6_k}, ops::Sharing::blocks, Size::one};
+  EXPECT_EQ(engine_->select(mix.ladder(engine_->profile())).plan.name, chosen.plan.name);
+  EXPECT_EQ(machine_->launches.size(), 0);
 }
 
 TEST_F(TrialSamples, TheCheckOfAMixOfTilesRunsTheKernelThatProductsGet) {

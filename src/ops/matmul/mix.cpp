@@ -52,7 +52,8 @@ jit::Ladder Mix::ladder(const Profile& profile) const {
   std::vector<jit::Rung> rungs;
   for (const Method& method : methods_for({formats[0], size}, profile)) {
     const Family& family = family_of(method.family);
-    const bool shares_so = sharing == Sharing::blocks || method.family == Method::Family::vector;
+    const bool shares_so =
+        (sharing == Sharing::blocks && size != Bucket::Size::one) || method.family == Method::Family::vector;
     if (family.mixes_formats() && shares_so && size_for(method.shape.tokens) == size && serves_all(method) &&
         family.why_unfit(method, {formats[0], size}, profile).empty())
       rungs.push_back(rung_of(*this, method.kind(), profile));
