@@ -54,7 +54,7 @@ std::string Warmer::request(const jit::Problem& problem) {
   if (const auto known = requested_.find(problem); known != requested_.end()) return known->second;
   if (can_compile_) {
     if (workers_.empty()) platform::before_exit(at_exit_);
-    add_workers(1);
+    add_workers(busy_workers_ + 1);
     unplanned_.push_back(problem);
     changed_.notify_one();
   }
