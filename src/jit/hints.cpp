@@ -39,6 +39,8 @@ std::string hint_for_missing(std::string_view file, const Compiler& compiler) {
 }  // namespace
 
 std::string hint_for_unresolved(std::string_view symbol) {
+  if (symbol == "_Z5powiffi" || symbol == "_Z4powidi")
+    return "\nNVRTC 11 declares pow with an int exponent, and does not define it. Convert the exponent to a float.";
   return cat("\nkiln links no relocatable code, so ", symbol,
              " must be defined in this source or in a file that it includes. A launch from the GPU is not supported.");
 }

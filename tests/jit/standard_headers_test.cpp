@@ -98,6 +98,10 @@ TEST_F(StandardHeaders, AllCompileTogetherAndHaveTheirNamesInStd) {
   EXPECT_THAT(warnings, IsEmpty());
 }
 
+TEST_F(StandardHeaders, ThoseOfCLeaveTheNameByteFree) {
+  compile("#include <stdio.h>\nusing namespace std;\ntypedef unsigned char byte;\n__global__ void run(byte*) {}");
+}
+
 TEST_F(StandardHeaders, TheUsersOwnComeFirst) {
   write(scratch / "stdint.h", "#include_next <stdint.h>\nconstexpr uint32_t mine = 1;");
   compile("#include <stdint.h>\nstatic_assert(mine == 1);" + kEmptyKernel, {cat("-I", scratch.path())});
@@ -116,6 +120,8 @@ TEST_F(StandardHeaders, WhatOnlyAHostCanDoGetsItsRemedy) {
   EXPECT_THAT(compile_error(both + "__global__ void run(float* p) { *p = sqrt(*p); }"), HasSubstr("Write std::"));
   install({"12.8"});
   EXPECT_THAT(compile_error("#include <type_traits>"), AllOf(HasSubstr("libcu++"), HasSubstr("not installed")));
+  install({"11.8"});
+  EXPECT_THAT(compile_error("__global__ void run(float* p, int n) { *p = pow(*p, n); }"), HasSubstr("int exponent"));
 }
 
 }  // namespace

@@ -29,6 +29,7 @@ std::map<std::string, std::string> make_headers() {
   for (const std::string_view name : text::split(cpp_headers, ' '))
     headers[std::string(name)] = cat("#include <cuda/std/", name, ">\n#include <kiln-std/libcudacxx.h>\n");
   headers["limits"] = "#include <kiln-std/numeric_limits.h>\n";
+  headers["cstddef"] = "#include <kiln-std/byte.h>\n";
   headers["new"] = "#include <kiln-std/library.h>\n";
   headers["algorithm"] = "#include <kiln-std/algorithm.h>\n";
   return headers;
