@@ -9,7 +9,8 @@ from ._arrays import View
 from ._errors import Error
 
 # The codes of struct, by the names that a demangler gives.
-_CODES = {"bool": "?", "float": "f", "double": "d", "signed char": "b", "unsigned char": "B"}
+_CODES = {"bool": "?", "float": "f", "double": "d", "__half": "e"}
+_CODES |= {"char": "b", "signed char": "b", "unsigned char": "B"}
 for _name, _code in {"short": "h", "int": "i", "long": "l", "long long": "q"}.items():
     _CODES |= {_name: _code, f"unsigned {_name}": _code.upper()}
 _FLOATS = {"float": "float32", "double": "float64", "__half": "float16", "__nv_bfloat16": "bfloat16"}
@@ -36,7 +37,10 @@ def pointer_to(view: View, parameter: str) -> bytes:
     if element in _FLOATS:
         view.need_type(_FLOATS[element])
     elif (bits := 8 * struct.calcsize(_CODES.get(element, "B"))) > 8:
-        view.need_type(f"int{bits}", f"uint{bits}")
+        kinds = ("int", "uint", "float", "bfloat") if bits == 16 else ("int", "uint")  # halves are read as their bits
+        if view.type not in [f"{kind}{bits}" for kind in kinds]:
+            remedy = f"convert it to int{bits} or uint{bits}, or for its raw bits, view it as that"
+            raise Error(f"{view.name} holds {view.type}; {remedy}")
     return struct.pack("P", view.address)
 
 
@@ -47,6 +51,8 @@ def _number(name: str, value: float, parameter: str) -> bytes:
         parameter = "bool" if isinstance(value, bool) else "int" if isinstance(value, int) else "float"
     if isinstance(value, float) and parameter not in _FLOATS:
         raise Error(f"{name} is {value}, and its parameter is {parameter}; give a whole number")
+    if parameter == "bool" and value not in (0, 1):
+        raise Error(f"{name} is {value}, and its parameter is bool; give True or False")
     try:
         # Only the standard sizes notice a float that overflows, and only the native ones know this system's long.
         return struct.pack("=f" if parameter == "float" else _CODES[parameter], value)
@@ -58,7 +64,7 @@ def _number(name: str, value: float, parameter: str) -> bytes:
 
 def bytes_of(name: str, value: Any, parameter: str) -> bytes:
     """Of anything but an array. `parameter` is its C++ type, or empty if that is not known."""
-    if value is None:
+    if value is None and parameter not in _CODES:
         return struct.pack("P", 0)
     try:
         held = memoryview(value)  # first, since a numpy.float64 is a float too
@@ -69,6 +75,6 @@ def bytes_of(name: str, value: Any, parameter: str) -> bytes:
             f"{name} is of type {type(value).__name__}; give an array, a number, or a value of ctypes or NumPy"
         ) from None
     code = held.format.lstrip("@=<")
-    if parameter in _CODES and code in _CODES.values() and (code in "fd") != (parameter in _FLOATS):
+    if parameter in _CODES and code in _CODES.values() and (code in "efd") != (parameter in _FLOATS):
         raise Error(f"{name} is of type {type(value).__name__}, and its parameter is {parameter}; convert it")
     return held.tobytes()

@@ -101,6 +101,14 @@ class Kernels(WithCalls):
         self.assertEqual(self.passed(), struct.pack("=QQfQd", x.address, x.address, 2, 1 << 40, 0.1))
         with self.refused("argument 1 holds float32; convert it to int32 or uint32"):
             kiln.Kernel(source, "run<int>").launch(1, 32, OnGpu(floats(4)), x, 2, 1, 0.1)
+        small, halves = (
+            kiln.Kernel("__global__ void run(unsigned short*, char, bool) {}"),
+            OnGpu(floats(4, dtype=np.float16)),
+        )
+        small.launch(1, 32, halves, 65, 1)
+        self.assertEqual(self.passed(), struct.pack("=Qb?", halves.address, 65, True))
+        with self.refused("argument 3 is 5, and its parameter is bool"):
+            small.launch(1, 32, halves, 65, 5)
         kiln.Kernel('extern "C" __global__ void run(float*, int, float) {}').launch(1, 32, x, 2, 2.0)
         self.assertEqual(self.passed(), struct.pack("=Qif", x.address, 2, 2))
 
@@ -117,6 +125,7 @@ class Kernels(WithCalls):
             "argument 2 is an array": (x, x),
             "argument 2 is 1.0, and its parameter is int": (x, 1.0),
             "argument 2 is of type float32": (x, np.float32(1)),
+            "argument 2 is of type NoneType": (x, None),
             "takes 2 arguments": (x,),
             "argument 2 is of type str": (x, "1"),
             "4 bytes": (x, ctypes.c_int64(1)),
