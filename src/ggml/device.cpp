@@ -17,8 +17,10 @@ bool worth_uploading(abi::Device* device, const abi::Tensor* node) {
   const std::string_view operation = gpu_of(device).host.operation_of(*node);
   if (operation == "GET_ROWS") return false;
   const auto [columns, rows, matrices, batches] = node->sizes;
+  // A product's matrices may be heads, as in latent attention.
   const bool by_slot = operation == "MUL_MAT_ID" || operation == "ROPE";
-  return (by_slot ? matrices : rows * matrices * batches) >= gpu_of(device).switches.least_tokens_to_upload;
+  const std::int64_t tokens = operation == "MUL_MAT" ? rows : by_slot ? matrices : rows * matrices * batches;
+  return tokens >= gpu_of(device).switches.least_tokens_to_upload;
 }
 
 /// It shares the host's memory, as on Jetson and DGX Spark.

@@ -159,6 +159,12 @@ class Graphs(WithModels):
             )
             self.assertEqual("product" in log, uploads)
 
+    def test_heads_do_not_count_as_tokens_of_such_a_batch(self) -> None:
+        self.generate("deepseek2")  # with five heads
+        options = perplexity("deepseek2", "-fa on -b 1 -ngl 0 -dev Kiln0")
+        log = self.llama("perplexity", options, GGML_OP_OFFLOAD_MIN_BATCH="5", KILN_GGML_DEBUG="steps", **FAKE_GPU)
+        self.assertNotIn("product", log)
+
 
 class CpuRung(WithModels):
     def test_what_is_written_into_a_cache_on_the_gpu_is_what_the_cpu_would_write(self) -> None:
