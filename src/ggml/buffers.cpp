@@ -92,6 +92,18 @@ struct OnDevice {
     });
   }
 
+  static void read_rows(Buffer* buffer, const abi::Tensor* tensor, void* to, std::size_t offset, std::size_t bytes,
+                        std::size_t rows, std::size_t from_stride, std::size_t to_stride) {
+    const std::size_t adjoining = from_stride == bytes ? rows : 1;
+    transfer(buffer, [&](RepackedTensors& repacked, Transfers& transfers) {
+      for (std::size_t row = 0; row < rows; row += adjoining) {
+        const Range from = range_of(tensor, offset + row * from_stride, adjoining * bytes);
+        repacked.restore(from);
+        transfers.scatter(static_cast<std::byte*>(to) + row * to_stride, from, bytes, to_stride);
+      }
+    });
+  }
+
   static void read(Buffer* buffer, const abi::Tensor* const* tensors, void* const* to, SizeList offsets, SizeList bytes,
                    std::size_t count) {
     transfer(buffer, [&](RepackedTensors& repacked, Transfers& transfers) {
@@ -168,7 +180,10 @@ abi::Table calls_of(const abi::BufferLayout& layout) {
     Kind::fill(buffer, range_of(to, at, bytes), value);
   });
   calls.set(layout.write_list, Kind::write);
-  if constexpr (std::is_same_v<Kind, OnDevice>) calls.set(layout.write_rows, Kind::write_rows);
+  if constexpr (std::is_same_v<Kind, OnDevice>) {
+    calls.set(layout.write_rows, Kind::write_rows);
+    calls.set(layout.read_rows, Kind::read_rows);
+  }
   calls.set(layout.read_list, Kind::read);
   calls.set(layout.copy_list, Kind::copy);
   calls.set(layout.write, [](Buffer* buffer, abi::Tensor* to, const void* from, std::size_t at, std::size_t bytes) {

@@ -52,6 +52,8 @@
   needed(backend_tensor_get, void(const Tensor*, void*, std::size_t offset, std::size_t bytes))                        \
   optional(backend_tensor_set_2d, void(Tensor*, const void*, std::size_t offset, std::size_t bytes, std::size_t rows,  \
                                        std::size_t to_stride, std::size_t from_stride))                                \
+  optional(backend_tensor_get_2d, void(const Tensor*, void*, std::size_t offset, std::size_t bytes, std::size_t rows,  \
+                                       std::size_t from_stride, std::size_t to_stride))                                \
   optional(backend_tensor_set_n, void(Tensor* const*, const void*, SizeList, SizeList, SizeList, std::size_t))         \
   optional(backend_tensor_get_n, void(const Tensor* const*, void*, SizeList, SizeList, SizeList, std::size_t))         \
   optional(backend_tensor_copy_n, void(const Tensor* const*, Tensor* const*, std::size_t))                             \

@@ -142,10 +142,14 @@ class Prober {
     if (ggml_.backend_buffer_copy_tensor != nullptr)
       look_for(layout.copy, {buffer, from_, to_}, [&] { ggml_.backend_buffer_copy_tensor(from_, to_); });
 
+    const std::size_t rows = 2, stride = 24, host_stride = 28;
     if (ggml_.backend_tensor_set_2d != nullptr) {
-      const std::size_t rows = 2, to_stride = 24, from_stride = 28;
-      look_for(layout.write_rows, {buffer, to_, data, some_offset, some_bytes, rows, to_stride, from_stride},
-               [&] { ggml_.backend_tensor_set_2d(to_, data, some_offset, some_bytes, rows, to_stride, from_stride); });
+      look_for(layout.write_rows, {buffer, to_, data, some_offset, some_bytes, rows, stride, host_stride},
+               [&] { ggml_.backend_tensor_set_2d(to_, data, some_offset, some_bytes, rows, stride, host_stride); });
+    }
+    if (ggml_.backend_tensor_get_2d != nullptr) {
+      look_for(layout.read_rows, {buffer, from_, data, some_offset, some_bytes, rows, stride, host_stride},
+               [&] { ggml_.backend_tensor_get_2d(from_, data, some_offset, some_bytes, rows, stride, host_stride); });
     }
 
     const std::size_t start = 0;

@@ -32,6 +32,9 @@ struct BufferLayout {
   Call<void(Buffer*, Tensor*, const void*, std::size_t offset, std::size_t bytes, std::size_t rows,
             std::size_t to_stride, std::size_t from_stride)>
       write_rows;
+  Call<void(Buffer*, const Tensor*, void*, std::size_t offset, std::size_t bytes, std::size_t rows,
+            std::size_t from_stride, std::size_t to_stride)>
+      read_rows;
   Call<void(Buffer*, Tensor* const*, const void* const*, SizeList offsets, SizeList bytes, std::size_t)> write_list;
   Call<void(Buffer*, const Tensor* const*, void* const*, SizeList offsets, SizeList bytes, std::size_t)> read_list;
   Call<bool(Buffer*, const Tensor* const* from, Tensor* const* to, std::size_t)> copy_list;

@@ -5,6 +5,15 @@
 #include <vector>
 
 namespace kiln::graph {
+namespace {
+
+/// Room for as many whole rows as are worth one copy.
+std::vector<std::byte> piece_for(Range all, std::size_t row_bytes) {
+  constexpr std::size_t piece_bytes = 16 << 20;
+  return std::vector<std::byte>(std::min(all.size(), std::max<std::size_t>(piece_bytes / row_bytes, 1) * row_bytes));
+}
+
+}  // namespace
 
 void Transfers::write(Range to, const void* from) {
   const bool small = to.size() <= most_staged;
@@ -18,8 +27,7 @@ void Transfers::write(Range to, const void* from) {
 }
 
 void Transfers::gather(Range to, const std::byte* from, std::size_t row_bytes, std::size_t stride) {
-  constexpr std::size_t piece_bytes = 16 << 20;
-  std::vector<std::byte> piece(std::min(to.size(), std::max<std::size_t>(piece_bytes / row_bytes, 1) * row_bytes));
+  std::vector<std::byte> piece = piece_for(to, row_bytes);
   while (!to.empty()) {
     const Range part = to.first(std::min(to.size(), piece.size()));
     for (std::size_t at = 0; at < part.size(); at += row_bytes, from += stride)
@@ -32,6 +40,18 @@ void Transfers::gather(Range to, const std::byte* from, std::size_t row_bytes, s
 void Transfers::read(void* to, Range from) {
   gpu_->driver().copy_to_host_async(to, cuda::address(from.data()), from.size(), stream_.get());
   unsettled_ = true;
+}
+
+void Transfers::scatter(std::byte* to, Range from, std::size_t row_bytes, std::size_t stride) {
+  if (from.size() == row_bytes || stride == row_bytes) return read(to, from);
+  std::vector<std::byte> piece = piece_for(from, row_bytes);
+  while (!from.empty()) {
+    const Range part = from.first(std::min(from.size(), piece.size()));
+    read(piece.data(), part);
+    wait();
+    for (std::size_t at = 0; at < part.size(); at += row_bytes, to += stride) std::memcpy(to, &piece[at], row_bytes);
+    from = from.subspan(part.size());
+  }
 }
 
 void Transfers::copy(Range to, const std::byte* from) {

@@ -7,7 +7,7 @@
 
 namespace kiln::graph {
 
-/// The copies that a host takes to be over when its call returns. The first five only start one, and that call ends
+/// The copies that a host takes to be over when its call returns. The first six only start one, and that call ends
 /// with settle(). A token's few small inputs are staged and not waited for even then, so whoever uses the GPU's memory
 /// by other means calls finish() first. A context must be current.
 class Transfers {
@@ -18,6 +18,8 @@ class Transfers {
   /// Fills `to` with rows of `row_bytes`, which on the host lie `stride` apart.
   void gather(Range to, const std::byte* from, std::size_t row_bytes, std::size_t stride);
   void read(void* to, Range from);
+  /// The reverse of gather().
+  void scatter(std::byte* to, Range from, std::size_t row_bytes, std::size_t stride);
   void copy(Range to, const std::byte* from);
   void fill(Range range, unsigned char value);
   void settle();

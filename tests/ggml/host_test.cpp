@@ -87,6 +87,7 @@ TEST_P(RealGgml, HasTheEntriesOfItsHeader) {
   EXPECT_EQ(host.interface_version(), GetParam().interface);
   EXPECT_EQ(host.layout.buffer.write.place, 4);
   EXPECT_EQ(host.layout.buffer.write_rows.place, 6);
+  EXPECT_EQ(host.layout.buffer.read_rows.place, 7);
   EXPECT_EQ(host.layout.backend.compute.place, 13);
   EXPECT_EQ(host.layout.device.supports.place, 9);
   const abi::BufferLayout& buffer = host.layout.buffer;

@@ -273,8 +273,8 @@ class TensorSplit(WithModels):
             self.assertEqual(re.findall("kiln: (?:.* runs on the CPU|a graph runs unfused).*", log), [])
             self.assertIn(steps, log)
 
-    def test_parts_of_rows_arrive_whole(self) -> None:
-        script = SOURCE / "tests/ggml/write_rows.py"
+    def test_parts_of_rows_arrive_whole_in_both_directions(self) -> None:
+        script = SOURCE / "tests/ggml/copy_rows.py"
         self.output(sys.executable, script, HOST / "bin", PLUGIN, FAKE_HAS_MEMORY="1", **FAKE_GPU)
 
     def test_gpus_copy_directly_where_that_is_asked_for_and_possible(self) -> None:

@@ -1,4 +1,4 @@
-"""Writes a part of each row of an array to kiln's GPU, as a split by tensors does. Takes llama.cpp's bin and the backend."""
+"""Copies a part of each row to kiln's GPU and back, as a split by tensors does. Takes llama.cpp's bin and the backend."""
 
 import ctypes
 import sys
@@ -32,3 +32,6 @@ for rows, width, gap in ((3, 5, 0), (3, 5, 2), (40_000, 1000, 0), (2, 17 << 20, 
     found = np.empty_like(wanted)
     call("backend_tensor_get", tensor, found.ctypes.data, 0, found.size)
     np.testing.assert_array_equal(found, wanted)
+    back = np.zeros_like(source)
+    call("backend_tensor_get_2d", tensor, back.ctypes.data + width, width + gap, width, rows, width + gap, 2 * width)
+    np.testing.assert_array_equal(back, np.pad(source[:, width:], ((0, 0), (width, 0))))
