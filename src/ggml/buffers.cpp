@@ -108,8 +108,10 @@ struct OnDevice {
                    std::size_t count) {
     transfer(buffer, [&](RepackedTensors& repacked, Transfers& transfers) {
       for (std::size_t i = 0; i < count; ++i) {
-        repacked.restore(range_of(tensors[i], offsets[i], bytes[i]));
-        transfers.read(to[i], range_of(tensors[i], offsets[i], bytes[i]));
+        const Range from = range_of(tensors[i], offsets[i], bytes[i]);
+        if (repacked.read_part(to[i], from)) continue;
+        repacked.restore(from);
+        transfers.read(to[i], from);
       }
     });
   }

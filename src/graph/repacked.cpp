@@ -1,5 +1,6 @@
 #include "graph/repacked.hpp"
 
+#include <cstring>
 #include <tuple>
 
 namespace kiln::graph {
@@ -41,6 +42,24 @@ const Weights& RepackedTensors::repack(std::byte* data, const WeightsShape& shap
 
 void RepackedTensors::restore(Range range) { release(range, false); }
 
+bool RepackedTensors::read_part(void* to, Range from) {
+  const auto after = tensors_.upper_bound(from.data());
+  if (after == tensors_.begin()) return false;
+  const auto& [data, weights] = *std::prev(after);
+  const std::size_t size = quant::file_bytes(weights.shape()),
+                    offset = cuda::address(from.data()) - cuda::address(data);
+  if (offset + from.size() > size || from.size() > size / 2) return false;
+  if (original_.data != data) {
+    original_ = {nullptr, std::vector<std::byte>(size)};
+    const auto scope = engine_->enter();
+    engine_->driver().context_synchronize();
+    weights.download(original_.bytes);
+    original_.data = data;
+  }
+  std::memcpy(to, original_.bytes.data() + offset, from.size());
+  return true;
+}
+
 void RepackedTensors::prepare_to_write(Range range) { release(range, true); }
 
 bool RepackedTensors::evict(Range range) {
@@ -56,10 +75,13 @@ void RepackedTensors::keep_plain(Range tensor) {
 
 void RepackedTensors::forget(Range range) {
   std::byte* const end = range.data() + range.size();
+  const auto known = [&] { return tensors_.size() + padded_.size() + plain_.size(); };
+  const std::size_t before = known();
   tensors_.erase(tensors_.lower_bound(range.data()), tensors_.lower_bound(end));
   padded_.erase(padded_.lower_bound(range.data()), padded_.lower_bound(end));
   plain_.erase(plain_.lower_bound(range.data()), plain_.lower_bound(end));
-  ++epoch_;
+  if (!tensors_.contains(original_.data)) original_ = {};
+  if (known() < before) ++epoch_;  // the freeing of other memory leaves every program right
 }
 
 std::vector<std::byte*> RepackedTensors::release(Range range, bool overwritten) {
@@ -79,6 +101,7 @@ std::vector<std::byte*> RepackedTensors::release(Range range, bool overwritten) 
       driver.copy_to_device(cuda::address(data), bytes.data(), size);
       driver.context_synchronize();
     }
+    if (original_.data == data) original_ = {};
     released.push_back(data);
     next = tensors_.erase(std::prev(next));
     ++epoch_;

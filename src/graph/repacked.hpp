@@ -35,6 +35,10 @@ class RepackedTensors {
   /// Puts the file's bytes back in every tensor that the range touches.
   void restore(Range range);
 
+  /// If the range is a small part of a repacked tensor, gives the file's bytes of it, and leaves the tensor as it lies.
+  /// A host may read a row of its embeddings for each token, so the last such tensor stays in the host's memory.
+  [[nodiscard]] bool read_part(void* to, Range from);
+
   /// Does as restore(), but skips the work for a tensor that the range covers, and that is about to be overwritten.
   void prepare_to_write(Range range);
 
@@ -55,6 +59,10 @@ class RepackedTensors {
   std::map<std::byte*, Weights> tensors_;
   std::map<std::byte*, WeightsShape> padded_;
   std::set<std::byte*> plain_;
+  struct Original {
+    std::byte* data = nullptr;
+    std::vector<std::byte> bytes{};
+  } original_{};  ///< of one of `tensors_`
   std::uint64_t epoch_ = 0;
 };
 
