@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "ops/rows/copy.hpp"
+
 namespace kiln::graph {
 namespace {
 
@@ -106,6 +108,30 @@ std::optional<Placement> place(const Program& program) {
     }
   }
   return lay_out(program, std::move(lives));
+}
+
+void copy_results_home(Program& program) {
+  std::vector<Life> inputs = lives_of(program), results = inputs;
+  std::erase_if(inputs, [&](const Life& life) { return program.values[life.value].kind != Kind::input; });
+  std::erase_if(results, [&](const Life& life) { return program.values[life.value].kind != Kind::result; });
+  for (const Life& life : results) {
+    const Value result = program.values[life.value];
+    const auto is_in_its_way = [&](const Life& other) {
+      const Value& input = program.values[other.value];
+      return input.home < result.home + result.bytes && result.home < input.home + input.bytes &&
+             collide(program, other, life);
+    };
+    if (result.bytes % sizeof(std::int32_t) != 0 || std::ranges::none_of(inputs, is_in_its_way)) continue;
+    const auto words = [&](int value) {
+      return dense(symbolic_address(value), Integer::i32,
+                   {static_cast<std::int64_t>(result.bytes / sizeof(std::int32_t))});
+    };
+    ops::Operation copy = ops::Copy{words(static_cast<int>(program.values.size())), words(life.value)};
+    if (!copy.objection().empty()) continue;
+    program.steps.push_back(std::move(copy));
+    program.values[life.value] = {.bytes = result.bytes};
+    program.values.push_back(result);
+  }
 }
 
 Placement place_unfused(const Program& program) { return lay_out(program, lives_of(program)); }

@@ -19,6 +19,9 @@ struct Placement {
 /// Nothing if two values collide and neither can move.
 [[nodiscard]] std::optional<Placement> place(const Program& program);
 
+/// The cure for a result that collides with an input: it becomes a local, and a last step copies it to its home.
+void copy_results_home(Program& program);
+
 /// For steps in the host's own order: only what has no home moves.
 [[nodiscard]] Placement place_unfused(const Program& program);
 

@@ -111,8 +111,13 @@ class Binder {
 Segment arrange(const Device& device, Warmer& warmer, const std::function<Program()>& translate, bool fuses) {
   if (fuses) {
     Program fused = fuse(translate(), [&](const jit::Problem& problem) { return warmer.request(problem).empty(); });
-    if (auto placement = place(fused)) return {std::move(fused), std::move(*placement)};
-    log_once(device, LogLevel::info, "a graph runs unfused, since its results lie where its inputs do");
+    std::optional<Placement> placement = place(fused);
+    if (!placement) {
+      copy_results_home(fused);
+      placement = place(fused);
+    }
+    if (placement) return {std::move(fused), std::move(*placement)};
+    log_once(device, LogLevel::warn, "a graph runs unfused, which is slower, since two of its results share memory");
   }
   Program program = translate();
   Placement placement = place_unfused(program);

@@ -275,6 +275,23 @@ TEST_F(Fusion, IsRefusedIfNeitherOfTwoCollidingValuesCanMove) {
   EXPECT_FALSE(place(fuse(program_)).has_value());
 }
 
+TEST_F(Fusion, WritesSuchAResultElsewhereAndCopiesItHome) {
+  const Tensor x = rows(Kind::input), apart = rows(Kind::result);
+  const Tensor y = product(norm(x), rows(Kind::result, x));
+  product(y, apart);
+  Program fused = fuse(program_);
+  copy_results_home(fused);
+  const auto addresses = place(fused).value().addresses(fused, reinterpret_cast<std::byte*>(256));
+
+  ASSERT_EQ(fused.steps.size(), 3);
+  const ops::Copy& copy = *fused.steps.back().as<ops::Copy>();
+  EXPECT_EQ(value_of(copy.x), value_of(y));
+  EXPECT_EQ(ops::span_of(copy.y), ops::span_of(y));
+  EXPECT_EQ(addresses[value_of(copy.y)], program_.values[value_of(y)].home);
+  EXPECT_NE(addresses[value_of(y)], addresses[value_of(x)]);
+  EXPECT_EQ(addresses[value_of(apart)], program_.values[value_of(apart)].home);
+}
+
 TEST_F(Fusion, PlacesValuesSoThatEachIsStillThereWhenItIsRead) {
   std::mt19937 random(1);
   for (int round = 0; round < 200; ++round) {
