@@ -21,9 +21,8 @@ cmake --build "$folder" --target all example_programs --parallel "$(nproc)"
 
 # NVRTC keeps what it allocates. The tests that are left out run NVRTC or other people's programs, and little of kiln.
 export LSAN_OPTIONS=suppressions=$PWD/tests/leaks.txt:print_suppressions=0
-# The last release's examples load the library without being instrumented. And GCC 12's leak check can crash on the
-# thread-local storage of libraries that were loaded at run time.
-export ASAN_OPTIONS=verify_asan_link_order=0:intercept_tls_get_addr=0
+# GCC 12's leak check can crash on the thread-local storage of libraries that were loaded at run time.
+export ASAN_OPTIONS=intercept_tls_get_addr=0
 export TSAN_OPTIONS=suppressions=$PWD/tests/races.txt
 ctest --test-dir "$folder" --parallel "$(nproc)" --output-on-failure \
   --exclude-regex '^(CompileMatrix|Package|Python|LlamaCpp|RandomModel|Toolchains|GeneralKernels)' "${@:2}"

@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
-# check.sh CASE RELEASE BUILD: what was written for a release, or stored by it, works with this build.
+# check.sh CASE RELEASE BUILD [FLAG...]: what was written for a release, or stored by it, works with this build.
+# The flags are the build's own: a sanitizer must be in the program too.
 #
 # RELEASE is a folder with the name of the release's commit. Its own programs wrote the files there:
 #   symbols.txt      nm --dynamic --defined-only --just-symbols libkiln.so
 #   kernels.tar.zst  kiln cache export, after own_kernel and from_c ran without a GPU
 #   record.jsonl     KILN_RECORD, from those two and from a small model in llama.cpp
 set -euo pipefail
-release=$2 build=$3
+release=$2 build=$3 flags=("${@:4}")
 source=$release/../../..
 # shellcheck source=tests/scratch.sh
 source "$(dirname "$0")/../scratch.sh"
@@ -25,7 +26,7 @@ need_compiler() {
 # The examples, built against the release's headers. Their own kernels come from the release's bundle.
 Examples() {
   need_sources
-  local link=(-Iinclude "-L$build" -lkiln "-Wl,-rpath,$build") program
+  local link=("${flags[@]}" -Iinclude "-L$build" -lkiln "-Wl,-rpath,$build") program
   c++ -std=c++20 examples/own_kernel.cpp "${link[@]}" -o own_kernel
   c++ -std=c++20 examples/first_run.cpp "${link[@]}" -o first_run
   cc -std=c99 examples/from_c.c "${link[@]}" -o from_c
