@@ -1,5 +1,5 @@
 // Kernels and the cache, with real threads, processes and files.
-#include <latch>
+#include <future>
 #include <thread>
 
 #include "jit/fixture.hpp"
@@ -12,15 +12,18 @@ using KernelCache = FakeMachine;
 const Candidate kPlain{.source = kEmptyKernel};
 
 void in_threads(int count, const std::function<void(int)>& body) {
-  std::latch together(count);
+  // Not std::latch, which can miss its wake-up in GCC 12's library for Windows.
+  std::promise<void> all_started;
+  const std::shared_future<void> together = all_started.get_future().share();
   std::vector<std::jthread> threads;
   threads.reserve(count);
   for (int i = 0; i < count; ++i) {
-    threads.emplace_back([&, i] {
-      together.arrive_and_wait();
+    threads.emplace_back([&body, together, i] {
+      together.wait();
       body(i);
     });
   }
+  all_started.set_value();
 }
 
 TEST_F(KernelCache, ThirtyTwoThreadsCompileEachKernelOnce) {
