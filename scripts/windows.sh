@@ -6,7 +6,8 @@ cd "$(dirname "$0")/.."
 source scripts/setup.sh
 
 prepare_windows
-need_packages googletest wine wine64
+# Without its preloader, Wine now and then finds an address taken that it needs, and fails to start.
+need_packages googletest wine wine64 wine64-preloader
 fetch_wheels build/windows/toolkits/11.8 win_amd64 nvidia-cuda-nvrtc-cu11==11.8.89
 fetch_wheels build/windows/toolkits/12.8 win_amd64 nvidia-cuda-nvrtc-cu12==12.8.93
 fetch_wheels build/windows/toolkits/13.4 win_amd64 nvidia-cuda-nvrtc==13.4.92
