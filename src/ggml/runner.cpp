@@ -56,7 +56,7 @@ class Runner::Split final : public graph::HostGraph {
     }
   }
 
-  void await_inputs() override { access_.transfers().finish(); }
+  void await_inputs() override { access_.transfers().put_before(runner_.executor_.stream()); }
 
   void run_on_host(int step) override {
     (runner_.cpu_ ? *runner_.cpu_ : runner_.cpu_.emplace(gpu_)).compute(*graph_.nodes[step], runner_.stream());

@@ -20,7 +20,7 @@ class HostGraph {
   [[nodiscard]] virtual cache::Key key() const = 0;
   [[nodiscard]] virtual std::vector<Segment> prepare(bool may_fuse) = 0;
 
-  /// Returns when the stream may read the graph's inputs.
+  /// What is put on the stream after this may read the graph's inputs.
   virtual void await_inputs() = 0;
 
   /// Does a Segment::host_step, in the stream's order.

@@ -72,6 +72,12 @@ void Transfers::finish() {
   if (staged_ > 0 || unsettled_) wait();
 }
 
+void Transfers::put_before(CUstream stream) {
+  if (staged_ == 0 && !unsettled_) return;
+  sent_.record(stream_.get());
+  gpu_->driver().stream_wait_event(stream, sent_.get(), 0);
+}
+
 void Transfers::wait() {
   gpu_->driver().stream_synchronize(stream_.get());
   staged_ = 0;

@@ -12,7 +12,8 @@ namespace kiln::graph {
 /// by other means calls finish() first. A context must be current.
 class Transfers {
  public:
-  explicit Transfers(const cuda::GpuPtr& gpu) : gpu_(gpu), stream_(gpu), staging_(gpu, staging_bytes), uploader_(gpu) {}
+  explicit Transfers(const cuda::GpuPtr& gpu)
+      : gpu_(gpu), stream_(gpu), sent_(gpu, CU_EVENT_DISABLE_TIMING), staging_(gpu, staging_bytes), uploader_(gpu) {}
 
   void write(Range to, const void* from);
   /// Fills `to` with rows of `row_bytes`, which on the host lie `stride` apart.
@@ -24,6 +25,8 @@ class Transfers {
   void fill(Range range, unsigned char value);
   void settle();
   void finish();
+  /// The same for the later work on one stream alone, and the host does not wait.
+  void put_before(CUstream stream);
 
   /// For copies on other streams.
   [[nodiscard]] Uploader& uploader() { return uploader_; }
@@ -36,6 +39,7 @@ class Transfers {
 
   cuda::GpuPtr gpu_;
   cuda::OwnedStream stream_;
+  cuda::Event sent_;
   PinnedMemory staging_;
   Uploader uploader_;
   std::size_t staged_ = 0;
