@@ -32,6 +32,12 @@ const Tensor* copied_weights_of(const ops::Operation& step) {
   return product != nullptr && !product->persistent ? &product->parts.front().weights.tensor : nullptr;
 }
 
+/// Attention's kernels, and those that are generated for products, take seconds to compile, so they are started first.
+bool is_slow(const jit::Ladder& ladder) {
+  const std::string& operation = ladder.problem.operation;
+  return operation.ends_with("attention") || (operation.ends_with("matmul") && ladder.rungs.front().specialised);
+}
+
 std::size_t spare_bytes_of(const std::vector<Segment>& segments) {
   std::size_t bytes = 0;
   for (const Segment& segment : segments) bytes = std::max(bytes, segment.placement.spare_bytes);
@@ -184,6 +190,7 @@ std::optional<MissingKernels> Executor::missing_kernels(const Known& known) cons
     for (const ops::Operation& step : segment.program.steps) step.plan(planner);
   }
   if (dry_run.wanted.empty()) return std::nullopt;
+  std::ranges::stable_partition(dry_run.wanted, is_slow, &ops::DryRun::Wanted::ladder);
   MissingKernels missing{std::move(dry_run.wanted), {}};
   for (const Segment& segment : known.segments) {
     for (const ops::Operation& step : segment.program.steps)
@@ -197,6 +204,7 @@ void Executor::load(const MissingKernels& missing) const {
   for (const jit::Problem& problem : missing.problems) (void)warmer_.request(problem);
   std::atomic<std::size_t> next = 0;
   const auto work = [&] {
+    const std::shared_ptr<void> core = warmer_.take_core();
     for (std::size_t i = next++; i < missing.wanted.size(); i = next++) {
       try {
         missing.wanted[i].load();

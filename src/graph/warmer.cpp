@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <system_error>
+#include <utility>
 
 #include "jit/shared.hpp"
 #include "ops/catalogue.hpp"
@@ -67,11 +68,26 @@ void Warmer::add_workers(std::size_t wanted) try {
   // Ignored: the system allows no more threads. What no worker builds, a graph builds when it needs it.
 }
 
+std::shared_ptr<void> Warmer::take_core() {
+  const std::scoped_lock lock(mutex_);
+  ++taken_cores_;
+  return {nullptr, [this](void* /*nothing*/) {
+            const std::scoped_lock again(mutex_);
+            --taken_cores_;
+            changed_.notify_all();
+          }};
+}
+
+bool Warmer::has_work() const {
+  const bool has_core = std::cmp_less(busy_workers_ + taken_cores_, cores_);
+  return !is_planning_ && (!unplanned_.empty() || (has_core ? !jobs_.empty() : jobs_.contains(0)));
+}
+
 void Warmer::work() {
   platform::lower_thread_priority();
   Lock lock(mutex_);
   while (true) {
-    changed_.wait(lock, [&] { return has_stopped_ || (!is_planning_ && !(unplanned_.empty() && jobs_.empty())); });
+    changed_.wait(lock, [&] { return has_stopped_ || has_work(); });
     if (has_stopped_) return;
     ++busy_workers_;
     try {
@@ -101,8 +117,11 @@ void Warmer::plan(Lock& lock) {
                                 [](const jit::Problem& problem) { return problem.operation.ends_with("matmul"); });
   std::map<std::size_t, std::vector<jit::Ladder>> by_turn;
   for (const jit::Problem& problem : problems) {
-    for (std::size_t turn = 0; jit::Ladder & ladder : ops::ladders_of(problem, device_.profile()))
-      by_turn[turn++].push_back(std::move(ladder));
+    for (std::size_t place = 0; jit::Ladder & ladder : ops::ladders_of(problem, device_.profile())) {
+      const std::size_t turn = ladder.turn.value_or(place);
+      by_turn[turn].push_back(std::move(ladder));
+      ++place;
+    }
   }
   std::multimap<std::size_t, jit::WarmPlan::Job> jobs;
   for (const auto& turn : by_turn) {

@@ -28,10 +28,15 @@ class Warmer {
   /// Sees to it that they will be there, or returns the obstacle.
   [[nodiscard]] std::string request(const jit::Problem& problem);
 
+  /// For a thread that compiles what a graph waits for. While the result lives, jobs after the first turn have
+  /// one core less.
+  [[nodiscard]] std::shared_ptr<void> take_core();
+
  private:
   using Lock = std::unique_lock<std::mutex>;
 
   void add_workers(std::size_t wanted);
+  [[nodiscard]] bool has_work() const;
   void work();
   void plan(Lock& lock);
   void build_next(Lock& lock);
@@ -46,11 +51,10 @@ class Warmer {
   std::map<jit::Problem, std::string> requested_;
   std::vector<jit::Problem> unplanned_;
   jit::WarmPlan plan_{false};  ///< the planning worker's alone
-  /// By their place among their problem's ladders. A problem lists first what a model needs first: repacking, then ever
-  /// more tokens. So the problems take turns, and a late one does not wait for the ends of the others.
+  /// By their turn, so that a late problem does not wait for the ends of the others.
   std::multimap<std::size_t, jit::WarmPlan::Job> jobs_;
   bool is_planning_ = false, has_stopped_ = false;
-  int busy_workers_ = 0;
+  int busy_workers_ = 0, taken_cores_ = 0;
   std::shared_ptr<const platform::ExitAction> at_exit_;
   std::vector<std::jthread> workers_;
 };

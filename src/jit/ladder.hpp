@@ -48,6 +48,8 @@ struct Ladder {
   std::optional<std::size_t> preferred{};  ///< a rung that is tried before the others
   bool ptx = false;                        ///< PTX is wanted, and no cubin
   std::shared_ptr<const Disk> disk{};      ///< the files of a record; null for this machine's
+  /// When it is built in the background. By default, that is its place among the ladders of its problem.
+  std::optional<std::size_t> turn{};
 };
 
 /// A user's candidates, one a rung.

@@ -116,6 +116,12 @@ Size size_for(std::int64_t tokens) {
   return Size::tile128;
 }
 
+std::size_t urgency_rank(Size size) {
+  // A host warms up with a few tokens, and a chat's template alone makes a prompt of more than 16.
+  constexpr std::array order{Size::few, Size::tile32, Size::one, Size::tile64, Size::tile128, Size::tile16};
+  return std::ranges::find(order, size) - order.begin();
+}
+
 std::string_view tokens_text(Size size) {
   constexpr std::array texts{"1 token",         "2 to 8 tokens",      "9 to 16 tokens",
                              "17 to 32 tokens", "tiles of 64 tokens", "tiles of 128 tokens",
@@ -218,14 +224,15 @@ std::vector<jit::Ladder> matmul_ladders(const Profile& profile, const WeightsSha
     for (const bool experts : {false, true}) {
       bucket.experts = experts;
       const bool exists = !experts || (size != Size::few && size != Size::large);
-      if (exists && (any_shape || experts == (shape.matrices > 1)))
-        ladders.push_back(ladder_for(bucket, profile, shape));
+      if (!exists || (!any_shape && experts != (shape.matrices > 1))) continue;
+      ladders.push_back(ladder_for(bucket, profile, shape));
+      if (!experts) ladders.back().turn = 1 + urgency_rank(size);  // after repacking
     }
   }
   if (may_be_narrow(shape.format) && (any_shape || shape.matrices == 1)) {
     Bucket narrow = bucket;
     narrow.size = Size::few, narrow.experts = false, narrow.narrow = true;
-    ladders.push_back(ladder_for(narrow, profile, shape));
+    ladders.emplace_back(ladder_for(narrow, profile, shape)).turn = 1;
   }
   // The llama.cpp backend keeps small products of f32 weights in f32.
   if (shape.format == Format::f32 && kind.rounding == Rounding::any) {

@@ -12,6 +12,9 @@ namespace kiln::ops {
 [[nodiscard]] Bucket::Size size_for(std::int64_t tokens);
 [[nodiscard]] std::string_view tokens_text(Bucket::Size size);
 
+/// From 0, for the size that a model's first run is likeliest to wait for.
+[[nodiscard]] std::size_t urgency_rank(Bucket::Size size);
+
 /// What matmul() accepts.
 inline constexpr std::int64_t most_product_slots = 1 << 24;
 inline constexpr int most_experts_used = 256;

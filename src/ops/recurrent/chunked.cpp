@@ -86,8 +86,11 @@ bool plan_chunks(Planner& planner, const Recurrence& recurrence, int64_t tokens,
 }
 
 std::vector<jit::Ladder> chunked_ladders() {
-  return {ChunkKey{Chunking::delta}.ladder(), ChunkKey{Chunking::delta_by_column}.ladder(),
-          ChunkKey{Chunking::mamba}.ladder()};
+  constexpr std::size_t late_turn = 6;  // a model needs one of them at most
+  std::vector<jit::Ladder> ladders;
+  for (const Chunking kind : {Chunking::delta, Chunking::delta_by_column, Chunking::mamba})
+    ladders.emplace_back(ChunkKey{kind}.ladder()).turn = late_turn;
+  return ladders;
 }
 
 }  // namespace kiln::ops
