@@ -150,7 +150,7 @@ class Warpgroup final : public Tiling {
     using Size = Bucket::Size;
     const quant::FormatInfo& format = quant::info_of(bucket.format);
     const bool decodes_slowly =
-        format.strip.high_bits > 0 || format.has_digits || format.coding == gpu::Coding::codebook;
+        format.strip.high_bits > 0 || format.has_digits || format.is_float() || format.coding == gpu::Coding::codebook;
     const auto& tuned = bucket.size == Size::large && decodes_slowly
                             ? tuning::wide_tile
                             : tuning::warpgroup_tiles.at(static_cast<std::size_t>(bucket.size) -
