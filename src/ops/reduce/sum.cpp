@@ -1,5 +1,7 @@
 #include "ops/reduce/sum.hpp"
 
+#include <algorithm>
+
 #include "kiln/layers.hpp"
 #include "ops/planner.hpp"
 #include "ops/row_space.hpp"
@@ -21,7 +23,9 @@ void SumRows::plan(Planner& planner) const {
   const RowSpace space(Check("sum_rows"), is_empty(x) ? y : x);
   const view::SumArguments arguments{space.rows(), space.length(), factor, space.repeated(y),
                                      space.repeated(is_empty(x) ? Tensor{} : x)};
-  planner.launch(view::kSumRows, space.in_teams(view::kMaxTeam), arguments);
+  // A lane's loads follow one another, so short rows have a lane for every eight values.
+  const int lanes = std::max<int>(space.in_teams(view::kMaxTeam).block.x, std::min(space.length() / 8, 128));
+  planner.launch(view::kSumRows, team_launch(space.rows(), lanes), arguments);
 }
 
 }  // namespace ops
