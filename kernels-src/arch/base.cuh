@@ -9,6 +9,13 @@
 #define KILN_UNROLL
 #endif
 
+// It keeps arguments that are indexed at run time from being copied, and Pascal lacks it.
+#if KILN_HAS_MMA_K8
+#define KILN_GRID_CONSTANT __grid_constant__
+#else
+#define KILN_GRID_CONSTANT
+#endif
+
 namespace kiln::gpu {
 
 using u8 = unsigned char;

@@ -33,6 +33,21 @@ KILN_INLINE void start_copy(void* to, const void* from) {
 #endif
 }
 
+// The same for one word, which has arrived after wait_for_all_copies().
+KILN_INLINE void start_word_copy(u32 to, const void* from) {
+#if KILN_HAS_MMA_K16  // cp.async came with the same generation
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from) : "memory");
+#else
+  in_shared<u32>(to) = *static_cast<const u32*>(from);
+#endif
+}
+
+KILN_INLINE void wait_for_all_copies() {
+#if KILN_HAS_MMA_K16
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
 KILN_INLINE void commit_copies() {
 #if KILN_HAS_CP_ASYNC
   asm volatile("cp.async.commit_group;" ::: "memory");
@@ -57,6 +72,8 @@ KILN_INLINE T* opaque(T* address) {
 constexpr int kCacheLine = 128;  // bytes
 
 KILN_INLINE void prefetch_line(const void* from) { asm volatile("prefetch.global.L2 [%0];" ::"l"(from)); }
+
+KILN_INLINE void prefetch_to_l1(const void* from) { asm volatile("prefetch.global.L1 [%0];" ::"l"(from)); }
 
 // A few kilobytes that the last token's weights have pushed out of the L2 cache, for a kernel that is waiting anyway.
 // Only the first block asks.

@@ -6,13 +6,6 @@
 
 #include "map/functions.cuh"
 
-// It keeps arguments that are indexed at run time from being copied, and Pascal lacks it.
-#if KILN_HAS_MMA_K8
-#define KILN_GRID_CONSTANT __grid_constant__
-#else
-#define KILN_GRID_CONSTANT
-#endif
-
 namespace kiln::gpu {
 
 // (clamp(up, limit) + shift) * g * sigmoid(g * (slope + cubic * g * g)), with g = min(gate, limit).
@@ -47,8 +40,8 @@ struct Product {
   const float* x;
   float* y;
   const float* residual;
-  const int* experts;  // [slot], or null
-  i64 matrix_bytes;
+  const int* experts;                   // [slot], or null
+  i64 matrix_bytes, gate_matrix_bytes;  // the second is read only where the gate has another format
   int x_stride, y_stride;
   int rows, columns, matrices;
   int tiles, k_tiles;
@@ -115,6 +108,7 @@ struct NarrowGeometry {
   static constexpr int kSharedBytes = kWarps * kWarpFloats * sizeof(float);
 
   int first_blocks[Products::kMost];
+  int tokens;  // of a block, up to kTokens
 };
 
 struct VectorGeometry {
@@ -123,10 +117,23 @@ struct VectorGeometry {
     int tiles;   // of a block, or one more
     int format;  // among those of the kernel
     int stages, rings_at;
+    int sums_at, tile_bytes;  // of its VectorLayout, for where they would take long to work out
   } shares[Products::kMost];
   int most_tiles;
   int stages_at_once;
   int trigger_steps;
+};
+
+// The weighted sum of each token's slots, and what is added to it. All but the first two may be null.
+struct SlotSum {
+  float* y;
+  const float* weights;  // [slot]
+  const float* gains;    // [matrix]
+  const float* shared;
+  const float* shared_gate;  // [token]: `shared` counts by its sigmoid
+  const float* residual;
+  int used;        // slots of a token
+  int slot_warps;  // of a block, along k
 };
 
 // Consecutive packed slots that take the same matrix.

@@ -50,7 +50,8 @@ class CopyRing {
     const u32 to = ring_ + stage * kPanelBytes<F, 1>;
     if (p.gated) {
       copy<Strip<F>::kBytes>(to, p.weights[0] + source.offset(), bytes);
-      copy<Strip<F>::kBytes>(to + Strip<F>::kBytes, p.weights[1] + source.offset(), bytes);
+      copy<Strip<F>::kBytes>(to + Strip<F>::kBytes, p.weights[1] + source.gate().offset(),
+                             step < path.steps ? source.gate().bytes() : 0);
     } else {
       copy<kPanelBytes<F, 1>>(to, p.weights[0] + source.offset(), bytes);
     }

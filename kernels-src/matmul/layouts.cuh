@@ -51,23 +51,31 @@ struct StreamLayout {
   [[nodiscard]] KILN_INLINE constexpr int bytes() const { return x_at() + staged_k_tiles * tokens * token_bytes; }
 };
 
-// The rings, some zeros, each warp's k-tile of x, the sums of x's squares, each tile's sums.
+// The rings, some zeros, each warp's k-tile of x and its notes, the sums of x's squares, and each tile's sums. A block
+// with few tiles gathers their PairOperands after each one's sums, and gives each row of sums room for all warps.
 struct VectorLayout {
   RingLayout rings;
   int piece, warps_k, tiles;
 
-  static constexpr int kSquaresBytes = 64;
+  static constexpr int kNotesBytes = 48, kSquaresBytes = 64;
+  static constexpr int kGatheredWords = 64;  // of a tile; a thread fetches one
+  static constexpr int kGatheredStride = 20, kGatheredSumsBytes = 16 * 4 * kGatheredStride;
+  static constexpr int kGatheredTileBytes = kGatheredSumsBytes + 8 * 48;
 
   static KILN_INLINE constexpr int piece_bytes(int piece) { return 2 * piece + 16; }
   [[nodiscard]] KILN_INLINE constexpr int zeros_at() const { return rings.bytes(); }
   [[nodiscard]] KILN_INLINE constexpr int x_at(int warp) const {
-    return zeros_at() + 8 * kWarpSize + warp * 4 * piece_bytes(piece);
+    return zeros_at() + 8 * kWarpSize + warp * (4 * piece_bytes(piece) + kNotesBytes);
   }
-  [[nodiscard]] KILN_INLINE constexpr int sums_stride() const { return warps_k | 1; }
+  [[nodiscard]] KILN_INLINE constexpr bool gathers() const { return tiles * kGatheredWords <= rings.warps * kWarpSize; }
+  [[nodiscard]] KILN_INLINE constexpr int sums_stride() const { return gathers() ? kGatheredStride : warps_k | 1; }
+  [[nodiscard]] KILN_INLINE constexpr int tile_bytes() const {
+    return gathers() ? kGatheredTileBytes : 16 * 4 * sums_stride();
+  }
   [[nodiscard]] KILN_INLINE constexpr int sums_at(int tile) const {
-    return x_at(rings.warps) + kSquaresBytes + tile * 16 * 4 * sums_stride();
+    return x_at(rings.warps) + kSquaresBytes + tile * tile_bytes();
   }
-  [[nodiscard]] KILN_INLINE constexpr int bytes() const { return sums_at(tiles); }
+  [[nodiscard]] KILN_INLINE constexpr int bytes() const { return greater(sums_at(tiles), kGatheredTileBytes); }
 };
 
 // A block's share of a many-token product.

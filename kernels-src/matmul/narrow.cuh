@@ -18,8 +18,8 @@ class NarrowWarp {
   static_assert(kKTiles >= 1 && 4 * (kWarpSize + kWarpSize / kVec4s) <= G::kTokenFloats);
 
  public:
-  KILN_INLINE NarrowWarp(const Product& p, int strip, int first_slot)
-      : p_(p), strip_(strip), first_slot_(first_slot), tokens_(min(p.slots - first_slot, G::kTokens)) {
+  KILN_INLINE NarrowWarp(const Product& p, int strip, int first_slot, int tokens)
+      : p_(p), strip_(strip), first_slot_(first_slot), tokens_(min(p.slots - first_slot, tokens)) {
     memory(threadIdx.y)[G::kSumsAt + lane_index()] = 0;
     if (lane_index() < G::kTokens) memory(threadIdx.y)[G::kSquaresAt + lane_index()] = 0;
   }
@@ -108,7 +108,7 @@ __global__ void __launch_bounds__(kWarpSize* NarrowGeometry::kWarps, 2)
   const Product& p = products.parts[part];
   const int first_block = part == 0 ? 0 : part == 1 ? geometry.first_blocks[1] : geometry.first_blocks[2];
   const int steps = ceil_div(p.columns, NarrowGeometry::kStepColumns);
-  NarrowWarp<F> warp(p, blockIdx.x - first_block, blockIdx.y * NarrowGeometry::kTokens);
+  NarrowWarp<F> warp(p, blockIdx.x - first_block, blockIdx.y * geometry.tokens, geometry.tokens);
   if (threadIdx.y < steps) warp.load(threadIdx.y);
   wait_for_previous_kernel();
 #pragma unroll 1

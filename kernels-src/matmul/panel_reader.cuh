@@ -23,16 +23,19 @@ constexpr int kPanelBytes = 2 * Tiles* Strip<F>::kBytes;
 template <class F, int Tiles>
 class PanelSource {
  public:
-  KILN_INLINE PanelSource(const Product& p, int matrix, int first_tile, int k_tile) {
+  KILN_INLINE PanelSource(const Product& p, int matrix, int first_tile, int k_tile)
+      : PanelSource(p, p.matrix_bytes, matrix, first_tile, k_tile) {}
+  KILN_INLINE PanelSource(const Product& p, i64 matrix_bytes, int matrix, int first_tile, int k_tile) {
     const int strips = ceil_div(u32(p.rows), u32(kStripRows)), first = p.gated ? first_tile : 2 * first_tile;
     const int quarters = quarters_of<F>(p, k_tile);
-    const u64 offset = matrix * p.matrix_bytes + Strip<F>::offset(strips, k_tile, first, quarters);
+    const u64 offset = matrix * matrix_bytes + Strip<F>::offset(strips, k_tile, first, quarters);
     const u32 bytes = min(p.gated ? Tiles : 2 * Tiles, strips - first) * Strip<F>::bytes(quarters);
     packed_ = offset | u64{bytes} << kOffsetBits;
   }
 
   KILN_INLINE u64 offset() const { return packed_ & (u64{1} << kOffsetBits) - 1; }
   KILN_INLINE int bytes() const { return packed_ >> kOffsetBits; }
+  KILN_INLINE const PanelSource& gate() const { return *this; }
   KILN_INLINE PanelSource of_lane(int lane) const { return PanelSource(__shfl_sync(kAllLanes, packed_, lane)); }
 
  private:

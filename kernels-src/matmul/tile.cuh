@@ -77,19 +77,24 @@ KILN_INLINE void prefetch_tile(const Product& p, int matrix, int tile, int k_til
   }
 }
 
+// The format of a tile's bottom rows.
+template <class F>
+struct GateFormat {
+  using Type = F;
+};
+
 // What a lane's sums are multiplied by at the end, and what its scales are multiplied by first.
 template <class Math>
 struct Gains {
+  using F = typename Math::Format;
   float of_scales[2], of_sums[2];
 
   KILN_INLINE Gains(const Product& p, int matrix) {
     KILN_UNROLL
     for (int h = 0; h < 2; h++) {
       of_scales[h] = Math::kInHalves ? p.gains[h][matrix] : 1;
-      of_sums[h] =
-          Math::kInHalves
-              ? as_float(as_bits(2.F) + as_bits(0.5F) - as_bits(of_scales[h] * kHalfUnit<typename Math::Format>))
-              : 1;
+      const float unit = h == 0 ? kHalfUnit<F> : kHalfUnit<typename GateFormat<F>::Type>;
+      of_sums[h] = Math::kInHalves ? as_float(as_bits(2.F) + as_bits(0.5F) - as_bits(of_scales[h] * unit)) : 1;
     }
   }
 };

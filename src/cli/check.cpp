@@ -27,12 +27,15 @@ struct Arguments : DeviceArguments {
 std::vector<ops::Mix> mixes_of(const WarmRequest& request) {
   std::set<Format> named(request.views.begin(), request.views.end());
   if (named.empty() && request.kv_formats.empty()) named = {Format::q4_k, Format::q6_k};
-  if (named.size() < 2 || named.size() > gpu::Products::kMost) return {};
   const auto size = ops::Bucket::Size::one;
-  std::vector<ops::Mix> mixes{{{named.begin(), named.end()}, ops::Sharing::blocks, size}};
+  std::vector<ops::Mix> mixes;
+  if (named.size() > gpu::Products::kMost) return mixes;
+  for (const Format format : named) mixes.push_back({{format}, ops::Sharing::summed, size});
+  if (named.size() < 2) return mixes;
+  mixes.push_back({{named.begin(), named.end()}, ops::Sharing::blocks, size});
   if (named.size() > 2) return mixes;
-  mixes.push_back({{named.begin(), named.end()}, ops::Sharing::warps, size});
-  mixes.push_back({{named.rbegin(), named.rend()}, ops::Sharing::warps, size});
+  mixes.push_back({{named.begin(), named.end()}, ops::Sharing::gated, size});
+  mixes.push_back({{named.rbegin(), named.rend()}, ops::Sharing::gated, size});
   return mixes;
 }
 

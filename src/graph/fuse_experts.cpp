@@ -4,6 +4,7 @@
 #include "graph/fuse.hpp"
 #include "ops/experts/combine.hpp"
 #include "ops/experts/routing.hpp"
+#include "ops/matmul/product.hpp"
 #include "ops/matmul/view_product.hpp"
 #include "ops/reduce/softmax.hpp"
 #include "ops/reduce/sum.hpp"
@@ -233,6 +234,19 @@ void fuse_sums_of_experts(Rewriter& rewriter) {
     return add_to_sum(rewriter, place, y, x, other);
   });
   fuse_shared_gates(rewriter);
+}
+
+void fuse_sums_into_experts(Rewriter& rewriter) {
+  constexpr int most_tokens = 8;  // with more, it pays to read each expert once for all its tokens
+  rewriter.for_each<CombineExperts>([&](const auto& sum) {
+    const auto product = rewriter.writer<Product>(sum->x);
+    if (!product || rows_of(sum->y) > most_tokens || !alike(product->parts[0].y, sum->x) ||
+        !rewriter.is_only_view(sum->x) || rewriter.readers(sum->x).size() != 1)
+      return;
+    // The gains are looked up by the routing's own numbers, of which the product's may be a copy.
+    if (given(sum->gains) && !alike(sum->experts, product->experts)) return;
+    rewriter.merge({product.place, sum.place}, SummedExperts{*product, *sum});
+  });
 }
 
 }  // namespace kiln::graph

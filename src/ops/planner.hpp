@@ -50,9 +50,9 @@ struct Predecessor {
     bool operator==(const Routing&) const = default;
   } routing{};
 
-  bool takes_half = false;  ///< each of its blocks has more than half of a multiprocessor's shared memory
-  std::int64_t attending_blocks =
-      0;  ///< of attention, which leaves no registers beside them, and the memory nearly idle
+  bool takes_half = false;       ///< each of its blocks has more than half of a multiprocessor's shared memory
+  bool attends = false;          ///< it is attention for few queries, which leaves the memory nearly idle
+  std::int64_t full_blocks = 0;  ///< of such attention, if they leave no registers beside them
 };
 
 class Planner {

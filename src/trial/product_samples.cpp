@@ -171,6 +171,34 @@ std::vector<ops::MatmulKernels> kernels_of(jit::Engine& engine, const jit::Ladde
   return all;
 }
 
+using MixPlan = std::function<void(ops::Planner&, std::span<const ops::MatmulKernels* const>)>;
+
+constexpr int64_t mix_columns = 1280;  // whole blocks of any format
+
+std::pair<Tensor, MixPlan> group_of_mix(Bench& bench, const ops::Mix& mix) {
+  NormedGroup group(bench, {{mix.formats[0], 0, mix_columns}, group_tokens(mix.size)});
+  if (mix.sharing == ops::Sharing::gated) {
+    group.add_gated_part(bench, mix.formats[1], mix.formats[0]);
+  } else {
+    for (const Format format : mix.formats) group.add_part(bench, format, format == mix.formats[0]);
+  }
+  const Tensor y = bench.result({group.results(), 1, 1, 1});
+  return {y, [y, group](ops::Planner& planner, auto kernels) { group.plan(planner, kernels, floats(y)); }};
+}
+
+std::pair<Tensor, MixPlan> summed_experts(Bench& bench, Format format) {
+  constexpr int64_t rows = 301, tokens = 2;
+  constexpr int used = 3;
+  const ProductSize size{{format, rows, mix_columns, 5}, tokens, used};
+  const ops::CombineExperts sum{bench.result({rows, tokens, 1, 1}), bench.result({rows, used, tokens, 1}),
+                                bench.activations({used, tokens, 1, 1}), bench.activations({rows, tokens, 1, 1}, 0.5F)};
+  Matmul product = product_of(bench, size, sum.x);
+  product.bias = floats(bench.activations({rows, size.weights.matrices, 1, 1}, 0.3F));
+  return {sum.y, [sum, product, weights = copies_of(bench, size).front()](ops::Planner& planner, auto kernels) {
+            ops::plan_summed(planner, weights, product, sum, {.kernels = kernels});
+          }};
+}
+
 }  // namespace
 
 Sample product_sample(Bench& bench, const Bucket& bucket, const ProductSize& size) {
@@ -191,7 +219,7 @@ std::vector<MixPart> parts_of(const jit::Ladder& mixed, const jit::Rung& rung, c
   const auto& mix = std::any_cast<const ops::Mix&>(mixed.key);
   std::vector<MixPart> parts;
   for (const Format format : mix.formats) {
-    jit::Ladder ladder = ops::ladder_for({format, mix.size}, profile, {format});
+    jit::Ladder ladder = ops::ladder_for({format, mix.size, mix.sharing == ops::Sharing::summed}, profile, {format});
     ladder.problem = mixed.problem;  // for a record
     const auto same = std::ranges::find(ladder.rungs.begin(), ladder.rungs.end() - 1, rung.name, &jit::Rung::name);
     const std::size_t place = same - ladder.rungs.begin();
@@ -204,21 +232,15 @@ std::optional<Sample> mix_sample(Bench& bench, const jit::Ladder& ladder) {
   const auto& mix = std::any_cast<const ops::Mix&>(ladder.key);
   if (kernels_of(bench.planner().engine(), ladder, ladder.rungs.back()).empty()) return std::nullopt;
 
-  constexpr int64_t columns = 1280;  // whole blocks of any format
-  NormedGroup group(bench, {{mix.formats[0], 0, columns}, group_tokens(mix.size)});
-  if (mix.sharing == ops::Sharing::warps) {
-    group.add_gated_part(bench, mix.formats[1], mix.formats[0]);
-  } else {
-    for (const Format format : mix.formats) group.add_part(bench, format, format == mix.formats[0]);
-  }
-  const Tensor y = bench.result({group.results(), 1, 1, 1});
-  return Sample{y, 1, [&bench, &ladder, y, group](const Loaded& loaded, int /*copy*/) {
+  auto [y, plan] =
+      mix.sharing == ops::Sharing::summed ? summed_experts(bench, mix.formats[0]) : group_of_mix(bench, mix);
+  return Sample{y, 1, [&bench, &ladder, plan = std::move(plan)](const Loaded& loaded, int /*copy*/) {
                   ops::Planner planner = bench.planner();
                   const auto kernels = kernels_of(planner.engine(), ladder, *loaded.rung);
                   std::vector<const ops::MatmulKernels*> given(kernels.size());
                   std::ranges::transform(kernels, given.begin(), [](const ops::MatmulKernels& own) { return &own; });
                   planner.insist(ladder.subject, loaded.choice);
-                  group.plan(planner, given, floats(y));
+                  plan(planner, given);
                 }};
 }
 

@@ -108,7 +108,8 @@ TEST(MatmulGeometry, CoversTheProductWithinEveryLimitOnEveryUsableRung) {
       Launching launching{method, rung.kernels.front(), format, draw.profile, first_part(draw.problem, method, format)};
       launching.extent.normed = i % 2 == 1;
       if (method.family == Family::vector) {
-        const ops::Predecessor before{.takes_half = i % 3 == 0, .attending_blocks = std::int64_t{i} % 5 * 8};
+        const ops::Predecessor before{
+            .takes_half = i % 3 == 0, .attends = true, .full_blocks = std::int64_t{i} % 5 * 8};
         launching.check_vector(nullptr);
         launching.check_vector(&before);
       } else if (method.streams()) {

@@ -143,24 +143,84 @@ TEST_P(MatmulGroupOnGpu, TurnsItsHeadsAndStoresThemInCells) {
   EXPECT_TRUE(v.is(expected(2), f16_error));
 }
 
-INSTANTIATE_TEST_SUITE_P(Tokens, MatmulGroupOnGpu, testing::Values(1, 2, 7, 8, 11, 16, 27, 64, 150, 515));
+class SummedExpertsOnGpu : public MatmulOnGpu, public testing::WithParamInterface<int> {};
 
-TEST_F(MatmulOnGpu, TakesAGateInAnotherFormat) {
-  using enum Format;
-  for (const auto& [format, of_gate] : {std::pair{iq3_s, iq2_xs}, {q8_0, q4_k}, {iq4_xs, iq1_s}, {q6_k, f16}}) {
-    for (const int tokens : {1, 5, 70}) {
-      MatmulCase product{.shape = {format, 2301, 2304},
-                         .tokens = tokens,
-                         .bias = true,
-                         .gate = Activation::silu,
-                         .gate_format = of_gate};
-      EXPECT_TRUE(is_right(product));
-      product.shape = {format, 72, 256, 9};
-      product.experts_used = 3, product.skip_every = 2, product.gate = Activation::swiglu_oai;
-      EXPECT_TRUE(is_right(product));
-    }
+/// The second token skips a slot.
+TEST_P(SummedExpertsOnGpu, AreWeightedAndAddedToTheRest) {
+  const int64_t tokens = GetParam();
+  for (const auto& [shape, used] : {std::pair{WeightsShape{q4_k, 2048, 768, 128}, 8},
+                                    {{q6_k, 77, 2816, 60}, 3},
+                                    {{mxfp4, 200, 2880, 32}, 4},
+                                    {{q8_0, 40, 96, 400}, 17}}) {
+    const auto blank = [&](Type type, const Index& sizes) { return Mirror(&*gpu_, type, sizes); };
+    auto random = [&, seed = 0](const Index& sizes) mutable { return blank(f32, sizes).randomize(++seed); };
+    const auto expert = [&](const Index& i) {
+      return i[0] == 1 && i[1] == 1 ? -1 : (7 * i[0] + 3 * i[1]) % shape.matrices;
+    };
+    const Mirror experts = blank(Integer::i32, {used, tokens, 1, 1}).fill(expert),
+                 in_range = blank(Integer::i32, {used, tokens, 1, 1}).fill([&](const Index&i) {
+                   return std::max<int64_t>(expert(i), 0);
+                 });
+    const Mirror x = random({shape.columns, used, tokens, 1}), bias = random({shape.rows, shape.matrices, 1, 1});
+    const Mirror weights = random({used, tokens, 1, 1}), gains = random({shape.matrices, 1, 1, 1});
+    const Mirror shared = random({shape.rows, tokens, 1, 1}), gate = random({1, tokens, 1, 1});
+    const Mirror room = blank(f32, {shape.rows, used, tokens, 1});
+    Mirror y = random(shared.sizes());
+    const auto bytes = measure::random_weights(shape, 1);
+    const auto data = [](const Tensor& tensor) { return tensor.data; };
+    const std::vector<double> products = measure::Reference(*gpu_, shape, bytes)
+                                             .multiply({.x = static_cast<float*>(data(x)),
+                                                        .tokens = tokens,
+                                                        .experts = static_cast<std::int32_t*>(data(in_range)),
+                                                        .experts_used = used,
+                                                        .x_per_expert = true})
+                                             .download();
+    const ops::Matrix matrix{dense(data(x), shape.format, {shape.columns, shape.rows, shape.matrices}),
+                             std::make_shared<Weights>(gpu_->device(), shape, bytes)};
+    ops::run(gpu_->device(),
+             ops::SummedExperts{
+                 {.parts = {{room, matrix, bias}}, .x = x, .experts = experts, .rounding = ops::Rounding::f16},
+                 {.y = y, .weights = weights, .residual = y, .shared = shared, .shared_gate = gate, .gains = gains}},
+             gpu_->stream());
+
+    const auto expected = [&, residual = y](const Index& i) {
+      double sum = residual(i) + shared(i) / (1 + std::exp(-gate({0, i[1]})));
+      for (int64_t slot = 0; slot < used; ++slot) {
+        const int64_t own = expert({slot, i[1]});
+        if (own < 0) continue;
+        const double product = products[(i[1] * used + slot) * shape.rows + i[0]] + bias({i[0], own});
+        sum += product * weights({slot, i[1]}) * gains({own});
+      }
+      return sum;
+    };
+    EXPECT_TRUE(y.is(expected, 5e-3)) << name(shape.format);
   }
 }
+
+INSTANTIATE_TEST_SUITE_P(Tokens, SummedExpertsOnGpu, testing::Values(1, 2, 8, 30));
+INSTANTIATE_TEST_SUITE_P(Tokens, MatmulGroupOnGpu, testing::Values(1, 2, 7, 8, 11, 16, 27, 64, 150, 515));
+
+class TwoFormatsOnGpu : public MatmulOnGpu, public testing::WithParamInterface<std::pair<Format, Format>> {};
+
+TEST_P(TwoFormatsOnGpu, AreAMatrixAndItsGate) {
+  const auto [format, of_gate] = GetParam();
+  for (const int tokens : {1, 5, 13, 70}) {
+    MatmulCase product{.shape = {format, 2301, 2304},
+                       .tokens = tokens,
+                       .bias = true,
+                       .gate = Activation::silu,
+                       .gate_format = of_gate};
+    EXPECT_TRUE(is_right(product));
+    product.shape = {format, 72, std::max(block_length(format), block_length(of_gate)) == 256 ? 256 : 352, 9};
+    product.experts_used = 3, product.skip_every = 2, product.gate = Activation::swiglu_oai;
+    EXPECT_TRUE(is_right(product));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Pairs, TwoFormatsOnGpu,
+                         testing::Values(std::pair{iq3_s, iq2_xs}, std::pair{q8_0, q4_k}, std::pair{iq4_xs, iq1_s},
+                                         std::pair{q6_k, f16}, std::pair{q4_0, q5_1}, std::pair{mxfp4, tq1_0},
+                                         std::pair{bf16, f16}));
 
 }  // namespace
 }  // namespace kiln::test

@@ -9,6 +9,7 @@
 #include "ops/matmul/product.hpp"
 #include "ops/matmul/tuning.hpp"
 #include "ops/planner.hpp"
+#include "ops/rows/copy.hpp"
 #include "ops/tensors.hpp"
 
 namespace kiln::test {
@@ -43,7 +44,7 @@ class MatmulLaunches : public testing::Test {
   }
 
   /// Each as its rung, and the number of any but the rung's first kernel.
-  std::vector<std::string> launches(const ops::Product& operation) {
+  std::vector<std::string> launches(const ops::Operation& operation) {
     operation.check();
     dry_run_.launches.clear();
     operation.plan(planner_);
@@ -72,7 +73,7 @@ TEST_F(MatmulLaunches, QueriesKeysAndValuesShareOneWithTheirNorm) {
   };
   EXPECT_THAT(of(1, q6_k), ElementsAre("vector.bulk.mma_int16"));
   EXPECT_THAT(of(2, q4_k), ElementsAre("stream.bulk.mma_f16"));
-  EXPECT_THAT(of(2, q6_k), ElementsAre("stream.bulk.mma_f16", "stream.bulk.mma_f16"));
+  EXPECT_THAT(of(2, q6_k), ElementsAre("stream.bulk.mma_f16"));
   EXPECT_THAT(of(8, q6_k), ElementsAre("stream.bulk.mma_f16"));
   EXPECT_THAT(of(16, q6_k), ElementsAre("pass 2", "wgmma.128x16"));
   EXPECT_THAT(of(512, q4_k), ElementsAre("pass 2", "wgmma.128x128"));
@@ -115,11 +116,38 @@ TEST_F(MatmulLaunches, ASecondProductOfExpertsKnowsTheRoutingOfTheFirst) {
   EXPECT_THAT(launches(experts(32)), ElementsAre("pass 1", "wgmma.128x16"));
   EXPECT_TRUE(last_is_routed_early());
 
-  launches(product(1, {{q4_k, 64}}));  // whatever comes between may have chosen anew
+  launches(ops::Copy{imagined(Integer::i32, {8}), imagined(Integer::i32, {8})});  // it may have chosen anew
   launches(experts(1));
   EXPECT_FALSE(last_is_routed_early());
   launches(experts(1));
   EXPECT_TRUE(last_is_routed_early());
+  launches(product(1, {{q4_k, 64}}));  // such as a shared expert
+  launches(experts(1));
+  EXPECT_TRUE(last_is_routed_early());
+}
+
+TEST_F(MatmulLaunches, ExpertsThatAreNotSortedShareOneWithTheirSum) {
+  const auto of = [&](int64_t tokens) {
+    return launches(ops::SummedExperts{experts(tokens),
+                                       {.y = imagined(f32, {768, tokens}), .weights = imagined(f32, {8, tokens})}});
+  };
+  EXPECT_THAT(of(1), ElementsAre("vector.bulk.mma_int16"));
+  EXPECT_THAT(of(8), ElementsAre("vector.bulk.mma_int16"));
+  EXPECT_THAT(of(32), ElementsAre("pass 3", "pass 1", "wgmma.128x16", testing::_));
+}
+
+TEST_F(MatmulLaunches, AGateInAnotherFormatSharesOneWithItsMatrixOrElseThePass) {
+  const auto of = [&](int64_t tokens, Format gate) {
+    ops::Product gated = normed(product(tokens, {{q4_k, 14336}}));
+    gated.gate = {imagined(gate, {width, 14336})};
+    return launches(gated);
+  };
+  EXPECT_THAT(of(1, q8_0), ElementsAre("vector.bulk.mma_int16"));
+  EXPECT_THAT(of(2, iq3_s), ElementsAre("stream.bulk.mma_f16"));
+  EXPECT_THAT(of(16, iq3_s), ElementsAre("pass 2", "wgmma.128x16"));
+  EXPECT_THAT(of(64, q6_k), ElementsAre("pass 2", "wgmma.128x64"));
+  EXPECT_THAT(of(512, q6_k), ElementsAre("pass 2", testing::StartsWith("wgmma"), testing::StartsWith("wgmma")));
+  EXPECT_THAT(of(2, q8_0), ElementsAre("stream.bulk.mma_f16", "stream.bulk.mma_f16"));  // its pieces are shorter
 }
 
 TEST_F(MatmulLaunches, ShortStreamsTakeTurnsInKeepingTheirBlocksApart) {

@@ -64,9 +64,11 @@ TEST_F(TrialOnGpu, FindsEveryKindOfLadderRight) {
   std::erase_if(ladders, [](const jit::Ladder& ladder) { return !ladder.key.has_value(); });
   EXPECT_GE(ladders.size(), 30);
   const std::vector formats{Format::q4_k, Format::q6_k};
-  ladders.push_back(ops::Mix{formats, ops::Sharing::warps, Bucket::Size::one}.ladder(engine->profile()));
-  for (const auto size : {Bucket::Size::one, Bucket::Size::few, Bucket::Size::tile16})
-    ladders.push_back(ops::Mix{formats, ops::Sharing::blocks, size}.ladder(engine->profile()));
+  ladders.push_back(ops::Mix{{Format::q6_k}, ops::Sharing::summed, Bucket::Size::one}.ladder(engine->profile()));
+  for (const auto size : {Bucket::Size::one, Bucket::Size::few, Bucket::Size::tile16}) {
+    for (const auto sharing : {ops::Sharing::blocks, ops::Sharing::gated})
+      ladders.push_back(ops::Mix{formats, sharing, size}.ladder(engine->profile()));
+  }
   measure::for_pieces(ladders.size(), 1, [&](std::size_t i, std::size_t /*count*/) {
     const std::vector<Verdict> verdicts = check(*engine, ladders[i]);
     ASSERT_FALSE(verdicts.empty()) << ladders[i].subject;

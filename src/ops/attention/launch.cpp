@@ -69,7 +69,7 @@ struct Launcher {
   void operator()(const Layout& layout) const {
     const SplitLaunch split = split_launch(operands, sequences, layout, room);
     planner.launch(choice, 0, {.grid = split.grid, .block = Dim3(layout.threads())}, split.arguments);
-    planner.note({.attending_blocks = std::int64_t{split.grid.x} * split.grid.y * split.grid.z});
+    planner.note({.attends = true, .full_blocks = std::int64_t{split.grid.x} * split.grid.y * split.grid.z});
   }
 };
 

@@ -59,6 +59,7 @@ gpu::Product describe(const Weights& weights, const Matmul& product, const Matmu
                       .residual = product.residual,
                       .experts = product.experts,
                       .matrix_bytes = up.matrix_bytes,
+                      .gate_matrix_bytes = gate.matrix_bytes,
                       .x_stride = x_stride,
                       .y_stride = y_stride,
                       .rows = rows,

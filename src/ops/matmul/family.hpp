@@ -111,6 +111,9 @@ const Family& narrow_family();
 /// The one-token kernel for a gate and its matrix in different formats, in that order.
 void launch_gated_vectors(Planner& planner, const Group& group);
 
+/// The same for one product of experts and their sum. False if it cannot be had, or does not fit.
+[[nodiscard]] bool launch_summed_vectors(Planner& planner, const Group& group, gpu::SlotSum sum);
+
 // One launch with a given geometry, for tuning.
 void launch(Planner& planner, const MatmulKernels& kernels, const gpu::Product& product, const VectorPlan& plan);
 void launch(Planner& planner, const MatmulKernels& kernels, const gpu::Product& product, const StreamPlan& plan);

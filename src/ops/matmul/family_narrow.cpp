@@ -1,5 +1,8 @@
 // The family for few rows of floats, such as a router's or the first half of a LoRA.
+#include <algorithm>
+
 #include "ops/matmul/group.hpp"
+#include "ops/matmul/tuning.hpp"
 
 namespace kiln::ops {
 namespace {
@@ -33,8 +36,11 @@ class Narrow final : public GroupFamily {
         geometry.first_blocks[i] = blocks;
         if (i < run.size()) blocks += gpu::ceil_div(run.product(i).rows, gpu::kStripRows);
       }
+      // A block takes its tokens one after the other, so it has as few as keep the launch in one wave.
+      const int slots = run.product().slots, wave = tuning::narrow_blocks_per_sm * multiprocessors(planner.share());
+      geometry.tokens = std::min(gpu::ceil_div(slots, std::max(wave / blocks, 1)), NarrowGeometry::kTokens);
       planner.launch(run.kernels().choice, 0,
-                     {.grid = Dim3(blocks, gpu::ceil_div(run.product().slots, NarrowGeometry::kTokens)),
+                     {.grid = Dim3(blocks, gpu::ceil_div(slots, geometry.tokens)),
                       .block = Dim3(gpu::kWarpSize, NarrowGeometry::kWarps)},
                      run.products(), geometry);
     }

@@ -44,6 +44,7 @@ void launch_plan(Planner& planner, const jit::Choice& choice, const gpu::Product
   gpu::StreamGeometry geometry = plan.geometry;
   const Launch config{
       .grid = plan.grid, .block = plan.block, .shared_bytes = plan.shared_bytes, .cluster = geometry.paired ? 2U : 1U};
+  const Predecessor launch{.routing = routing_after(planner, products.parts[0])};
   if (plan.grid.x == 1 || geometry.paired) {
     planner.launch(choice, 0, config, with_early_routing(planner, products), geometry);
   } else {
@@ -51,7 +52,7 @@ void launch_plan(Planner& planner, const jit::Choice& choice, const gpu::Product
     geometry.mailboxes = scratch.mailboxes();
     planner.launch(choice, 0, config, with_early_routing(planner, products), geometry);
   }
-  planner.note({.routing = {products.parts[0].experts}});
+  planner.note(launch);
 }
 
 void launch_streams(Planner& planner, const jit::Choice& choice, const Group& group) {
@@ -117,8 +118,8 @@ class FewTokens final : public GroupFamily {
 
   void launch_group(Planner& planner, const Group& group) const override {
     for (const Group& alike : group.by_pieces()) {
-      const bool is_worth_it = alike.is_mixed() && alike.product().slots >= tuning::least_mixed_tokens;
-      if (const jit::Choice* mixed = is_worth_it ? alike.mixed_kernel(planner) : nullptr) {
+      if (const jit::Choice* mixed =
+              alike.is_mixed() && alike.product().slots > 1 ? alike.mixed_kernel(planner) : nullptr) {
         launch_streams(planner, *mixed, alike);
         continue;
       }

@@ -21,11 +21,13 @@ Candidate vector_kernel(std::span<const GroupShape> formats, Sharing sharing) {
   for (const GroupShape& part : formats) {
     types += cat(", ", part.method.staged_type(*part.format, codebook_at));
     source += cat("#include \"", part.format->header, "\"\n");
-    if (sharing == Sharing::warps) codebook_at += part.method.codebook_bytes(*part.format);
+    if (sharing == Sharing::gated) codebook_at += part.method.codebook_bytes(*part.format);
     bytes = std::max(bytes, part.method.stream_bytes);
   }
-  Candidate kernel = jit::builtin_kernel({}, {"quant/staged.cuh", feed.header, "matmul/vector.cuh"},
-                                         cat(sharing == Sharing::warps ? "gated_" : "", "vector_matmul<", types, ">"));
+  constexpr std::array entries{"vector_matmul<", "gated_vector_matmul<", "summed_vector_matmul<"};
+  Candidate kernel = jit::builtin_kernel(
+      {}, {"quant/staged.cuh", feed.header, sharing == Sharing::summed ? "matmul/vector_sum.cuh" : "matmul/vector.cuh"},
+      cat(entries.at(static_cast<std::size_t>(sharing)), types, ">"));
   kernel.source += source;
   kernel.needs = needs_of(method.math, method.feed);
   kernel.shared_bytes = bytes;
@@ -37,14 +39,18 @@ Candidate vector_kernel(std::span<const GroupShape> formats, Sharing sharing) {
 std::vector<GroupShape> in_mix(std::span<const GroupShape> parts, Sharing sharing) {
   std::vector<GroupShape> mix(parts.begin(), parts.end());
   for (GroupShape& part : mix)
-    part.method.codebook_copies = sharing == Sharing::warps ? 1 : part.method.codebook_copies;
+    part.method.codebook_copies = sharing == Sharing::gated ? 1 : part.method.codebook_copies;
   return mix;
 }
 
-void launch_plan(Planner& planner, const jit::Choice& choice, const gpu::Products& products, const VectorPlan& plan) {
+template <class... More>
+void launch_plan(Planner& planner, const jit::Choice& choice, const gpu::Products& products, const VectorPlan& plan,
+                 const More&... arguments) {
+  const Predecessor launch{.routing = routing_after(planner, products.parts[0]),
+                           .takes_half = plan.shared_bytes == tuning::over_half_bytes};
   planner.launch(choice, 0, {.grid = plan.grid, .block = plan.block, .shared_bytes = plan.shared_bytes},
-                 with_early_routing(planner, products), plan.geometry);
-  planner.note({.routing = {products.parts[0].experts}, .takes_half = plan.shared_bytes == tuning::over_half_bytes});
+                 with_early_routing(planner, products), plan.geometry, arguments...);
+  planner.note(launch);
 }
 
 VectorPlan plan_next(Planner& planner, std::span<const GroupShape> parts, Sharing sharing) {
@@ -116,7 +122,20 @@ const Family& vector_family() {
   return family;
 }
 
-void launch_gated_vectors(Planner& planner, const Group& group) { launch_vectors(planner, group, Sharing::warps); }
+void launch_gated_vectors(Planner& planner, const Group& group) { launch_vectors(planner, group, Sharing::gated); }
+
+bool launch_summed_vectors(Planner& planner, const Group& group, gpu::SlotSum sum) {
+  if (sum.used > gpu::StreamGeometry::kWarps) return false;
+  std::vector<GroupShape> shapes = group.shapes();
+  shapes[0].extent.slots /= sum.used;
+  shapes[0].extent.summed = sum.used;
+  const VectorPlan plan = plan_next(planner, shapes, Sharing::summed);
+  const jit::Choice* kernel = plan.shared_bytes > 0 ? group.mixed_kernel(planner, Sharing::summed) : nullptr;
+  if (kernel == nullptr) return false;
+  sum.slot_warps = static_cast<int>(plan.block.y) / sum.used;
+  launch_plan(planner, *kernel, group.products(), plan, sum);
+  return true;
+}
 
 void launch(Planner& planner, const MatmulKernels& kernels, const gpu::Product& product, const VectorPlan& plan) {
   launch_plan(planner, kernels.choice, {{product}}, plan);

@@ -31,6 +31,7 @@ struct Extent {
   std::int64_t slots;
   int matrices;  ///< among which the slots are routed; 0 without experts
   bool normed = false;
+  int summed = 1;  ///< experts that each of the slots stands for
 
   auto operator<=>(const Extent&) const = default;
 };
@@ -45,8 +46,12 @@ struct GroupShape {
   Extent extent;
 };
 
-/// Either each part has blocks of its own, or two parts, a gate and its matrix, each have half of every block.
-enum class Sharing { blocks, warps };
+/// What meets in one launch.
+enum class Sharing {
+  blocks,  ///< each part has blocks of its own
+  gated,   ///< two parts, a gate and its matrix, are in every block
+  summed,  ///< so are all of a token's experts, of one part
+};
 
 /// Among the formats of a launch's kernel, which has one for each run of equal ones.
 int format_number(std::span<const GroupShape> parts, std::size_t part);

@@ -7,18 +7,6 @@
 #include "ops/matmul/plan.hpp"
 
 namespace kiln::ops {
-namespace {
-
-struct MixKey {
-  Mix mix;
-  Method::Kind kind;
-
-  [[nodiscard]] jit::Ladder ladder(const Profile& profile) const { return mix.ladder(kind, profile); }
-
-  auto operator<=>(const MixKey&) const = default;
-};
-
-}  // namespace
 
 bool Group::has_room_for(const MatmulKernels& kernels) const {
   return size_ == 0 || (size_ < kernels_.size() && kernels.method.kind() == kernels_[0]->method.kind());
@@ -59,15 +47,19 @@ std::vector<Group> Group::by_pieces() const {
 const jit::Choice* Group::mixed_kernel(Planner& planner, Sharing sharing) const {
   Mix mix{{}, sharing, size_for(kernels().method.shape.tokens)};
   for (const Group& run : by_kernels()) mix.formats.push_back(run.kernels().format.format);
-  if (std::ranges::adjacent_find(mix.formats) != mix.formats.end()) return nullptr;
-  const jit::Choice& choice = planner.choose(MixKey{std::move(mix), kernels().method.kind()});
-  return choice.plan.name != Mix::general_rung ? &choice : nullptr;
+  if ((sharing == Sharing::blocks && waits_for_gate()) || std::ranges::adjacent_find(mix.formats) != mix.formats.end())
+    return nullptr;
+  return mix.kernel(planner, kernels().method.kind());
 }
 
 gpu::Products with_early_routing(const Planner& planner, gpu::Products products) {
   for (gpu::Product& product : products.parts)
     product.routed_early = product.experts != nullptr && planner.predecessor().routing.experts == product.experts;
   return products;
+}
+
+Predecessor::Routing routing_after(const Planner& planner, const gpu::Product& product) {
+  return {product.experts != nullptr ? product.experts : planner.predecessor().routing.experts};
 }
 
 }  // namespace kiln::ops

@@ -26,6 +26,9 @@ class Group {
   [[nodiscard]] std::vector<Group> by_kernels() const;
   [[nodiscard]] std::vector<Group> by_pieces() const;
   [[nodiscard]] bool is_mixed() const;
+  [[nodiscard]] bool waits_for_gate() const {
+    return product(size_ - 1).residual_is_gate;
+  }  ///< which is its first part
 
   /// The kernel that is generated for just this mix of formats, if it can be had.
   [[nodiscard]] const jit::Choice* mixed_kernel(Planner& planner, Sharing sharing = Sharing::blocks) const;
@@ -53,5 +56,8 @@ class GroupFamily : public Family {
 
 /// Marks the product if its experts were known before the previous kernel let it start.
 [[nodiscard]] gpu::Products with_early_routing(const Planner& planner, gpu::Products products);
+
+/// What a launch of this product that sorts no slots leaves known. One without experts cannot have chosen any anew.
+[[nodiscard]] Predecessor::Routing routing_after(const Planner& planner, const gpu::Product& product);
 
 }  // namespace kiln::ops

@@ -8,7 +8,9 @@
 #include "ops/aligned.hpp"
 #include "ops/map/launch.hpp"
 #include "ops/matmul/group.hpp"
+#include "ops/matmul/mix.hpp"
 #include "ops/matmul/plan.hpp"
+#include "ops/matmul/tuning.hpp"
 
 namespace kiln::ops {
 namespace {
@@ -117,17 +119,48 @@ const MatmulKernels* kernels_in_group(Planner& planner, std::span<const GroupPar
   return family.takes_groups() && fits ? &kernels : nullptr;
 }
 
-/// Only the one-token kernel takes both formats in one launch.
+/// The kernels that take both formats in one tile, if there are any.
+const MatmulKernels* kernels_of_both(Planner& planner, const Group& apart) {
+  const Method& method = apart.kernels().method;
+  const Extent extent = extent_of(apart.product());
+  // Experts that are not sorted have the ladder of one token, whatever its rung.
+  const bool fits = extent.matrices > 0 ? !method.streams() && method.shape.tokens <= tuning::most_mixed_tokens
+                                        : extent.slots > 1 && extent.slots <= tuning::most_mixed_tokens;
+  if (!fits || !family_of(method.family).mixes_formats()) return nullptr;
+  const Mix mix{
+      {apart.kernels(0).format.format, apart.kernels(1).format.format}, Sharing::gated, size_for(method.shape.tokens)};
+  return mix.gated_kernels(planner, method.kind());
+}
+
+/// False if the memory is short. Then nothing has been written that a second try would read: a single product has
+/// launched nothing yet, and several have no residual of the caller's.
+bool launch_groups(Planner& planner, std::span<const Group> groups) {
+  try {
+    for (const Group& group : groups) family_of(group.kernels().method.family).launch_group(planner, group);
+    return true;
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::out_of_memory) throw;
+    return false;
+  }
+}
+
+/// As one launch, or else as two that share the norm and the pass that packs x.
 bool plan_foreign_gate(Planner& planner, const GroupPart& whole, const gpu::InputNorm& norm, const MatmulTerms& terms) {
   Group group;
   for (const GroupPart& part : taken_apart(whole)) {
     const MatmulKernels* kernels = kernels_in_group(planner, {}, part, terms);
-    if (kernels == nullptr || kernels->method.family != Method::Family::vector || !group.has_room_for(*kernels))
-      return false;
+    if (kernels == nullptr || !group.has_room_for(*kernels)) return false;
     group.add(*kernels, described(part, norm, group.size() == 1 ? after_gate(terms) : terms));
   }
-  launch_gated_vectors(planner, group);
-  return true;
+  const Method& method = group.kernels().method;
+  // Slots are sorted for one size of tile.
+  if (whole.product.experts != nullptr && method.shape.tokens != group.kernels(1).method.shape.tokens) return false;
+  if (method.family == Method::Family::vector) {
+    launch_gated_vectors(planner, group);
+    return true;
+  }
+  if (const MatmulKernels* both = kernels_of_both(planner, group)) group = {*both, described(whole, norm, terms)};
+  return launch_groups(planner, {&group, 1});
 }
 
 }  // namespace
@@ -190,15 +223,24 @@ bool plan_group(Planner& planner, std::span<const GroupPart> parts, const gpu::I
     if (!groups.back().has_room_for(*kernels)) groups.emplace_back();
     groups.back().add(*kernels, described(part, norm, terms));
   }
-  try {
-    for (const Group& group : groups) family_of(group.kernels().method.family).launch_group(planner, group);
-  } catch (const Error& error) {
-    // A single product has launched nothing yet, and several have no residual, so all can run again in smaller parts.
-    if (error.code() != ErrorCode::out_of_memory) throw;
-    return false;
-  }
+  if (!launch_groups(planner, groups)) return false;
   finish(planner, groups[0].kernels(), *parts[0].weights, parts[0].product, terms);
   return true;
+}
+
+void plan_summed(Planner& planner, const Weights& weights, const Matmul& product, const CombineExperts& sum,
+                 const MatmulTerms& terms) {
+  if (product.tokens == 0) return;
+  const auto floats = [](const Tensor& tensor) { return static_cast<float*>(tensor.data); };
+  const gpu::SlotSum slots{floats(sum.y),           floats(sum.weights),  floats(sum.gains),    floats(sum.shared),
+                           floats(sum.shared_gate), floats(sum.residual), product.experts_used, 0};
+  const GroupPart part{&weights, product};
+  const MatmulKernels* kernels = kernels_in_group(planner, {}, part, terms);
+  if (kernels != nullptr && kernels->method.family == Method::Family::vector &&
+      launch_summed_vectors(planner, {*kernels, described(part, {}, terms)}, slots))
+    return;
+  plan_matmul(planner, weights, product, terms);
+  sum.plan(planner);
 }
 
 void plan_strided(Planner& planner, const StridedJob& job, const Bucket& bucket) {

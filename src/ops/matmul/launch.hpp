@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "ops/experts/combine.hpp"
 #include "ops/matmul/describe.hpp"
 #include "ops/matmul/family.hpp"
 
@@ -32,6 +33,11 @@ void plan_matmul(Planner& planner, const MatmulKernels& kernels, const Weights& 
 /// that: then the norm and each product are to be run by themselves.
 [[nodiscard]] bool plan_group(Planner& planner, std::span<const GroupPart> parts, const gpu::InputNorm& norm,
                               const MatmulTerms& terms = {});
+
+/// Experts with nothing but a bias, and the sum whose x is their y. The sum's tensors are dense f32. Where one launch
+/// does both, that y is not written.
+void plan_summed(Planner& planner, const Weights& weights, const Matmul& product, const CombineExperts& sum,
+                 const MatmulTerms& terms = {});
 
 void plan_strided(Planner& planner, const StridedJob& job, const Bucket& bucket);
 

@@ -87,7 +87,7 @@ Rounding Method::rounding() const {
 }
 
 std::string Method::staged_type(const quant::FormatInfo& format, int at) const {
-  if (format.codebook_bytes == 0) return std::string(format.type);
+  if (format.coding != gpu::Coding::codebook || format.codebook_bytes == 0) return std::string(format.type);
   return text::cat("Staged<", format.type, ", ", codebook_copies, ", ", at, ">");
 }
 

@@ -1,9 +1,12 @@
-// The kernels that are generated for a group whose matrices have two or three formats.
+// The kernels that are generated for products which share a launch in a way that no general kernel serves.
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <vector>
 
-#include "ops/matmul/vector_geometry.hpp"
+#include "ops/matmul/family.hpp"
+#include "ops/matmul/two_formats.hpp"
 
 namespace kiln::ops {
 
@@ -11,14 +14,20 @@ struct Mix {
   static constexpr std::string_view general_rung = "general";
 
   std::vector<Format> formats;
-  Sharing sharing;  ///< by warps, the first is a gate and the second its matrix
+  Sharing sharing;  ///< if gated, the first format is the gate's and the second the matrix's. If summed, there is one
   Bucket::Size size;
 
-  /// A rung for the methods of one kind, which has the name of their own rungs. Beneath it, each format has a launch.
+  /// A rung for the methods of one kind, which has the name of their own rungs. Beneath it, each part has a launch.
   [[nodiscard]] jit::Ladder ladder(Method::Kind kind, const Profile& profile) const;
 
   /// The same with a rung for each kind that can mix these formats, fastest first.
   [[nodiscard]] jit::Ladder ladder(const Profile& profile) const;
+
+  /// The kernel of that kind, if it can be had.
+  [[nodiscard]] const jit::Choice* kernel(Planner& planner, Method::Kind kind) const;
+
+  /// The same for a gate at more than one token, whose kernels take both matrices as one product.
+  [[nodiscard]] const MatmulKernels* gated_kernels(Planner& planner, Method::Kind kind) const;
 
   [[nodiscard]] jit::Problem problem() const;  ///< the same at every size
 

@@ -101,7 +101,7 @@ void check_heads(const Check& check, const Product& product, const Product::Part
 /// That of its first launch.
 Mix mix_of(const Product& product) {
   const bool gated = given(product.gate.tensor);
-  Mix mix{{}, gated ? Sharing::warps : Sharing::blocks, Bucket::Size::one};
+  Mix mix{{}, gated ? Sharing::gated : Sharing::blocks, Bucket::Size::one};
   const auto add = [&](const Matrix& matrix) {
     const auto format = std::get<Format>(matrix.tensor.type);
     if (mix.formats.empty() || mix.formats.back() != format) mix.formats.push_back(format);
@@ -206,6 +206,52 @@ std::vector<jit::Problem> Product::problems() const {
   if (given(gate.tensor)) add(gate);
   if (const Mix mix = mix_of(*this); mix.formats.size() > 1) all.push_back(mix.problem());
   if (!epilogue.empty() || given(norm.x)) all.push_back(general_problem());  // for where they are launches of their own
+  return all;
+}
+
+CombineExperts SummedExperts::whole_sum() const {
+  CombineExperts whole = sum;
+  whole.x = product.parts[0].y;
+  if (given(sum.gains)) whole.experts = product.experts;
+  return whole;
+}
+
+std::string SummedExperts::name() const { return cat(product.name(), '+', sum.name()); }
+
+void SummedExperts::list(Operands& operands) const {
+  product.list(operands);
+  operands.in_place(sum.y, {&sum.residual, &sum.shared}, 2 * Operands::first_group);
+  operands.reads({&sum.weights, &sum.shared_gate, &sum.gains});
+}
+
+void SummedExperts::check() const {
+  const Check check("matmul");
+  product.check();
+  if (!given(product.experts) || !product.persistent || given(product.gate.tensor) || given(product.norm.x) ||
+      given(product.residual) || !product.epilogue.empty())
+    check.fail("only experts that lie repacked, with nothing but a bias, are summed");
+  whole_sum().check();
+  check.shape("the experts", product.experts, sum.weights.sizes);
+  for (const Tensor* rows : {&sum.y, &sum.shared, &sum.residual}) {
+    if (given(*rows)) check.shape("what is added to a sum of experts", *rows, sum.y.sizes);
+  }
+  for (const Tensor* tensor : {&sum.y, &sum.weights, &sum.shared, &sum.shared_gate, &sum.residual}) {
+    if (given(*tensor) && !is_dense_f32(*tensor)) check.fail("all tensors of a sum of experts must be dense f32");
+  }
+  if (given(sum.gains) && elements_of(sum.gains) != product.parts[0].weights.tensor.sizes[2])
+    check.fail("there must be a gain for each expert");
+}
+
+void SummedExperts::plan(Planner& planner) const {
+  const Product::Part part = (planner.is_dry() ? with_shapes(product) : product).parts[0];
+  plan_summed(planner, *part.weights.repacked, matmul_of(product, part), whole_sum(), terms_of(product));
+}
+
+std::vector<jit::Problem> SummedExperts::problems() const {
+  std::vector<jit::Problem> all = product.problems();
+  all.push_back(
+      Mix{{std::get<Format>(product.parts[0].weights.tensor.type)}, Sharing::summed, Bucket::Size::one}.problem());
+  all.push_back(general_problem());
   return all;
 }
 

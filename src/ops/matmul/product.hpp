@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "ops/experts/combine.hpp"
 #include "ops/matmul/rounding.hpp"
 #include "ops/reduce/norm.hpp"
 
@@ -37,6 +38,21 @@ struct Product {
   void check() const;
   void plan(Planner& planner) const;
   [[nodiscard]] std::vector<jit::Problem> problems() const;
+};
+
+/// A product of experts with the sum that reads it. The product's y is only room for where the two run apart.
+struct SummedExperts {
+  Product product{};
+  CombineExperts sum{};  ///< its x and its experts are the product's, and are not read
+
+  [[nodiscard]] std::string name() const;
+  void list(Operands& operands) const;
+  void check() const;
+  void plan(Planner& planner) const;
+  [[nodiscard]] std::vector<jit::Problem> problems() const;
+
+ private:
+  [[nodiscard]] CombineExperts whole_sum() const;
 };
 
 }  // namespace kiln::ops

@@ -36,9 +36,10 @@ inline constexpr int trigger_steps_in_turn = 4;
 inline constexpr int least_stream_apart = 24 << 10, long_stream_in_turn = 160 << 10;
 inline constexpr int attending_share_to_spare = 8;  ///< it leaves up to an eighth of the multiprocessors to attention
 
-/// Outside these, one launch for several formats gains too little to be worth its compile. One token always has it.
-inline constexpr int least_mixed_tokens = 5, most_mixed_tokens = 64;
+/// Beyond this, one launch for several formats gains too little to be worth its compile.
+inline constexpr int most_mixed_tokens = 64;
 inline constexpr int most_narrow_rows = 512, most_narrow_tokens = 32;
+inline constexpr int narrow_blocks_per_sm = 2;
 
 inline constexpr double slots_per_expert_to_sort = 0.6;
 

@@ -29,7 +29,10 @@ int lay_out(Parts parts, const VectorDivision& division, int stages, std::span<g
   for (std::size_t i = 0; i < parts.size(); ++i) {
     shares[i].stages = stages;
     shares[i].rings_at = at;
-    at = layout_of(*parts[i].format, division, stages, at).bytes();
+    const gpu::VectorLayout layout = layout_of(*parts[i].format, division, stages, at);
+    shares[i].sums_at = layout.sums_at(0);
+    shares[i].tile_bytes = layout.tile_bytes();
+    at = layout.bytes();
   }
   return at;
 }
@@ -39,9 +42,10 @@ int lay_out(Parts parts, const VectorDivision& division, int stages, std::span<g
 int lay_out_deepest(Parts parts, const VectorDivision& division, int room,
                     std::span<gpu::VectorGeometry::Share> shares) {
   const auto& [method, format, extent] = parts[0];
-  const int steps = ceil_div(division.tiles, division.warps_n) * ceil_div(extent.k_tiles, division.warps_k);
+  const int steps =
+      ceil_div(division.tiles, division.warps_n) * ceil_div(extent.k_tiles, division.warps_k / extent.summed);
   int stages = std::min(steps, most_stages(method));
-  if (method.feed != Feed::bulk || extent.matrices > 0)
+  if (method.feed != Feed::bulk || (extent.matrices > 0 && extent.summed == 1))
     stages = std::min(stages,
                       stages_in_flight(*format, division.warps_k * division.warps_n * static_cast<int>(parts.size())));
   while (stages > least_stages(method) && lay_out(parts, division, stages, shares) > room) --stages;
@@ -53,7 +57,7 @@ int least_k_tiles(Parts parts) {
 }
 
 int parts_in_block(Parts parts, Sharing sharing) {
-  return sharing == Sharing::warps ? static_cast<int>(parts.size()) : 1;
+  return sharing == Sharing::gated ? static_cast<int>(parts.size()) : 1;
 }
 
 struct Shares {
@@ -67,8 +71,8 @@ struct Shares {
 /// early.
 Shares share_out(Parts parts, Sharing sharing, const Profile& profile, const Predecessor* before) {
   const int together = parts_in_block(parts, sharing), all = multiprocessors(profile);
-  const bool few_attend = before != nullptr && before->attending_blocks <= all / tuning::attending_share_to_spare;
-  const std::int64_t free = all - (few_attend ? before->attending_blocks : 0);
+  const bool few_attend = before != nullptr && before->full_blocks <= all / tuning::attending_share_to_spare;
+  const std::int64_t free = all - (few_attend ? before->full_blocks : 0);
   const auto blocks = [&](int tiles) {
     std::int64_t count = 0;
     for (const GroupShape& part : parts) count += part.extent.slots * ceil_div(part.extent.tiles, tiles);
@@ -84,7 +88,7 @@ Shares share_out(Parts parts, Sharing sharing, const Profile& profile, const Pre
 
   const int strip_bytes =
       std::max(format->strip.bytes(), format->codebook_bytes > 0 ? tuning::codebook_strip_bytes : 0);
-  const std::int64_t bytes = std::int64_t{2} * together * tiles * extent.k_tiles * strip_bytes;
+  const std::int64_t bytes = std::int64_t{2} * together * tiles * extent.summed * extent.k_tiles * strip_bytes;
   if (before == nullptr) return {bytes > tuning::vector_long_stream ? ceil_div(tiles, 2) : tiles, false};
   if (before->takes_half || bytes > tuning::long_stream_in_turn) return {ceil_div(tiles, 2), false};
   return {tiles, bytes >= tuning::least_stream_apart};
@@ -102,7 +106,7 @@ VectorPlan plan_vector(Parts parts, Sharing sharing, const VectorDivision& divis
   // On a small multiprocessor, shallow rings leave room for the next launch to start.
   const int room =
       method.blocks_per_sm > 1 ? tuning::shared_ring_bytes : method.stream_bytes / (method.feed == Feed::bulk ? 2 : 1);
-  const std::size_t together = sharing == Sharing::warps ? parts.size() : 1;
+  const std::size_t together = sharing == Sharing::gated ? parts.size() : 1;
 
   const int warps = division.warps_k * division.warps_n * static_cast<int>(together);
   gpu::VectorGeometry geometry{
@@ -111,13 +115,14 @@ VectorPlan plan_vector(Parts parts, Sharing sharing, const VectorDivision& divis
   int blocks = 0, bytes = method.blocks_per_sm > 1 ? tuning::multiprocessor_bytes / 3 : 0;
   for (std::size_t first = 0; first < parts.size(); first += together) {
     const int tiles = parts[first].extent.tiles, groups = ceil_div(tiles, division.tiles);
-    std::fill_n(&shares[first], together,
-                gpu::VectorGeometry::Share{blocks, groups, ceil_div(tiles, groups), format_number(parts, first), 0, 0});
+    std::fill_n(
+        &shares[first], together,
+        gpu::VectorGeometry::Share{blocks, groups, ceil_div(tiles, groups), format_number(parts, first), 0, 0, 0, 0});
     bytes = std::max(bytes, lay_out_deepest(parts.subspan(first, together), division, room, shares.subspan(first)));
     blocks += groups;
   }
   for (gpu::VectorGeometry::Share& unused : shares.subspan(parts.size())) unused.first_block = blocks;
-  if (bytes > method.stream_bytes || division.warps_k > least_k_tiles(parts)) return {};
+  if (bytes > method.stream_bytes || division.warps_k > least_k_tiles(parts) * parts[0].extent.summed) return {};
   return {.grid = Dim3(blocks, parts[0].extent.slots),
           .block = Dim3(gpu::kWarpSize, division.warps_k, division.warps_n * together),
           .geometry = geometry,
@@ -128,7 +133,7 @@ VectorPlan plan_vector(Parts parts, Sharing sharing, const Profile& profile, con
   if (parts[0].method.blocks_per_sm == 1) before = nullptr;  // the two cannot run side by side
   const Shares shares = share_out(parts, sharing, profile, before);
   const int warps = StreamGeometry::kWarps / parts_in_block(parts, sharing), k_tiles = least_k_tiles(parts);
-  const int warps_k = ceil_div(k_tiles, ceil_div(k_tiles, warps));
+  const int summed = parts[0].extent.summed, warps_k = summed * ceil_div(k_tiles, ceil_div(k_tiles, warps / summed));
   for (int tiles = shares.tiles;; tiles = ceil_div(tiles, 2)) {
     VectorPlan plan = plan_vector(parts, sharing, {tiles, warps_k, std::min(warps / warps_k, tiles)});
     if (plan.shared_bytes == 0 && tiles > 1) continue;
@@ -136,7 +141,7 @@ VectorPlan plan_vector(Parts parts, Sharing sharing, const Profile& profile, con
     if (before != nullptr && parts[0].extent.matrices == 0) {
       // During attention, all of its weights have come.
       plan.geometry.trigger_steps =
-          before->attending_blocks > 0 ? std::numeric_limits<int>::max() / 2 : tuning::trigger_steps_in_turn;
+          before->attends ? std::numeric_limits<int>::max() / 2 : tuning::trigger_steps_in_turn;
     }
     return plan;
   }
