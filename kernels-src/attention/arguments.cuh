@@ -54,6 +54,31 @@ struct SplitArguments {
   Divisor by_splits;
   int splits;
   int collectors;  // the last splits, which share the merging of all
+  bool clustered;  // the splits are a cluster, and need no mailboxes
+};
+
+// What the direct kernel may take for granted.
+enum class Form {
+  any,
+  masked,  // one query; an aligned mask for all heads; whole steps of keys; heads of the padded size; plain scores
+  roped,   // the same for one sequence, with a NewToken
+};
+
+// The query, key and value as their products gave them. The kernel norms them, turns the halves of the first two as
+// NeoX's rope does, and stores the last two before it attends.
+struct NewToken {
+  struct Part {
+    const u8* x;
+    i64 x_head;
+    const float* norm_weight;  // may be null
+    u8* cache;                 // this and the rest are not for the query
+    const i64* cell;           // one out of range is not stored
+    int cell_count;
+    bool normed;
+  } parts[3];
+  const float* turns;  // [pair][cosine, sine]
+  int dimensions;      // that turn: a multiple of 8
+  float epsilon;
 };
 
 constexpr int kMaxSplits = kWarpSize;

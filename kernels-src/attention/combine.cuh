@@ -141,6 +141,23 @@ class Mailbox {
 };
 
 // Every warp, or team of warps, has left its sums at the start of its own memory, and its Stats at `stats`.
+template <int Size, int Rows, int Teams, int TeamBytes>
+KILN_INLINE Merger merge_teams(const u8* sums, const Stats* stats, int row, int column, const Scaling& scaling) {
+  Merger all = Merger::of<Teams>(stats[lane_index() % Teams * Rows + row], scaling);
+  KILN_UNROLL
+  for (int team = 0; team < Teams; team++)
+    all.add(team, *reinterpret_cast<const float4*>(sums + team * TeamBytes + 4 * sum_index<Size>(row, column)));
+  return all;
+}
+
+// A lane's four results, once all keys are in.
+KILN_INLINE float4 results_of(const Merger& all, Stats sink, const Scaling& scaling) {
+  const Union whole(all.stats, sink, scaling);
+  const float factor = whole.first * whole.normaliser();
+  return {all.sum.x * factor, all.sum.y * factor, all.sum.z * factor, all.sum.w * factor};
+}
+
+// From what merge_teams() reads to y.
 template <int Size, int Rows, int Teams, int TeamBytes, int Warps = Teams>
 KILN_INLINE void combine(const SplitArguments& a, const u8* sums, const Stats* stats, const float* units) {
   constexpr int kColumns = lesser(Size, kMergeColumns), kRowTasks = Size / kColumns;
@@ -152,13 +169,7 @@ KILN_INLINE void combine(const SplitArguments& a, const u8* sums, const Stats* s
   const int warp = warp_uniform(threadIdx.x / kWarpSize);
   const auto column_of = [](int task) { return task % kRowTasks * kColumns + lane_index() * 4 % kColumns; };
   const auto of_block = [&](int task, const Scaling& scaling) {
-    const int row = task / kRowTasks;
-    Merger all = Merger::of<Teams>(stats[lane_index() % Teams * Rows + row], scaling);
-    KILN_UNROLL
-    for (int team = 0; team < Teams; team++)
-      all.add(team,
-              *reinterpret_cast<const float4*>(sums + team * TeamBytes + 4 * sum_index<Size>(row, column_of(task))));
-    return all;
+    return merge_teams<Size, Rows, Teams, TeamBytes>(sums, stats, task / kRowTasks, column_of(task), scaling);
   };
 
   __syncthreads();
@@ -178,11 +189,8 @@ KILN_INLINE void combine(const SplitArguments& a, const u8* sums, const Stats* s
     float* const y = opaque(where.in(o.y, place.kv) + column);
     const Merger all = a.splits > 1 ? mailbox.collect(scaling) : of_block(task, scaling);
 
-    const Union whole(all.stats, sink, scaling);
-    const float factor = whole.first * whole.normaliser();
-    if (lane_index() * 4 < kColumns && column < o.value_size) {
-      *reinterpret_cast<float4*>(y) = {all.sum.x * factor, all.sum.y * factor, all.sum.z * factor, all.sum.w * factor};
-    }
+    const float4 results = results_of(all, sink, scaling);
+    if (lane_index() * 4 < kColumns && column < o.value_size) *reinterpret_cast<float4*>(y) = results;
     if (a.splits > 1) mailbox.clear();
   }
 }

@@ -60,15 +60,19 @@ struct SplitLayout {
   [[nodiscard]] constexpr int bytes() const { return units_at() + kRows * 4; }
 };
 
-// A team of one or two warps has its own keys. Shared memory only takes each team's sums at the end, and the scores
-// that two warps exchange.
+// A team of one or two warps has its own keys. Shared memory takes each team's sums at the end, the scores that two
+// warps exchange, the queries and a new key, the partials that a cluster's blocks send, and a little for each row.
 struct DirectLayout {
   int key_size, value_size;
   int warps;
+  bool clusters = false;
+  Form form = Form::any;
+  int apart_bytes = 0;  // more than half of a multiprocessor's shared memory
 
   static constexpr int kRows = 8;
   static constexpr int kStepKeys = 16;
   static constexpr int kWarpColumns = 128;  // whose fragments fit in the registers
+  static constexpr int kMostClusterBlocks = 8;
 
   [[nodiscard]] constexpr int threads() const { return warps * kWarpSize; }
   [[nodiscard]] constexpr int slices() const { return ceil_div(key_size, kWarpColumns); }
@@ -76,9 +80,26 @@ struct DirectLayout {
   [[nodiscard]] constexpr bool is_possible() const { return slices() <= 2 && value_size >= 64 * slices(); }
   [[nodiscard]] constexpr int team_bytes() const { return kRows * value_size * 4; }
   [[nodiscard]] constexpr int exchange_at() const { return teams() * team_bytes(); }
-  [[nodiscard]] constexpr int stats_at() const { return exchange_at() + (slices() - 1) * 2 * threads() * kUnit; }
-  [[nodiscard]] constexpr int units_at() const { return stats_at() + teams() * kRows * 8; }
-  [[nodiscard]] constexpr int bytes() const { return units_at() + kRows * 4; }
+  [[nodiscard]] constexpr int queries_at() const { return exchange_at() + (slices() - 1) * 2 * threads() * kUnit; }
+  // Two neighbouring rows fall in different banks.
+  [[nodiscard]] constexpr int query_pitch() const { return 2 * key_size + 64; }
+  [[nodiscard]] constexpr int new_key_at() const { return queries_at() + kRows * query_pitch(); }
+  [[nodiscard]] constexpr int inbox_at() const { return new_key_at() + (form == Form::roped ? 2 * key_size : 0); }
+  [[nodiscard]] constexpr int merged_columns() const { return lesser(value_size, kMergeColumns); }
+  [[nodiscard]] constexpr int stats_at() const {
+    const int partials = kRows * value_size / merged_columns() + kMostClusterBlocks - 1;
+    return inbox_at() + (clusters ? partials * partial_bytes(merged_columns()) : 0);
+  }
+  [[nodiscard]] constexpr int targets_at() const { return stats_at() + teams() * kRows * 8; }
+  [[nodiscard]] constexpr int units_at() const { return targets_at() + kRows * kUnit; }
+  [[nodiscard]] constexpr int new_row_at() const { return units_at() + kRows * 4; }
+  [[nodiscard]] constexpr int barrier_at() const { return new_row_at() + 8; }
+  [[nodiscard]] constexpr int bytes() const { return barrier_at() + 8; }
+
+  // Where launches overlap, a kernel with a form leaves half of the registers to its neighbours. Its own blocks can be
+  // kept out of that half by their shared memory.
+  [[nodiscard]] constexpr int blocks_per_sm() const { return form != Form::any && clusters ? 2 : 1; }
+  [[nodiscard]] constexpr int bytes_apart() const { return greater(bytes(), apart_bytes); }
 };
 
 struct PortableLayout {

@@ -1,6 +1,7 @@
 // Queries, from f32 into a tile of 16-bit operands.
 #pragma once
 
+#include "arch/memory.cuh"
 #include "arch/warp.cuh"
 #include "attention/kv.cuh"
 #include "attention/rows.cuh"
@@ -34,8 +35,7 @@ template <int Rows>
 KILN_INLINE void prefetch_queries(const Operands& o, const KvHead& kv, int first_row) {
   constexpr int kLineFloats = 32;
   const int column = threadIdx.x / Rows * kLineFloats;
-  if (column < o.key_size)
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(Row(o, kv, first_row + threadIdx.x % Rows).in(o.q, kv) + column));
+  if (column < o.key_size) prefetch_to_l1(Row(o, kv, first_row + threadIdx.x % Rows).in(o.q, kv) + column);
 }
 
 // `Threads` threads convert Rows rows, and `units` gets the logit of each row's product of 1.

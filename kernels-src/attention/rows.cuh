@@ -103,9 +103,12 @@ struct alignas(8) Stats {
 };
 
 // A sink is one more key, whose value is zero.
-KILN_INLINE Stats sink_of(const Operands& o, const Row& row, const Scaling& scaling) {
+KILN_INLINE Stats sink_of(const Operands& o, float logit, const Scaling& scaling) {
   if (o.sinks == nullptr) return {minus_infinity(), 0};
-  return {scaling.score_of(o.sinks[row.head]), fast_exp2(kWeightShift)};
+  return {scaling.score_of(logit), fast_exp2(kWeightShift)};
+}
+KILN_INLINE Stats sink_of(const Operands& o, const Row& row, const Scaling& scaling) {
+  return sink_of(o, o.sinks != nullptr ? o.sinks[row.head] : 0, scaling);
 }
 
 // Two sets of keys as one, with the factors that bring the sums of each to the common maximum.

@@ -12,6 +12,7 @@
 #include "kiln/diagnosis.hpp"
 #include "kiln/kiln.h"
 #include "measure/parallel.hpp"
+#include "ops/attention/plan.hpp"
 #include "ops/matmul/mix.hpp"
 #include "target/gpus.hpp"
 
@@ -39,11 +40,27 @@ std::vector<ops::Mix> mixes_of(const WarmRequest& request) {
   return mixes;
 }
 
+/// The kernels that are generated in place of these ladders' kernels for one token's attention.
+std::vector<jit::Ladder> forms_of(std::span<const jit::Ladder> ladders, const Profile& profile) {
+  using gpu::attention::Form;
+  std::vector<jit::Ladder> forms;
+  for (const jit::Ladder& ladder : ladders) {
+    const auto* general = std::any_cast<ops::AttentionKind>(&ladder.key);
+    if (general == nullptr || !ops::takes_forms(*general)) continue;
+    for (ops::AttentionKind kind = *general; const Form form : {Form::masked, Form::roped}) {
+      kind.form = form;
+      forms.push_back(ops::attention_ladder(profile, kind).ladder);
+    }
+  }
+  return forms;
+}
+
 /// Those that have a portable rung beneath others.
 std::vector<jit::Ladder> ladders_of(const WarmRequest& request, const Profile& profile) {
   std::vector<jit::Ladder> ladders = api::catalogue_of(request)(profile);
   for (const ops::Mix& mix : mixes_of(request))
     std::ranges::move(ops::mix_ladders(mix.problem(), profile), std::back_inserter(ladders));
+  std::ranges::move(forms_of(ladders, profile), std::back_inserter(ladders));
   std::set<std::string> seen;
   std::erase_if(ladders, [&](const jit::Ladder& ladder) {
     return !ladder.key.has_value() || !seen.insert(ladder.subject).second;

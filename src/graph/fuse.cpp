@@ -15,7 +15,7 @@ Program fuse(Program program, const HasKernels& has_kernels) {
   for (const auto pass :
        {drop_unread_lookups, fuse_routing, fuse_sums_of_experts, fuse_states, fuse_norm_weights, fuse_delta_layers,
         fuse_products, fuse_groups, fuse_query_scales, fuse_ropes, fuse_chains, fuse_product_epilogues,
-        fuse_chains_into_norms, fuse_ropes_into_products, fuse_sums_into_experts}) {
+        fuse_chains_into_norms, fuse_ropes_into_products, fuse_ropes_into_attention, fuse_sums_into_experts}) {
     pass(rewriter);
   }
   return std::move(rewriter).finish();

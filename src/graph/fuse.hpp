@@ -29,6 +29,7 @@ void fuse_chains(Rewriter& rewriter);
 void fuse_product_epilogues(Rewriter& rewriter);
 void fuse_chains_into_norms(Rewriter& rewriter);
 void fuse_ropes_into_products(Rewriter& rewriter);
+void fuse_ropes_into_attention(Rewriter& rewriter);
 void fuse_sums_into_experts(Rewriter& rewriter);
 
 /// The step that has written just the f32 elements of y, in whatever shape, as one function of an x of its own shape.

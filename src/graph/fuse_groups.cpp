@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "graph/fuse.hpp"
+#include "graph/turn_tables.hpp"
 #include "ops/matmul/product.hpp"
-#include "ops/rope/turns.hpp"
 
 namespace kiln::graph {
 namespace {
@@ -67,38 +67,6 @@ void fuse_input_norms(Rewriter& rewriter) {
   });
 }
 
-/// The tables of a graph's ropes, each of which is made before the first step.
-class TurnTables {
- public:
-  explicit TurnTables(Rewriter& rewriter) : rewriter_(rewriter) {}
-
-  /// Nothing if this rope can have none.
-  std::optional<Turns> of(const ops::Rope& rope, const Tensor& heads) {
-    Turns turns{dense(nullptr, Format::f32, {heads.sizes[0], heads.sizes[2]}), rope};
-    turns.rope.parts.clear();
-    if (rope.dimensions == 0) turns.rope.dimensions = static_cast<int>(heads.sizes[0]) - rope.offset;
-    for (const Turns& known : made_) {
-      if (known.y.sizes == turns.y.sizes && known.rope.turns_like(turns.rope)) return known;
-    }
-    const auto is_there = [&](const Tensor& tensor) {
-      return !given(tensor) || !rewriter_.is_written_after(tensor, -1);
-    };
-    if (!is_there(rope.positions) || !is_there(rope.frequency_factors)) return std::nullopt;
-    turns.y.data = rewriter_.add_local(span_of(turns.y));
-    return Operation(turns).objection().empty() ? std::optional(turns) : std::nullopt;
-  }
-
-  void use(const Turns& turns) {
-    if (std::ranges::any_of(made_, [&](const Turns& known) { return known.y.data == turns.y.data; })) return;
-    made_.push_back(turns);
-    rewriter_.put_first(turns);
-  }
-
- private:
-  Rewriter& rewriter_;
-  std::vector<Turns> made_;
-};
-
 /// False unless one of the product's parts gives just these heads.
 bool take_heads(Product& product, const kiln::Rope::Part& heads, const Tensor& turns) {
   const auto part = std::ranges::find_if(product.parts, [&](const Product::Part& own) {
@@ -126,7 +94,7 @@ void fuse_ropes_into_products(Rewriter& rewriter) {
     const auto product = rewriter.writer<Product>(first);
     if (!product || rope->neox || rope->has_norm() || std::ranges::max(rope->hadamard) > 0 || first.sizes[3] != 1)
       return;
-    const std::optional<Turns> turns = tables.of(*rope, first);
+    const std::optional<Turns> turns = tables.of(*rope, first.sizes[0]);
     Product merged = *product;
     const auto is_taken = [&](const kiln::Rope::Part& heads) { return take_heads(merged, heads, turns->y); };
     if (turns && std::ranges::all_of(rope->parts, is_taken) && rewriter.merge({product.place, rope.place}, merged))

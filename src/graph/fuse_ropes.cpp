@@ -1,6 +1,8 @@
 // One kernel norms and rotates the queries and the keys, and stores the keys and the values in their caches. For
 // a quantised cache, it also multiplies all three by their Hadamard matrices.
 #include "graph/fuse.hpp"
+#include "graph/turn_tables.hpp"
+#include "ops/attention/roped.hpp"
 #include "ops/reduce/norm.hpp"
 #include "ops/rope/hadamard.hpp"
 #include "ops/rows/table.hpp"
@@ -116,7 +118,40 @@ void fuse_value_stores(Rewriter& rewriter) {
   });
 }
 
+/// Nothing unless the rope's parts are what the attention reads.
+std::optional<RopedAttention> joined(ops::Rope rope, const FlashAttention& attention) {
+  const auto gives = [](const ops::Rope::Part& part, const Tensor& tensor) {
+    return value_of(part.y) == value_of(tensor);
+  };
+  if (rope.parts.size() != most_parts) return std::nullopt;
+  if (gives(rope.parts[1], attention.q)) std::swap(rope.parts[0], rope.parts[1]);
+  const Tensor& keys = rope.parts[1].y;
+  if (!gives(rope.parts[1], attention.k) || keys.strides[2] <= 0) return std::nullopt;
+  const auto bytes_before = static_cast<std::int64_t>(offset_of(attention.k) - offset_of(keys));
+  const RopedAttention both{rope, {}, attention, bytes_before / keys.strides[2]};
+  const FlashAttention whole = both.whole_attention();
+  const bool is_same =
+      whole.q.data == attention.q.data && whole.k.data == attention.k.data && whole.v.data == attention.v.data;
+  return is_same ? std::optional(both) : std::nullopt;
+}
+
 }  // namespace
+
+void fuse_ropes_into_attention(Rewriter& rewriter) {
+  TurnTables tables(rewriter);
+  rewriter.for_each<FlashAttention>([&](const auto& attention) {
+    const auto rope = rewriter.writer<ops::Rope>(attention->q);
+    if (!rope || !rope->neox || rows_of(attention->q) != attention->q.sizes[2] ||
+        rewriter.kind_of(attention->q) != Value::Kind::local || rewriter.readers(attention->q).size() != 1)
+      return;
+    std::optional<RopedAttention> both = joined(*rope, *attention);
+    const std::optional<Turns> turns =
+        both ? tables.of(*rope, rope->dimensions > 0 ? rope->dimensions : attention->q.sizes[0]) : std::nullopt;
+    if (!turns) return;
+    both->turns = turns->y;
+    if (rewriter.merge({rope.place, attention.place}, *both)) tables.use(*turns);
+  });
+}
 
 void fuse_ropes(Rewriter& rewriter) {
   fuse_head_norms(rewriter);

@@ -50,6 +50,7 @@ std::vector<jit::Ladder> ladders_of(const jit::Problem& problem, const Profile& 
   if (operation == "attention")
     return attention_ladders(profile, format("kv_format"), format("value_format"), value("head_size"),
                              problem.values.contains("value_size") ? value("value_size") : 0);
+  if (operation == "masked_attention") return {form_ladder(problem, profile)};
   if (operation == "conversions") return with_cache_stores(format("format"));
   if (problem == quantised_cache_problem()) return {quantised_cache_ladder()};
   if (operation == "weight_rows") return table_ladders(format("format"));

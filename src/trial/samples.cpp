@@ -3,8 +3,8 @@
 #include <array>
 #include <cmath>
 
-#include "ops/attention/attention.hpp"
 #include "ops/attention/plan.hpp"
+#include "ops/attention/roped.hpp"
 #include "ops/conv/convolution.hpp"
 #include "ops/linear/indexer.hpp"
 #include "ops/matmul/mix.hpp"
@@ -14,11 +14,13 @@
 namespace kiln::trial {
 namespace {
 
+using gpu::attention::Form;
 using gpu::view::Chunking;
 using std::int64_t;
 
 ops::FlashAttention attention(Bench& bench, const ops::AttentionKind& kind) {
-  constexpr int64_t keys = 333, kv_heads = 2, heads = 6;
+  constexpr int64_t kv_heads = 2, heads = 6;
+  const int64_t keys = kind.form == Form::any ? 333 : 336;
   constexpr float against_small_keys = 50;
   const int64_t queries = std::array{1, 7, 70}.at(static_cast<std::size_t>(kind.rows));
   const int64_t values = ops::value_size(kind);
@@ -28,6 +30,29 @@ ops::FlashAttention attention(Bench& bench, const ops::AttentionKind& kind) {
           .v = bench.weights(kind.value_format, {values, keys, kv_heads, 1}),
           .mask = bench.weights(Format::f16, {keys, queries, 1, 1}),
           .scale = 1 / std::sqrt(static_cast<float>(kind.size))};
+}
+
+/// At position 0, where no column moves. Each run stores the same token into the same cell.
+ops::RopedAttention roped_attention(Bench& bench, const ops::AttentionKind& kind) {
+  ops::FlashAttention after = attention(bench, kind);
+  const int64_t size = kind.size;
+  const auto zeros = [&](Integer type) { return dense(bench.holding(std::array{0.F, 0.F}).data, type, {1}); };
+  const auto by_heads = [](Tensor tensor) {
+    std::swap(tensor.sizes[1], tensor.sizes[2]);
+    std::swap(tensor.strides[1], tensor.strides[2]);
+    return tensor;
+  };
+  const auto part = [&](const Tensor& y, float rms, bool stored, bool rotate) {
+    return Rope::Part{by_heads(y), bench.activations({size, y.sizes[2], 1, 1}), bench.activations({size, 1, 1, 1}, rms),
+                      stored ? zeros(Integer::i64) : Tensor{}, rotate};
+  };
+  std::vector<float> turns(size);
+  for (int64_t i = 0; i < size; i += 2) turns[i] = 1;
+  return {{{.parts = {part(after.q, 50, false, true), part(after.k, 0.05F, true, true), part(after.v, 1, true, false)},
+            .positions = zeros(Integer::i32),
+            .neox = true}},
+          bench.holding(turns),
+          after};
 }
 
 ops::Indexer indexer(Bench& bench, Format format) {
@@ -62,13 +87,18 @@ ops::Recurrence recurrence(Bench& bench, Chunking chunking) {
 }
 
 template <class Operation>
-Sample sample_of(Bench& bench, const jit::Ladder& ladder, const Operation& operation) {
+Sample sample_of(Bench& bench, const jit::Ladder& ladder, const Operation& operation, const Tensor& y) {
   operation.check();
-  return {operation.y, 1, [&bench, &ladder, operation](const Loaded& loaded, int /*copy*/) {
+  return {y, 1, [&bench, &ladder, operation](const Loaded& loaded, int /*copy*/) {
             ops::Planner planner = bench.planner();
             planner.insist(ladder.subject, loaded.choice);
             operation.plan(planner);
           }};
+}
+
+template <class Operation>
+Sample sample_of(Bench& bench, const jit::Ladder& ladder, const Operation& operation) {
+  return sample_of(bench, ladder, operation, operation.y);
 }
 
 }  // namespace
@@ -77,8 +107,11 @@ std::optional<Sample> small_sample(Bench& bench, const jit::Ladder& ladder) {
   const std::any& key = ladder.key;
   if (const auto* bucket = std::any_cast<ops::Bucket>(&key)) return small_product_sample(bench, *bucket);
   if (key.type() == typeid(ops::Mix)) return mix_sample(bench, ladder);
-  if (const auto* kind = std::any_cast<ops::AttentionKind>(&key))
-    return sample_of(bench, ladder, attention(bench, *kind));
+  if (const auto* kind = std::any_cast<ops::AttentionKind>(&key)) {
+    if (kind->form != Form::roped) return sample_of(bench, ladder, attention(bench, *kind));
+    const ops::RopedAttention roped = roped_attention(bench, *kind);
+    return sample_of(bench, ladder, roped, roped.attention.y);
+  }
   if (const auto* chunks = std::any_cast<ops::ChunkKey>(&key))
     return sample_of(bench, ladder, recurrence(bench, chunks->chunking));
   if (const auto* keys = std::any_cast<ops::Indexer>(&key))

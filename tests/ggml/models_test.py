@@ -17,16 +17,16 @@ PLAIN = "norm+product+rope|product+store|product+rope+store attention product+re
 FAMILIES = {
     "llama": f"{PLAIN} norm+product+gate product+residual",
     "mistral": f"{PLAIN} norm+product+gate product+residual",
-    "qwen2": "norm+product+bias|product+bias|product+bias rope|rope+store|store attention",
-    "qwen3": "norm+product|product|product norm+rope|norm+rope+store|store attention",
+    "qwen2": "norm+product+bias|product+bias|product+bias rope|rope+store|store+attention",
+    "qwen3": "norm+product|product|product norm+rope|norm+rope+store|store+attention",
     "gemma2": "attention product norm+weight+bias norm+product+gate product norm+weight+bias",
-    "gemma3": "norm+rope|norm+rope+store|store attention product norm+weight+bias",
-    "qwen3-moe": "norm+product route norm+experts+gate experts combine+residual",
-    "gpt-oss": "norm+product+bias route norm+experts+bias+gate experts+bias combine+residual",
+    "gemma3": "norm+rope|norm+rope+store|store+attention product norm+weight+bias",
+    "qwen3-moe": "norm+product route norm+experts+gate experts+combine+residual",
+    "gpt-oss": "norm+product+bias route norm+experts+bias+gate experts+bias+combine+residual",
     "qwen35": "delta_layer product+residual norm+product+gate product+residual",
-    "qwen35-moe": "route+gate experts+gate experts product+gate product combine+shared+gate+residual",
-    "gemma4": "norm+rope|norm+rope+store|norm+store attention",
-    "deepseek2": "route+bias norm+experts+gate experts norm+product+gate product combine+shared+residual",
+    "qwen35-moe": "route+gate experts+gate product+gate product experts+combine+shared+gate+residual",
+    "gemma4": "norm+rope|norm+rope+store|norm+store+attention",
+    "deepseek2": "route+bias norm+experts+gate norm+product+gate product experts+combine+shared+residual",
     "nemotron": "gather+bias+selective_scan+skip",
 }
 # The CPU rounds activations to 8 bits, which in these now and then changes a choice of experts.
@@ -194,8 +194,26 @@ class Logits(WithModels):
         self.need_gpu()
         self.generate("llama", options="--format MOTLEY")
         self.save_logits("llama", "-b 128")
-        for setting in ("-b 1", "-b 4", "-b 128 -ctk f32 -ctv q8_0"):
+        for setting in ("-b 1", "-b 4", "-b 16", "-b 128 -ctk f32 -ctv q8_0"):
             self.assertLess(self.divergence("llama", f"-fa on {setting} -dev Kiln0")[0], 1e-3, setting)
+
+    def test_attention_that_is_generated_with_its_rope_agrees_with_the_cpu(self) -> None:
+        self.need_gpu()
+        for family in ("qwen2", "qwen3", "gemma3"):
+            self.generate(family)
+            self.save_logits(family, "-b 128")
+            divergence, log = self.divergence(family, "-fa on -b 1 -dev Kiln0", KILN_GGML_DEBUG="steps")
+            self.assertIn("store+attention", log)
+            self.assertLess(divergence, 1e-3, family)
+
+    def test_experts_that_share_a_generated_kernel_with_their_sum_agree_with_the_cpu(self) -> None:
+        self.need_gpu()
+        for family in ("qwen3-moe", "gpt-oss", "qwen35-moe", "gemma4"):
+            self.generate(family)
+            self.save_logits(family, "-b 128")
+            divergence, log = self.divergence(family, "-fa on -b 1 -dev Kiln0", KILN_GGML_DEBUG="steps")
+            self.assertRegex(log, r"experts\S*\+combine")
+            self.assertLess(divergence, 1e-2 if family in CLOSE_CHOICES else 1e-3, family)
 
 
 class ExpertsCache(WithModels):

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "ops/attention/attention.hpp"
+#include "ops/attention/roped.hpp"
 #include "ops/harness.hpp"
 
 namespace kiln::test {
@@ -75,6 +75,93 @@ Case attending(const char* name, const Shape& s) {
       }};
 }
 
+/// The new token is the last that the mask shows. Its cell and the later ones start as NaNs. The view begins three
+/// cells into the caches.
+Case roped(const char* name, const Shape& s, int dimensions, int64_t own_key) {
+  return {
+      name, [=](Trial& t) -> ops::Operation {
+        constexpr int64_t first_cell = 3, position = 11;
+        const auto dense = [&](Type type, const Index& sizes) -> Mirror& {
+          return t.blank(type, sizes, Layout::dense);
+        };
+        const auto heads = [&](int64_t count) -> const Mirror& {
+          return t.random(f32, {s.size, count, 1, 1}, Layout::dense);
+        };
+        const auto cache = [&](const Mirror& numbers) -> const Mirror& {
+          return dense(s.format, numbers.sizes()).fill([&](const Index& i) {
+            return i[2] < first_cell + own_key ? numbers(i) : NAN;
+          });
+        };
+        const Index cache_sizes{s.size, s.kv_heads, first_cell + s.keys, 1};
+        const Mirror &old_k = t.random(s.format, cache_sizes), &old_v = t.random(s.format, cache_sizes);
+        const Mirror &k = cache(old_k), &v = cache(old_v), &y = dense(f32, {s.size, s.heads, 1, 1});
+        const Mirror &q = heads(s.heads), &key = heads(s.kv_heads), &value = heads(s.kv_heads);
+        const Mirror &q_weight = heads(1), &k_weight = heads(1), &room = dense(f32, q.sizes());
+        const Mirror& cell = dense(Integer::i64, {1, 1, 1, 1}).fill([&](const Index&) { return first_cell + own_key; });
+        const Mirror& mask =
+            dense(f16, {s.keys, 1, 1, 1}).fill([&](const Index& i) { return i[0] > own_key ? -HUGE_VAL : 0; });
+        const auto angle = [=](int64_t pair) {
+          return position * std::pow(10000, -2.0 * static_cast<double>(pair) / dimensions);
+        };
+        const Mirror& turns = dense(f32, {dimensions, 1, 1, 1}).fill([&](const Index& i) {
+          return i[0] % 2 == 0 ? std::cos(angle(i[0] / 2)) : std::sin(angle(i[0] / 2));
+        });
+
+        const auto turned = [=](const Mirror& x, const Mirror& weight, int64_t head) {
+          const double squares = sum_of(s.size, [&](int64_t c) { return std::pow(x({c, head}), 2); });
+          const auto normed = [&](int64_t c) {
+            return x({c, head}) * weight({c}) / std::sqrt(squares / static_cast<double>(s.size) + 1e-5);
+          };
+          const int64_t half = dimensions / 2;
+          std::vector<double> row(s.size);
+          for (int64_t c = 0; c < s.size; ++c) {
+            row[c] = c >= dimensions
+                         ? normed(c)
+                         : normed(c) * std::cos(angle(c % half)) +
+                               (c < half ? -normed(c + half) : normed(c - half)) * std::sin(angle(c % half));
+          }
+          return row;
+        };
+        const float scale = 1 / std::sqrt(static_cast<float>(s.size));
+        t.expect(
+            y,
+            [=, &q, &key, &value, &q_weight, &k_weight, &old_k, &old_v,
+             shares = std::vector<double>()](const Index& i) mutable {
+              const int64_t head = i[1] * s.kv_heads / s.heads;
+              if (i[0] == 0) {
+                const std::vector<double> query = turned(q, q_weight, i[1]), new_key = turned(key, k_weight, head);
+                shares.resize(own_key + 1);
+                for (int64_t n = 0; n <= own_key; ++n) {
+                  const auto term = [&](int64_t c) {
+                    return query[c] * (n < own_key ? old_k({c, head, first_cell + n}) : new_key[c]);
+                  };
+                  shares[n] = std::exp(scale * sum_of(s.size, term));
+                }
+              }
+              const auto term = [&](int64_t n) {
+                return shares[n] * (n < own_key ? old_v({i[0], head, first_cell + n}) : value({i[0], head}));
+              };
+              return sum_of(own_key + 1, term) / std::reduce(shares.begin(), shares.end());
+            },
+            s.format == bf16 ? 1e-2 : 2e-3);
+
+        const auto by_tokens = [](Tensor tensor, int64_t tokens) {
+          tensor.sizes = {tensor.sizes[0], tokens, tensor.sizes[1], 1};
+          std::swap(tensor.strides[1], tensor.strides[2]);
+          return tensor;
+        };
+        const Mirror& positions = dense(Integer::i32, {1, 1, 1, 1}).fill([](const Index&) { return position; });
+        return ops::RopedAttention{
+            {{.parts = {{room, q, q_weight}, {k, key, k_weight, cell}, {v, value, {}, cell, false}},
+              .positions = positions,
+              .dimensions = dimensions,
+              .neox = true}},
+            turns,
+            {y, by_tokens(room, 1), by_tokens(k, s.keys), by_tokens(v, s.keys), mask, {}, scale},
+            first_cell};
+      }};
+}
+
 std::vector<Case> cases() {
   return {attending("latent_of_one_token", {576, 512, 20, 1, 1, 333, f16, true}),
           attending("latent_of_a_prompt", {576, 512, 20, 1, 7, 264, f16, true, true}),
@@ -84,6 +171,15 @@ std::vector<Case> cases() {
           attending("heads_of_320_in_bf16", {320, 256, 4, 1, 2, 40, bf16}),
           attending("cells_of_one_token", {128, 128, 8, 2, 1, 1500, f16, false, true}),
           attending("cells_of_one_token_with_wide_heads", {256, 256, 16, 2, 1, 1500, f16, false, true}),
+          attending("masked_token_in_one_block", {128, 128, 8, 2, 1, 256}),
+          attending("masked_token_in_a_cluster", {64, 64, 16, 2, 1, 1488, bf16, false, true}),
+          attending("masked_token_in_a_pair_of_blocks", {128, 128, 24, 8, 1, 784, f16, false, false, 8}),
+          attending("masked_token_with_wide_heads", {256, 256, 14, 2, 1, 528}),
+          attending("masked_token_after_many_keys", {128, 128, 5, 1, 1, 4112, f16, false, true, 1}),
+          roped("rope_of_a_key_in_the_first_step", {128, 128, 16, 2, 1, 256}, 128, 37),
+          roped("rope_of_a_key_in_a_later_step", {64, 64, 6, 2, 1, 256, bf16}, 64, 255),
+          roped("rope_of_some_columns_in_a_cluster", {256, 256, 16, 2, 1, 768}, 64, 300),
+          roped("rope_after_many_keys", {128, 128, 2, 1, 1, 2304}, 128, 2290),
           attending("one_token_with_shorter_values", {192, 128, 4, 1, 1, 200, bf16}),
           attending("cells_of_few_tokens", {256, 256, 4, 2, 3, 700, f16, false, true}),
           attending("heads_of_576_in_blocks_with_fifth_bits", {576, 512, 4, 1, 2, 40, q5_1}),

@@ -81,7 +81,7 @@ TEST_P(Operations, AskOnlyForKernelsThatAWarmUpOrARecordBuilds) {
 }
 
 TEST_P(Operations, GenerateKernelsThatCompileWithoutLocalMemory) {
-  for (const auto& [version, target] : {std::pair{"13.0", "sm_90"}, {"11.8", "sm_35"}}) {
+  for (const auto& [version, target] : {std::pair{"13.0", "sm_90"}, {"11.8", "sm_35"}, {"11.8", "sm_75"}}) {
     const auto folder = std::filesystem::path(KILN_TOOLKITS_DIR) / version;
     if (!exists(folder)) GTEST_SKIP() << "NVRTC " << version << " is missing; ./test installs it";
     const Device device = Runtime({.nvrtc = folder}).target(target);
@@ -89,6 +89,10 @@ TEST_P(Operations, GenerateKernelsThatCompileWithoutLocalMemory) {
       Trial trial(nullptr, layout);
       for (auto& [ladder, load] : dry_run_of(GetParam().build(trial), device).wanted) {
         if (!ladder.rungs.front().specialised) continue;
+        // A form of attention needs tensor cores, so Turing stands in for Kepler, but it has none for bf16.
+        const bool is_form = ladder.problem.operation == "masked_attention";
+        if (target == std::string_view(is_form ? "sm_35" : "sm_75")) continue;
+        if (target == std::string_view("sm_75") && ladder.subject.find("bf16") != std::string::npos) continue;
         for (jit::Rung& rung : ladder.rungs) {
           if (rung.name == "portable") continue;  // on Kepler, portable attention spills at every size
           for (Candidate& kernel : rung.kernels)

@@ -7,6 +7,7 @@
 #include "api/catalogue.hpp"
 #include "jit/selector.hpp"
 #include "measure/parallel.hpp"
+#include "ops/attention/plan.hpp"
 #include "ops/matmul/mix.hpp"
 #include "ops/matmul/plan.hpp"
 #include "platform/library.hpp"
@@ -63,6 +64,10 @@ TEST_F(TrialOnGpu, FindsEveryKindOfLadderRight) {
   std::vector<jit::Ladder> ladders = api::catalogue_of(request, true)(engine->profile());
   std::erase_if(ladders, [](const jit::Ladder& ladder) { return !ladder.key.has_value(); });
   EXPECT_GE(ladders.size(), 30);
+  for (const auto form : {gpu::attention::Form::masked, gpu::attention::Form::roped}) {
+    const ops::AttentionKind kind{.size = 128, .rows = ops::AttentionRows::of_one_token, .form = form};
+    ladders.push_back(ops::attention_ladder(engine->profile(), kind).ladder);
+  }
   const std::vector formats{Format::q4_k, Format::q6_k};
   ladders.push_back(ops::Mix{{Format::q6_k}, ops::Sharing::summed, Bucket::Size::one}.ladder(engine->profile()));
   for (const auto size : {Bucket::Size::one, Bucket::Size::few, Bucket::Size::tile16}) {

@@ -2,7 +2,6 @@
 
 #include "ops/attention/launch.hpp"
 #include "ops/attention/operands.hpp"
-#include "ops/attention/plan.hpp"
 #include "ops/check.hpp"
 
 namespace kiln::ops {
@@ -18,6 +17,12 @@ AttentionShape shape_of(const FlashAttention& a) {
           .sequences = static_cast<int>(a.q.sizes[3]),
           .key_format = std::get<Format>(a.k.type),
           .value_format = std::get<Format>(a.v.type)};
+}
+
+}  // namespace
+
+AttentionCells cells_of(const FlashAttention& a) {
+  return {static_cast<const int*>(a.cells.data), static_cast<int>(a.k.sizes[1])};
 }
 
 Attention attention_of(const FlashAttention& a) {
@@ -46,11 +51,11 @@ Attention attention_of(const FlashAttention& a) {
   return operation;
 }
 
-}  // namespace
-
 std::vector<jit::Problem> FlashAttention::problems() const {
-  const AttentionKind kind = kind_of(checked(shape_of(*this)));
-  return {attention_problem(kind.key_format, kind.value_format, kind.size, kind.shorter_values)};
+  const AttentionKind kind = kind_of(attention_of(*this), cells_of(*this));
+  std::vector all{attention_problem(kind.key_format, kind.value_format, kind.size, kind.shorter_values)};
+  if (kind.form != gpu::attention::Form::any) all.push_back(form_problem(kind));
+  return all;
 }
 
 void FlashAttention::check() const {
@@ -77,8 +82,6 @@ void FlashAttention::check() const {
   if (shape.queries > 0) (void)operands_of(operation, shape);
 }
 
-void FlashAttention::plan(Planner& planner) const {
-  plan_attention(planner, attention_of(*this), {static_cast<const int*>(cells.data), static_cast<int>(k.sizes[1])});
-}
+void FlashAttention::plan(Planner& planner) const { plan_attention(planner, attention_of(*this), cells_of(*this)); }
 
 }  // namespace kiln::ops

@@ -12,8 +12,8 @@ using namespace gpu::attention;
 using gpu::ceil_div;
 using gpu::i64;
 
-/// A second step of every warp takes less time than the partials' way through L2.
-constexpr int steps_without_split = 2;
+/// A second step of every warp takes less time than the partials' way through L2, but more than within a cluster.
+constexpr int steps_without_split = 2, steps_in_a_cluster = 2;
 constexpr int least_split_keys = 32, most_collectors = 4;
 /// One block adds up the work of all items of a pass.
 constexpr int most_items = 2048;
@@ -41,7 +41,7 @@ PassLaunch launch_of(PassArguments pass, const TileLayout& layout) {
 /// `one_block_suffices` if one block keeps a multiprocessor's memory queue full. That leaves room for the next launch.
 template <class Layout>
 SplitLaunch spread(const Operands& operands, int sequences, const Layout& layout, const AttentionRoom& room,
-                   bool one_block_suffices) {
+                   bool one_block_suffices, int steps_alone = steps_without_split) {
   const int block_keys = layout.threads() / gpu::kWarpSize * Layout::kStepKeys;
   const int row_tiles = ceil_div(operands.rows, Layout::kRows);
   const i64 items = i64{sequences} * operands.kv_heads * row_tiles;
@@ -51,11 +51,11 @@ SplitLaunch spread(const Operands& operands, int sequences, const Layout& layout
   const i64 split_bytes = i64{sequences} * operands.kv_heads * operands.rows * partial_bytes(layout.value_size);
   splits =
       std::min<i64>({splits, kMaxSplits, operands.keys / least_split_keys, std::ssize(room.mailboxes) / split_bytes});
-  if (splits < 1 || operands.keys <= steps_without_split * block_keys) splits = 1;
+  if (splits < 1 || operands.keys <= steps_alone * block_keys) splits = 1;
 
   const auto count = static_cast<int>(splits);
   const int collectors = may_wait_for_later_blocks(room.multiprocessors) ? std::min(count, most_collectors) : 1;
-  return {{operands, reinterpret_cast<gpu::u8*>(room.mailboxes.data()), Divisor::of(count), count, collectors},
+  return {{operands, reinterpret_cast<gpu::u8*>(room.mailboxes.data()), Divisor::of(count), count, collectors, false},
           Dim3(row_tiles * count, operands.kv_heads, sequences)};
 }
 
@@ -63,7 +63,15 @@ SplitLaunch spread(const Operands& operands, int sequences, const Layout& layout
 
 SplitLaunch split_launch(const Operands& operands, int sequences, const DirectLayout& layout,
                          const AttentionRoom& room) {
-  return spread(operands, sequences, layout, room, true);
+  const bool has_clusters = layout.clusters && may_wait_for_later_blocks(room.multiprocessors);
+  SplitLaunch launch = spread(operands, sequences, layout, room, true, has_clusters ? 1 : steps_without_split);
+  // Large clusters do not spread over all multiprocessors, which counts only where the keys take long.
+  const int splits = std::min(launch.arguments.splits, DirectLayout::kMostClusterBlocks);
+  const bool is_short = operands.keys <= steps_in_a_cluster * splits * layout.teams() * DirectLayout::kStepKeys;
+  if (!has_clusters || splits < 2 || (splits > 2 && !is_short)) return launch;
+  launch.arguments = {operands, nullptr, Divisor::of(splits), splits, 0, true};
+  launch.grid.x = splits;
+  return launch;
 }
 
 SplitLaunch split_launch(const Operands& operands, int sequences, const SplitLayout& layout,
@@ -74,6 +82,12 @@ SplitLaunch split_launch(const Operands& operands, int sequences, const SplitLay
 SplitLaunch split_launch(const Operands& operands, int sequences, const PortableLayout& layout,
                          const AttentionRoom& room) {
   return spread(operands, sequences, layout, room, false);
+}
+
+bool keeps_apart(const SplitArguments& arguments, std::int64_t blocks, const AttentionRoom& room) {
+  // Large clusters of such blocks would not all fit at once.
+  return 2 * blocks > room.multiprocessors && blocks <= room.multiprocessors &&
+         (!arguments.clustered || arguments.splits == 2);
 }
 
 SlicedLaunch sliced_launch(const Operands& operands, int sequences, const SlicedLayout& layout,

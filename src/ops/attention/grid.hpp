@@ -35,6 +35,10 @@ SplitLaunch split_launch(const gpu::attention::Operands& operands, int sequences
 SplitLaunch split_launch(const gpu::attention::Operands& operands, int sequences,
                          const gpu::attention::PortableLayout& layout, const AttentionRoom& room);
 
+/// Whether each of the direct kernel's blocks should have a multiprocessor of its own. Left to themselves, they go
+/// wherever the previous kernel leaves room, and two that meet take twice as long.
+bool keeps_apart(const gpu::attention::SplitArguments& arguments, std::int64_t blocks, const AttentionRoom& room);
+
 struct SlicedLaunch {
   gpu::attention::SlicedArguments arguments;
   unsigned blocks;

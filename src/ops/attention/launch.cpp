@@ -1,5 +1,7 @@
 #include "ops/attention/launch.hpp"
 
+#include <limits>
+
 #include "ops/attention/grid.hpp"
 #include "ops/attention/operands.hpp"
 #include "ops/attention/plan.hpp"
@@ -8,6 +10,9 @@ namespace kiln {
 namespace ops {
 namespace {
 
+using gpu::attention::DirectLayout;
+using gpu::attention::Form;
+using gpu::attention::NewToken;
 using gpu::attention::PortableLayout;
 using gpu::attention::SlicedLayout;
 using gpu::attention::TileLayout;
@@ -27,7 +32,9 @@ struct AttentionKey : AttentionKind {
     const std::size_t rung = choice.plan.index;
     const Candidate& main = plan.ladder.rungs[rung].kernels.back();
     // A dry run has no kernels.
-    const int resident = choice.kernels.empty() ? 0 : choice.kernels.back().occupancy(main.threads, main.shared_bytes);
+    const auto* direct = std::get_if<DirectLayout>(&plan.layouts[rung]);
+    const int bytes = direct != nullptr ? direct->bytes() : main.shared_bytes;
+    const int resident = choice.kernels.empty() ? 0 : choice.kernels.back().occupancy(main.threads, bytes);
     return {std::move(choice), plan.layouts[rung], std::max(resident, 1)};
   }
 };
@@ -39,6 +46,18 @@ struct Launcher {
   const AttentionRoom& room;
   int sequences;
   Format value_format;
+  const NewToken& token;
+
+  void operator()(const DirectLayout& layout) const {
+    const auto [arguments, grid] = split_launch(operands, sequences, layout, room);
+    const std::int64_t blocks = std::int64_t{grid.x} * grid.y * grid.z;
+    const Launch launch{.grid = grid,
+                        .block = Dim3(layout.threads()),
+                        .shared_bytes = keeps_apart(arguments, blocks, room) ? layout.bytes_apart() : layout.bytes(),
+                        .cluster = arguments.clustered ? grid.x : 1};
+    planner.launch(choice, 0, launch, arguments, token);
+    planner.note({.attends = true, .full_blocks = room.resident_blocks > 1 ? 0 : blocks});
+  }
 
   void operator()(const TileLayout& layout) const {
     for (const auto& [pass, prepare_blocks] : pass_launches(operands, sequences, layout, room)) {
@@ -73,26 +92,53 @@ struct Launcher {
   }
 };
 
-}  // namespace
-
-void plan_attention(Planner& planner, const Attention& operation, const AttentionCells& cells) {
-  const AttentionShape shape = checked(operation.shape);
-  if (shape.queries == 0) return;
+gpu::attention::Operands operands_with(const Attention& operation, const AttentionShape& shape,
+                                       const AttentionCells& cells) {
   gpu::attention::Operands operands = operands_of(operation, shape);
   if (cells.rows != nullptr && shape.keys > 0) {
     operands.cells = cells.rows;
     operands.cell_count = cells.count;
   }
+  return operands;
+}
+
+}  // namespace
+
+AttentionKind kind_of(const Attention& operation, const AttentionCells& cells) {
+  const AttentionShape shape = checked(operation.shape);
+  AttentionKind kind = kind_of(shape);
+  if (!takes_forms(kind) || shape.queries != 1) return kind;
+  const gpu::attention::Operands o = operands_with(operation, shape, cells);
+  const auto is_small = [&](const gpu::attention::View& cache) {
+    return cache.token >= 0 && cache.token < std::numeric_limits<int>::max() / o.cell_count;
+  };
+  if (o.mask_aligned && o.mask_heads == 1 && o.keys > 0 && o.keys % DirectLayout::kStepKeys == 0 &&
+      o.key_size == kind.size && o.value_size == kind.size && !o.causal && o.key_counts == nullptr && o.softcap == 0 &&
+      o.alibi_rate == 0 && is_small(o.k) && is_small(o.v))
+    kind.form = Form::masked;
+  return kind;
+}
+
+void plan_attention(Planner& planner, const Attention& operation, const AttentionCells& cells, const RopeFirst* rope) {
+  const AttentionShape shape = checked(operation.shape);
+  if (shape.queries == 0) return;
+  const gpu::attention::Operands operands = operands_with(operation, shape, cells);
+  AttentionKind kind = kind_of(operation, cells);
+  if (rope != nullptr && kind.form == Form::masked) kind.form = Form::roped;
 
   const int multiprocessors = std::max(planner.share().multiprocessors, 1);
-  const AttentionKernels& kernels = planner.choose(AttentionKey{kind_of(shape)});
+  const AttentionKernels& kernels = planner.choose(AttentionKey{kind});
+  const auto* direct = std::get_if<DirectLayout>(&kernels.layout);
+  if (rope != nullptr && (direct == nullptr || direct->form != Form::roped)) rope->plan_apart();
+  const NewToken token = rope != nullptr ? rope->token : NewToken{};
   Scratch scratch = planner.scratch();
   const AttentionRoom room{.multiprocessors = multiprocessors,
                            .resident_blocks = kernels.resident_blocks,
                            .flags = {scratch.flags(), Scratch::flag_count},
                            .mailboxes = {static_cast<std::byte*>(scratch.mailboxes()), Scratch::mailbox_bytes},
                            .scratch = [&](std::size_t bytes) { return scratch.bytes(bytes); }};
-  std::visit(Launcher{planner, kernels.choice, operands, room, shape.sequences, value_format(shape)}, kernels.layout);
+  std::visit(Launcher{planner, kernels.choice, operands, room, shape.sequences, value_format(shape), token},
+             kernels.layout);
 }
 
 }  // namespace ops

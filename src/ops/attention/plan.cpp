@@ -5,6 +5,7 @@
 
 #include "formats/table.hpp"
 #include "ops/attention/operands.hpp"
+#include "ops/recorded.hpp"
 #include "platform/text.hpp"
 #include "target/features.hpp"
 #include "target/gpus.hpp"
@@ -13,6 +14,7 @@ namespace kiln::ops {
 namespace {
 
 using gpu::attention::DirectLayout;
+using gpu::attention::Form;
 using gpu::attention::PortableLayout;
 using gpu::attention::SlicedLayout;
 using gpu::attention::SplitLayout;
@@ -39,6 +41,10 @@ Format packed(Format format) { return format == Format::bf16 ? format : Format::
 std::string formats_of(const AttentionKind& kind) {
   if (kind.key_format == kind.value_format) return std::string(name(kind.key_format));
   return cat(name(kind.key_format), " and ", name(kind.value_format));
+}
+
+const char* words_of(Form form) {
+  return std::array{"", " with a mask", " with a mask and rope"}.at(static_cast<std::size_t>(form));
 }
 
 /// `function` is also the name of its file.
@@ -77,12 +83,16 @@ class LadderBuilder {
   }
 
   void add_direct(int warps) {
-    const DirectLayout layout{kind_.size, value_size(kind_), warps};
+    const bool clusters = has(Feature::cluster) && has(Feature::bulk_copy);
+    DirectLayout layout{kind_.size, value_size(kind_), warps, clusters, kind_.form};
+    if (layout.blocks_per_sm() > 1) layout.apart_bytes = profile_.smpbo / 2 + 512;
     if (!layout.is_possible()) return;
-    add({.name = "direct",
-         .kernels = {kernel("direct", "DirectConfig", kind_, cat(", ", warps), mma_needs_, layout.threads(),
-                            layout.bytes())}},
-        layout);
+    std::vector<Feature> needs = mma_needs_;
+    if (clusters) needs.insert(needs.end(), {Feature::cluster, Feature::bulk_copy});
+    Candidate direct = kernel("direct", "DirectConfig", kind_, cat(", ", warps, ", ", static_cast<int>(kind_.form)),
+                              std::move(needs), layout.threads(), layout.bytes_apart());
+    direct.name.insert(direct.name.find(' '), words_of(kind_.form));
+    add({.name = cat("direct", words_of(kind_.form)), .kernels = {std::move(direct)}}, layout);
   }
 
   void add_split(int warps, bool deep) {
@@ -126,8 +136,9 @@ class LadderBuilder {
     constexpr std::array queries{"one token's", "few", "many"};
     result_.ladder.subject = cat("attention on ", formats_of(kind_), " with heads of up to ", kind_.size);
     if (kind_.size <= largest_narrow)
-      result_.ladder.subject += cat(" and ", queries[static_cast<int>(kind_.rows)], " queries");
+      result_.ladder.subject += cat(" and ", queries[static_cast<int>(kind_.rows)], " queries", words_of(kind_.form));
     result_.ladder.problem = attention_problem(kind_.key_format, kind_.value_format, kind_.size, kind_.shorter_values);
+    if (kind_.form != Form::any) result_.ladder.problem = form_problem(kind_);
     result_.ladder.key = kind_;
     return std::move(result_);
   }
@@ -145,7 +156,7 @@ class LadderBuilder {
   }
 
   void add(jit::Rung rung, const AttentionLayout& layout) {
-    rung.specialised = kind_.shorter_values != 0;
+    rung.specialised = kind_.shorter_values != 0 || kind_.form != Form::any;
     result_.ladder.rungs.push_back(std::move(rung));
     result_.layouts.push_back(layout);
   }
@@ -179,6 +190,10 @@ int value_size(const AttentionKind& kind) {
   return kind.shorter_values != 0 ? kind.shorter_values : kind.size;
 }
 
+bool takes_forms(const AttentionKind& kind) {
+  return kind.rows == AttentionRows::of_one_token && kind.shorter_values == 0;
+}
+
 AttentionKind kind_of(const AttentionShape& shape) {
   AttentionKind kind{shape.key_format, value_format(shape), padded(std::max(shape.head_size, shape.value_size))};
   if (kind.size > largest_narrow) {  // one kernel serves any number of rows
@@ -204,16 +219,20 @@ AttentionLadder attention_ladder(const Profile& profile, const AttentionKind& ki
     ladder.add_portable();
     return ladder.take();
   }
-  ladder.add_wgmma(wide ? 64 : 128, 2);
-  ladder.add_mma(wide ? 32 : 64);
-  if (kind.rows == AttentionRows::of_one_token) ladder.add_direct(8);
-  ladder.add_split(8, true);
-  ladder.add_split(8, false);
-  ladder.add_split(4, false);
-  ladder.add_split(2, false);
-  ladder.add_portable();
+  if (kind.form != Form::any) {
+    ladder.add_direct(8);
+  } else {
+    ladder.add_wgmma(wide ? 64 : 128, 2);
+    ladder.add_mma(wide ? 32 : 64);
+    if (kind.rows == AttentionRows::of_one_token) ladder.add_direct(8);
+    ladder.add_split(8, true);
+    ladder.add_split(8, false);
+    ladder.add_split(4, false);
+    ladder.add_split(2, false);
+    ladder.add_portable();
+  }
   AttentionLadder own = ladder.take();
-  if (kind.shorter_values == 0) return own;
+  if (kind.shorter_values == 0 && kind.form == Form::any) return own;
   AttentionLadder general = attention_ladder(profile, {kind.key_format, kind.value_format, kind.size, kind.rows});
   std::ranges::move(general.ladder.rungs, std::back_inserter(own.ladder.rungs));
   std::ranges::copy(general.layouts, std::back_inserter(own.layouts));
@@ -236,7 +255,8 @@ std::vector<jit::Ladder> attention_ladders(const Profile& profile, Format key_fo
       ladders.push_back(attention_ladder(profile, kind).ladder);
       continue;
     }
-    for (const AttentionRows rows : {AttentionRows::of_one_token, AttentionRows::few, AttentionRows::many}) {
+    // In the order of a first run: a warm-up, a prompt, and then tokens.
+    for (const AttentionRows rows : {AttentionRows::few, AttentionRows::many, AttentionRows::of_one_token}) {
       if (rows == AttentionRows::of_one_token && !has_direct_kernel(kind)) continue;
       kind.rows = rows;
       kind.shorter_values =
@@ -254,6 +274,24 @@ jit::Problem attention_problem(Format key_format, Format value_format, int head_
                         {"head_size", head_size}}};
   if (shorter_values != 0) problem.values["value_size"] = shorter_values;
   return problem;
+}
+
+jit::Problem form_problem(const AttentionKind& kind) {
+  jit::Problem problem = attention_problem(kind.key_format, kind.value_format, kind.size);
+  problem.operation = "masked_attention";
+  problem.values["form"] = static_cast<int>(kind.form);
+  return problem;
+}
+
+jit::Ladder form_ladder(const jit::Problem& problem, const Profile& profile) {
+  const auto format = [&](const char* name) { return static_cast<Format>(recorded_value(problem, name)); };
+  AttentionKind kind = kind_of(checked({.queries = 1,
+                                        .head_size = static_cast<int>(recorded_value(problem, "head_size")),
+                                        .key_format = format("kv_format"),
+                                        .value_format = format("value_format")}));
+  if (takes_forms(kind))
+    kind.form = static_cast<Form>(recorded_value(problem, "form", 0, static_cast<int>(Form::roped)));
+  return attention_ladder(profile, kind).ladder;
 }
 
 }  // namespace kiln::ops

@@ -1,7 +1,6 @@
 // Which kernels an attention gets. Pure functions.
 #pragma once
 
-#include <tuple>
 #include <variant>
 #include <vector>
 
@@ -20,15 +19,16 @@ struct AttentionKind {
   Format value_format = Format::f16;
   int size = 0;  ///< the padded head size
   AttentionRows rows = AttentionRows::many;
-  int shorter_values = 0;  ///< the padded size of the values, if that is less
+  int shorter_values = 0;                                 ///< the padded size of the values, if that is less
+  gpu::attention::Form form = gpu::attention::Form::any;  ///< another only if takes_forms()
 
-  bool operator<(const AttentionKind& other) const {
-    return std::tie(key_format, value_format, size, rows, shorter_values) <
-           std::tie(other.key_format, other.value_format, other.size, other.rows, other.shorter_values);
-  }
+  auto operator<=>(const AttentionKind&) const = default;
 };
 
 int value_size(const AttentionKind& kind);  ///< padded
+
+/// Whether a direct kernel can be generated for it.
+bool takes_forms(const AttentionKind& kind);
 
 /// The shape must have been checked.
 AttentionKind kind_of(const AttentionShape& shape);
@@ -42,7 +42,7 @@ struct AttentionLadder {
   std::vector<AttentionLayout> layouts;  ///< one for each rung
 };
 
-/// With shorter values, specialised rungs come first. Those for one size follow, and pad the values.
+/// With shorter values or a form, specialised rungs come first. The general ones follow, and pad the values.
 AttentionLadder attention_ladder(const Profile& profile, const AttentionKind& kind);
 
 /// Every ladder that a KV cache can need. A head size of 0 stands for all, and one that is too large needs none.
@@ -51,5 +51,9 @@ std::vector<jit::Ladder> attention_ladders(const Profile& profile, Format key_fo
 
 /// What KILN_RECORD stores, from which attention_ladders() is called again.
 jit::Problem attention_problem(Format key_format, Format value_format, int head_size, int shorter_values = 0);
+
+/// The same for the one ladder of a kind with a form.
+jit::Problem form_problem(const AttentionKind& kind);
+jit::Ladder form_ladder(const jit::Problem& problem, const Profile& profile);
 
 }  // namespace kiln::ops
