@@ -54,9 +54,7 @@ def time_case(host: Host, backend: Backend, case: Case, model: Path) -> dict[str
     else:
         program, options = "llama-bench", ["-o", "jsonl"]
     arguments = ["-m", str(model), "-fa", "auto", *options, *case.options.split()]
-    run = host.run(backend, host.program(program), *arguments, **case.variables)
-    if "kiln: compiling" in run.errors:  # the compiler has taken the host's cores
-        run = host.run(backend, host.program(program), *arguments, **case.variables)
+    run = host.run_warm(backend, host.program(program), *arguments, **case.variables)
     if run.status != 0:
         print(f"{case.name} fails with {backend.name} ({run.ending})", file=sys.stderr)
     return speeds_in(case, run)

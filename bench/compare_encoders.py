@@ -35,9 +35,7 @@ def time_encoder(host: Host, backend: Backend, case: Case, encoder: Path) -> dic
         write_noise(noise, case.medium, seed)
         arguments += [f"--{case.medium}", noise]
     arguments += ["-p", "hello", "-n", "1", "-lv", "4"]
-    run = host.run(backend, host.program("llama-mtmd-cli"), *arguments)
-    if "kiln: compiling" in run.errors:  # the compiler has taken the host's cores
-        run = host.run(backend, host.program("llama-mtmd-cli"), *arguments)
+    run = host.run_warm(backend, host.program("llama-mtmd-cli"), *arguments)
     times = [int(time) for time in re.findall(r"batch encoding done in (\d+) ms", run.errors)]
     if run.status != 0 or len(times) != INPUTS:
         print(f"{case.name} fails with {backend.name} ({run.ending})", file=sys.stderr)

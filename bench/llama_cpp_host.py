@@ -14,6 +14,7 @@ from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[1]
 NO_GPU_BACKENDS = ("libggml-base", "libggml-cpu")
+MOST_WARMING_RUNS = 40
 
 
 class HostError(Exception):
@@ -70,6 +71,14 @@ class Host:
                 raise HostError(f"{self.programs} has no {name}; scripts/install_llama_cpp.sh builds all the programs")
             shutil.copy(self.programs / name, copy)
         return copy
+
+    def run_warm(self, backend: Backend, program: Path, *arguments: str | Path, **variables: str) -> Run:
+        """Runs it until no compile takes the host's cores. A program's end drops the compiles that have not begun."""
+        for _ in range(MOST_WARMING_RUNS):
+            run = self.run(backend, program, *arguments, **variables)
+            if "kiln: compiling" not in run.errors:
+                return run
+        raise HostError(f"kiln still compiles after {MOST_WARMING_RUNS} runs of {program.name}; is its cache writable?")
 
     def run(self, backend: Backend | None, program: Path, *arguments: str | Path, **variables: str) -> Run:
         """With no backend, the CPU is alone."""
