@@ -24,7 +24,8 @@ void SumRows::plan(Planner& planner) const {
   const view::SumArguments arguments{space.rows(), space.length(), factor, space.repeated(y),
                                      space.repeated(is_empty(x) ? Tensor{} : x)};
   // A lane's loads follow one another, so short rows have a lane for every eight values.
-  const int lanes = std::max<int>(space.in_teams(view::kMaxTeam).block.x, std::min(space.length() / 8, 128));
+  const auto usual = static_cast<int>(space.in_teams(view::kMaxTeam).block.x);
+  const int lanes = std::max(usual, std::min(space.length() / 8, 128));
   planner.launch(view::kSumRows, team_launch(space.rows(), lanes), arguments);
 }
 
