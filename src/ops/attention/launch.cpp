@@ -102,20 +102,27 @@ gpu::attention::Operands operands_with(const Attention& operation, const Attenti
   return operands;
 }
 
+/// For a kind that may have a form.
+Form form_of(const AttentionKind& kind, const gpu::attention::Operands& o) {
+  const auto is_small = [&](const gpu::attention::View& cache) {
+    return cache.token >= 0 && cache.token < std::numeric_limits<int>::max() / o.cell_count;
+  };
+  const bool is_plain = o.mask_aligned && o.mask_heads == 1 && o.keys > 0 && o.keys % DirectLayout::kStepKeys == 0 &&
+                        o.key_size == kind.size && o.value_size == kind.size && !o.causal && o.key_counts == nullptr &&
+                        o.softcap == 0 && o.alibi_rate == 0 && is_small(o.k) && is_small(o.v);
+  return is_plain ? Form::masked : Form::any;
+}
+
+bool may_have_form(const AttentionKind& kind, const AttentionShape& shape) {
+  return takes_forms(kind) && shape.queries == 1;
+}
+
 }  // namespace
 
 AttentionKind kind_of(const Attention& operation, const AttentionCells& cells) {
   const AttentionShape shape = checked(operation.shape);
   AttentionKind kind = kind_of(shape);
-  if (!takes_forms(kind) || shape.queries != 1) return kind;
-  const gpu::attention::Operands o = operands_with(operation, shape, cells);
-  const auto is_small = [&](const gpu::attention::View& cache) {
-    return cache.token >= 0 && cache.token < std::numeric_limits<int>::max() / o.cell_count;
-  };
-  if (o.mask_aligned && o.mask_heads == 1 && o.keys > 0 && o.keys % DirectLayout::kStepKeys == 0 &&
-      o.key_size == kind.size && o.value_size == kind.size && !o.causal && o.key_counts == nullptr && o.softcap == 0 &&
-      o.alibi_rate == 0 && is_small(o.k) && is_small(o.v))
-    kind.form = Form::masked;
+  if (may_have_form(kind, shape)) kind.form = form_of(kind, operands_with(operation, shape, cells));
   return kind;
 }
 
@@ -123,7 +130,8 @@ void plan_attention(Planner& planner, const Attention& operation, const Attentio
   const AttentionShape shape = checked(operation.shape);
   if (shape.queries == 0) return;
   const gpu::attention::Operands operands = operands_with(operation, shape, cells);
-  AttentionKind kind = kind_of(operation, cells);
+  AttentionKind kind = kind_of(shape);
+  if (may_have_form(kind, shape)) kind.form = form_of(kind, operands);
   if (rope != nullptr && kind.form == Form::masked) kind.form = Form::roped;
 
   const int multiprocessors = std::max(planner.share().multiprocessors, 1);

@@ -26,9 +26,8 @@ class Group {
   [[nodiscard]] std::vector<Group> by_kernels() const;
   [[nodiscard]] std::vector<Group> by_pieces() const;
   [[nodiscard]] bool is_mixed() const;
-  [[nodiscard]] bool waits_for_gate() const {
-    return product(size_ - 1).residual_is_gate;
-  }  ///< which is its first part
+  /// Whether its last part reads the results of its first, which is then a gate.
+  [[nodiscard]] bool waits_for_gate() const { return product(size_ - 1).residual_is_gate; }
 
   /// The kernel that is generated for just this mix of formats, if it can be had.
   [[nodiscard]] const jit::Choice* mixed_kernel(Planner& planner, Sharing sharing = Sharing::blocks) const;

@@ -106,7 +106,7 @@ VectorPlan plan_vector(Parts parts, Sharing sharing, const VectorDivision& divis
   // On a small multiprocessor, shallow rings leave room for the next launch to start.
   const int room =
       method.blocks_per_sm > 1 ? tuning::shared_ring_bytes : method.stream_bytes / (method.feed == Feed::bulk ? 2 : 1);
-  const std::size_t together = sharing == Sharing::gated ? parts.size() : 1;
+  const std::size_t together = parts_in_block(parts, sharing);
 
   const int warps = division.warps_k * division.warps_n * static_cast<int>(together);
   gpu::VectorGeometry geometry{
