@@ -109,7 +109,7 @@ TEST(MatmulGeometry, CoversTheProductWithinEveryLimitOnEveryUsableRung) {
       launching.extent.normed = i % 2 == 1;
       if (method.family == Family::vector) {
         const ops::Predecessor before{
-            .takes_half = i % 3 == 0, .attends = true, .full_blocks = std::int64_t{i} % 5 * 8};
+            .takes_half = i % 3 == 0, .attends = i % 5 != 0, .full_blocks = std::int64_t{i} % 5 * 8};
         launching.check_vector(nullptr);
         launching.check_vector(&before);
       } else if (method.streams()) {
