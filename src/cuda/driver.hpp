@@ -81,9 +81,9 @@ class Driver {
   KILN_CALL(mem_free, cuMemFree_v2);
   KILN_CALL(mem_alloc_host, cuMemHostAlloc);
   KILN_CALL(mem_free_host, cuMemFreeHost);
-  KILN_CALL(mem_host_flags, cuMemHostGetFlags);
   KILN_CALL(mem_info, cuMemGetInfo_v2);
   KILN_CALL(pointer_attribute, cuPointerGetAttribute);
+  KILN_CALL(pointer_attributes, cuPointerGetAttributes);
   KILN_CALL(copy_to_device, cuMemcpyHtoD_v2);
   KILN_CALL(copy_to_host, cuMemcpyDtoH_v2);
   KILN_CALL(copy_to_device_async, cuMemcpyHtoDAsync_v2);

@@ -12,9 +12,13 @@ PinnedMemory::~PinnedMemory() {
   cuda::clean_up(*gpu_, [&](const cuda::Driver& driver) { driver.mem_free_host(data_); });
 }
 
+// Unlike the other ways to ask, this is no error for pageable memory, which compute-sanitizer would report.
 bool is_pinned(const cuda::Gpu& gpu, const void* memory) {
-  unsigned flags = 0;
-  return gpu.driver().mem_host_flags.unchecked(&flags, const_cast<void*>(memory)) == CUDA_SUCCESS;
+  CUpointer_attribute which = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+  unsigned type = 0;
+  void* answer = &type;
+  gpu.driver().pointer_attributes.unchecked(1, &which, &answer, cuda::address(memory));
+  return type == CU_MEMORYTYPE_HOST;
 }
 
 }  // namespace kiln::graph

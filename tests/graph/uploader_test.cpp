@@ -45,6 +45,8 @@ TEST(ArrivalsOnGpu, FollowTheReadersEarlierWorkAndPrecedeWhatAwaitsThem) {
   for (std::byte& byte : wanted) byte = static_cast<std::byte>(random());
   const PinnedMemory pinned(engine.gpu(), size);
   std::ranges::copy(wanted, pinned.data());
+  EXPECT_TRUE(is_pinned(*engine.gpu(), pinned.data() + part));
+  EXPECT_FALSE(is_pinned(*engine.gpu(), wanted.data()));
   const cuda::Memory arrived(engine.gpu(), size), read(engine.gpu(), size);
   const cuda::OwnedStream reader(engine.gpu());
   Arrivals arrivals(engine.gpu(), reader.get());
