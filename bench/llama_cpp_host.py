@@ -74,6 +74,8 @@ class Host:
 
     def run_warm(self, backend: Backend, program: Path, *arguments: str | Path, **variables: str) -> Run:
         """Runs it until no compile takes the host's cores. A program's end drops the compiles that have not begun."""
+        debug = (variables.get("KILN_GGML_DEBUG", os.environ.get("KILN_GGML_DEBUG")), "no-yield")
+        variables["KILN_GGML_DEBUG"] = ",".join(filter(None, debug))
         for _ in range(MOST_WARMING_RUNS):
             run = self.run(backend, program, *arguments, **variables)
             if "kiln: compiling" not in run.errors:

@@ -130,11 +130,13 @@ void Runner::run(const abi::Graph& graph) {
     Split split(*this, access, graph);
     missing = executor_.run_if_loaded(split, access.repacked());
   }
-  if (!missing) return;
-  executor_.load(*missing);  // without the lock, so that other contexts go on meanwhile
-  const Gpu::Access access(gpu_);
-  Split split(*this, access, graph);
-  executor_.run(split, access.repacked());
+  if (missing) {
+    executor_.load(*missing);  // without the lock, so that other contexts go on meanwhile
+    const Gpu::Access access(gpu_);
+    Split split(*this, access, graph);
+    executor_.run(split, access.repacked());
+  }
+  if (gpu_.switches.yields_cores) gpu_.warmer.note_graph();
 }
 
 }  // namespace kiln::ggml

@@ -18,6 +18,8 @@ Switches Switches::parse(std::string_view words) {
       switches.fuse = false;
     } else if (word == "no-graphs") {
       switches.capture = false;
+    } else if (word == "no-yield") {
+      switches.yields_cores = false;
     } else if (word == "steps") {
       switches.list_steps = true;
     } else if (word == "twice") {
@@ -27,9 +29,10 @@ Switches Switches::parse(std::string_view words) {
     } else if (constexpr std::string_view prefix = "decline="; word.starts_with(prefix)) {
       switches.declined.emplace(text::trim(word.substr(prefix.size())));
     } else {
-      throw Error(ErrorCode::invalid_argument,
-                  text::cat("KILN_GGML_DEBUG has '", word,
-                            "'; use no-fusion, no-graphs, no-cpu, steps, twice or decline=OPERATION, with commas"));
+      throw Error(
+          ErrorCode::invalid_argument,
+          text::cat("KILN_GGML_DEBUG has '", word,
+                    "'; use no-fusion, no-graphs, no-cpu, no-yield, steps, twice or decline=OPERATION, with commas"));
     }
   }
   return switches;

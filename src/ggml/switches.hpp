@@ -13,6 +13,7 @@ struct Switches {
   bool fuse = true;
   bool capture = true;
   bool list_steps = false;
+  bool yields_cores = true;          ///< the background compiles, while the host runs graphs
   bool twice = false;                ///< each GPU shows as two, to try a split by layers on one
   bool use_cpu = true;               ///< for nodes that ggml could not move there itself
   std::set<std::string> declined{};  ///< operations in lower case, or "all"

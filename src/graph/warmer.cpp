@@ -1,6 +1,6 @@
 #include "graph/warmer.hpp"
 
-#include <chrono>
+#include <algorithm>
 #include <system_error>
 #include <utility>
 
@@ -16,12 +16,20 @@ namespace {
 using namespace std::chrono_literals;
 using text::cat;
 
+constexpr auto busy_after_graph = 1s;
+
 bool has_compiler(jit::Engine& engine) {
   jit::Shared& shared = engine.shared();
   return shared.settings.compile && shared.compilers.assign(engine.selector().situation().destination()).has_value();
 }
 
 }  // namespace
+
+int Cores::for_background(bool is_first_turn) const {
+  constexpr int share_beside_host = 8;
+  if (host_is_busy && taken == 0) return std::max(all / share_beside_host, 1);
+  return is_first_turn ? all : all - taken;
+}
 
 Warmer::Warmer(Device device)
     : device_(std::move(device)),
@@ -78,16 +86,28 @@ std::shared_ptr<void> Warmer::take_core() {
           }};
 }
 
+bool Warmer::is_behind() {
+  const std::scoped_lock lock(mutex_);
+  return is_planning_ || !unplanned_.empty() || !jobs_.empty();
+}
+
 bool Warmer::has_work() const {
-  const bool has_core = std::cmp_less(busy_workers_ + taken_cores_, cores_);
-  return !is_planning_ && (!unplanned_.empty() || (has_core ? !jobs_.empty() : jobs_.contains(0)));
+  const Cores cores{static_cast<int>(cores_), taken_cores_, Clock::now() < last_graph_.load() + busy_after_graph};
+  const bool has_job = !jobs_.empty() && busy_workers_ < cores.for_background(jobs_.contains(0));
+  return !is_planning_ && (!unplanned_.empty() || has_job);
 }
 
 void Warmer::work() {
   platform::lower_thread_priority();
   Lock lock(mutex_);
   while (true) {
-    changed_.wait(lock, [&] { return has_stopped_ || has_work(); });
+    while (!has_stopped_ && !has_work()) {
+      if (jobs_.empty()) {
+        changed_.wait(lock);
+      } else {
+        changed_.wait_for(lock, busy_after_graph);  // nobody says when the host has become idle
+      }
+    }
     if (has_stopped_) return;
     ++busy_workers_;
     try {

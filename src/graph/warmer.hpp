@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <map>
 #include <mutex>
@@ -12,6 +14,17 @@
 #include "platform/exit.hpp"
 
 namespace kiln::graph {
+
+/// Who needs the cores that the background compiles run on.
+struct Cores {
+  int all = 1;
+  int taken = 0;              ///< by threads that compile what a graph waits for
+  bool host_is_busy = false;  ///< it has just run a graph
+
+  /// How many compiles may run at once. A low priority does not protect a busy host: its threads spin at barriers, so
+  /// all of them lose the time slice that one loses.
+  [[nodiscard]] int for_background(bool is_first_turn) const;
+};
 
 /// Compiles in the background, on all cores, from the moment that the host asks what kiln supports: while the weights
 /// load. A graph then waits only for the kernels that it launches. Safe across threads.
@@ -32,8 +45,15 @@ class Warmer {
   /// one core less.
   [[nodiscard]] std::shared_ptr<void> take_core();
 
+  /// Whether some compile has yet to begin.
+  [[nodiscard]] bool is_behind();
+
+  /// The host counts as busy for a while after this.
+  void note_graph() { last_graph_ = Clock::now(); }
+
  private:
   using Lock = std::unique_lock<std::mutex>;
+  using Clock = std::chrono::steady_clock;
 
   void add_workers(std::size_t wanted);
   [[nodiscard]] bool has_work() const;
@@ -55,6 +75,7 @@ class Warmer {
   std::multimap<std::size_t, jit::WarmPlan::Job> jobs_;
   bool is_planning_ = false, has_stopped_ = false;
   int busy_workers_ = 0, taken_cores_ = 0;
+  std::atomic<Clock::time_point> last_graph_{Clock::time_point::min()};
   std::shared_ptr<const platform::ExitAction> at_exit_;
   std::vector<std::jthread> workers_;
 };

@@ -54,5 +54,13 @@ TEST_F(Warmer, ALateProblemDoesNotWaitForTheEndOfAnEarlyOne) {
   EXPECT_LT(compiles(runtime), early) << "its end drops what has not begun";
 }
 
+TEST(Cores, AreLeftToABusyHostUnlessItWaitsForAKernel) {
+  EXPECT_EQ((graph::Cores{16, 0, false}.for_background(false)), 16);
+  EXPECT_EQ((graph::Cores{16, 0, true}.for_background(true)), 2);
+  EXPECT_EQ((graph::Cores{4, 0, true}.for_background(false)), 1);
+  EXPECT_EQ((graph::Cores{16, 3, true}.for_background(false)), 13);
+  EXPECT_EQ((graph::Cores{16, 3, true}.for_background(true)), 16);
+}
+
 }  // namespace
 }  // namespace kiln::test
