@@ -69,8 +69,9 @@ struct FormatDefaults {
   static constexpr int kZero = 0;  // a power of two, so that scale * kZero is exact
   static constexpr u32 kFlip = 0;  // code = stored bits ^ kFlip
   static constexpr bool kHasOffset = false;
-  static constexpr Field kShared{0, 0};  // header bytes that every piece of a 256-weight block needs
-  static constexpr Field kOwn{0, 0};     // those of one short block, or of the first piece of a long one
+  static constexpr int kLargestLevel = 128;  // in magnitude, of a table or a codebook
+  static constexpr Field kShared{0, 0};      // header bytes that every piece of a 256-weight block needs
+  static constexpr Field kOwn{0, 0};         // those of one short block, or of the first piece of a long one
   static constexpr Field kBody{0, 0};
   static constexpr int kFactorAt = 0;   // the byte of the block's f16 factor, which that of the offsets follows
   static constexpr int kIndexBits = 0;  // of a codebook's entries

@@ -9,6 +9,7 @@ namespace kiln::gpu {
 
 template <int Signs, int ScaleBits, int Group>
 struct Iq1 : Codebook<8, 11, Signs, ScaleBits, Group> {
+  static constexpr int kLargestLevel = 9;
   static constexpr float kUnit = 0.125F;
 
   static KILN_INLINE u32 entry(u32 index) { return table_entry(kCodebookOfIq1S + index); }

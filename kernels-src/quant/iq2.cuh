@@ -7,6 +7,7 @@ namespace kiln::gpu {
 
 template <int IndexBits, int Signs, int Group>
 struct Iq2 : Codebook<8, IndexBits, Signs, 4, Group> {
+  static constexpr int kLargestLevel = 43;
   static constexpr float kUnit = 0.125F;
 
   static KILN_INLINE constexpr int table(u32 code) {

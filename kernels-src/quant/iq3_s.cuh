@@ -7,7 +7,7 @@ namespace kiln::gpu {
 
 // An f16 factor, the low bytes of 64 indices, their ninth bits, 256 signs, eight 4-bit scales.
 struct IQ3_S : Codebook<4, 9, kSignPerWeight, 4, 32> {
-  static constexpr int kBytes = 110;
+  static constexpr int kBytes = 110, kLargestLevel = 15;
   static constexpr float kUnit = 1;
   static constexpr bool kOddLevels = true;
 

@@ -7,7 +7,7 @@ namespace kiln::gpu {
 
 // An f16 factor, 64 indices, then a word for each 32 weights: four times 7 signs and a 4-bit scale.
 struct IQ3_XXS : Codebook<4, 8, kSignsWithParity, 4, 32> {
-  static constexpr int kBytes = 98;
+  static constexpr int kBytes = 98, kLargestLevel = 62;
   static constexpr float kUnit = 0.25F;
 
   static KILN_INLINE u32 entry(u32 index) { return table_entry(kCodebookOfIq3Xxs + index); }

@@ -7,7 +7,7 @@ namespace kiln::gpu {
 // e8m0 scale, 32 four-bit floats.
 struct MXFP4 : FormatDefaults {
   static constexpr Coding kCoding = Coding::e2m1;
-  static constexpr int kLength = 32, kBytes = 17, kLowBits = 4;
+  static constexpr int kLength = 32, kBytes = 17, kLowBits = 4, kLargestLevel = 12;
   static constexpr Field kOwn{0, 1};
 
   static KILN_INLINE int low_bit(int i) { return split_nibble_bit(1, i); }

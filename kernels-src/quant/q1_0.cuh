@@ -6,7 +6,7 @@ namespace kiln::gpu {
 
 // An f16 scale and 128 signs, where a set bit is positive: a codebook of one entry. A k-tile has two blocks.
 struct Q1_0 : Codebook<8, 0, kSignPerWeight, 0, 32> {
-  static constexpr int kLength = 128, kBytes = 18;
+  static constexpr int kLength = 128, kBytes = 18, kLargestLevel = 1;
   static constexpr float kUnit = 1;
 
   static KILN_INLINE u32 entry(u32 /*index*/) { return 0; }

@@ -6,6 +6,12 @@
 
 namespace kiln::gpu {
 
+// Of one k-tile of a matrix, and zero at first. A strip counts by the largest PieceSize::squares of a row in it.
+struct RowSquares {
+  u32 largest;    // its bits
+  u32 exponents;  // the sum of all strips' biased ones, for their geometric mean
+};
+
 struct RepackArguments {
   const u8* blocks;  // whole matrices
   u8* strips;
@@ -13,7 +19,8 @@ struct RepackArguments {
   i64 row_bytes, matrix_bytes;
   int rows, columns;
   i64 source_matrix_bytes = rows * row_bytes;
-  const int* sources = nullptr;  // [matrix]: which of `blocks` it is, or -1 for none. Without them, the same
+  const int* sources = nullptr;   // [matrix]: which of `blocks` it is, or -1 for none. Without them, the same
+  RowSquares* squares = nullptr;  // optional: [matrix][k-tile]
 };
 
 // What the gain must keep within f16's range. An offset is added after the scale has been cut down by kHalfUnit.
@@ -26,13 +33,50 @@ KILN_INLINE u32 magnitude(Scale scale) {
   return greater(finite_bits(scale.scale), finite_bits(scale.offset * (2 * kHalfUnit<F>)));
 }
 
-// Writes one piece, and returns its largest magnitude. What lies outside `from` becomes zero.
+// No weight with this scale lies further from zero.
 template <class F>
-KILN_INLINE u32 repack_piece(const BlockRow<F>& from, int piece, int position, u8* strip) {
+KILN_INLINE float largest_weight(Scale scale) {
+  const auto size = [](float value) { return as_float(as_bits(value) & 0x7fffffffU); };
+  if constexpr (F::kCoding == Coding::linear) {
+    const u32 last_code = (1U << (F::kLowBits + F::kHighBits)) - 1;
+    return greater(size(decode_weight<F>(0, scale)), size(decode_weight<F>(last_code, scale)));
+  } else {
+    return size(scale.scale) * F::kLargestLevel;
+  }
+}
+
+struct PieceSize {
+  u32 peak = 0;       // the largest magnitude()
+  float squares = 0;  // at least the sum of the weights' squares
+
+  template <class F>
+  KILN_INLINE void add_float(float weight) {
+    peak = greater(peak, magnitude<F>({weight, 0}));
+    squares += weight * weight;
+  }
+
+  template <class F>
+  static KILN_INLINE PieceSize of(const Header<F>& header, int quarter) {
+    PieceSize size;
+    KILN_UNROLL
+    for (int group = 0; group < F::kPiece / F::kGroup; group++) {
+      const Scale scale = F::scale(header, quarter, group);
+      size.peak = greater(size.peak, magnitude<F>(scale));
+      size.squares += F::kGroup * largest_weight<F>(scale) * largest_weight<F>(scale);
+    }
+    return size;
+  }
+};
+
+// Writes one piece. What lies outside `from` becomes zero.
+template <class F>
+KILN_INLINE PieceSize repack_piece(const BlockRow<F>& from, int piece, int position, u8* strip) {
   using S = Strip<F>;
   const int quarter = piece % 4;
   const Header<F> header = from.columns > 0 ? from.header(piece) : Header<F>{};
-  u32 low[4 * S::kUnits] = {}, high[4] = {}, peak = 0;
+  u32 low[4 * S::kUnits] = {}, high[4] = {};
+  PieceSize size;
+  if constexpr (!kIsFloat<F>) size = PieceSize::of(header, quarter);
   KILN_UNROLL
   for (int i = 0; i < F::kPiece; i++) {
     const int column = piece * F::kPiece + i, low_bit = S::bit_of_weight(i, F::kLowBits);
@@ -42,11 +86,7 @@ KILN_INLINE u32 repack_piece(const BlockRow<F>& from, int piece, int position, u
       const int high_bit = S::bit_of_weight(i, F::kHighBits);
       high[high_bit / 32] |= code >> F::kLowBits << (high_bit % 32);
     }
-    if constexpr (kIsFloat<F>) {
-      peak = greater(peak, magnitude<F>({decode_weight<F>(code, {}), 0}));
-    } else if (i % F::kGroup == 0) {
-      peak = greater(peak, magnitude<F>(F::scale(header, quarter, i / F::kGroup)));
-    }
+    if constexpr (kIsFloat<F>) size.add_float<F>(decode_weight<F>(code, {}));
   }
 
   const auto words_at = [&](int offset) { return reinterpret_cast<u32*>(strip + offset); };
@@ -60,22 +100,13 @@ KILN_INLINE u32 repack_piece(const BlockRow<F>& from, int piece, int position, u
   KILN_UNROLL
   for (int i = 0; i < Header<F>::kSharedBytes && quarter == 0; i++)
     strip[S::shared_at(position) + i] = header.shared.byte(i);
-  return peak;
-}
-
-template <class F>
-KILN_INLINE u32 largest_magnitude(const Header<F>& header, int quarter) {
-  u32 peak = 0;
-  KILN_UNROLL
-  for (int group = 0; group < F::kPiece / F::kGroup; group++)
-    peak = greater(peak, magnitude<F>(F::scale(header, quarter, group)));
-  return peak;
+  return size;
 }
 
 // As repack_piece(), for a format with digits, whose bytes only move. Each of a row's four lanes moves a quarter of
 // them.
 template <class F>
-KILN_INLINE u32 move_piece(const BlockRow<F>& from, int piece, int position, u8* strip) {
+KILN_INLINE PieceSize move_piece(const BlockRow<F>& from, int piece, int position, u8* strip) {
   using S = Strip<F>;
   const int quarter = piece % 4;
   const bool inside = from.columns > 0;
@@ -84,7 +115,7 @@ KILN_INLINE u32 move_piece(const BlockRow<F>& from, int piece, int position, u8*
   KILN_UNROLL
   for (int i = 0; i < Header<F>::kSharedBytes && quarter == 0; i++)
     strip[S::shared_at(position) + i] = inside ? block.shared.byte(i) : 0;
-  return inside ? largest_magnitude(block.header(), quarter) : 0;
+  return inside ? PieceSize::of(block.header(), quarter) : PieceSize{};
 }
 
 // With a codebook: which block of a row, and which byte of it, has byte `index` of a k-tile's shared header.
@@ -100,7 +131,7 @@ struct SharedByte {
 
 // As repack_piece(), for a format with a codebook.
 template <class F>
-KILN_INLINE u32 reorder_piece(const BlockRow<F>& from, u32 piece, int position, u8* strip) {
+KILN_INLINE PieceSize reorder_piece(const BlockRow<F>& from, u32 piece, int position, u8* strip) {
   using S = Strip<F>;
   constexpr u32 kPieces = F::kLength / F::kPiece;
   const int blocks = from.columns / F::kLength, quarter = piece % 4;
@@ -122,17 +153,17 @@ KILN_INLINE u32 reorder_piece(const BlockRow<F>& from, u32 piece, int position, 
   }
   KILN_UNROLL
   for (int i = 0; i < Header<F>::kOwnBytes; i++) strip[S::byte_at(4 * position + quarter, i)] = header.own.byte(i);
-  return largest_magnitude(header, quarter);
+  return PieceSize::of(header, quarter);
 }
 
 // Lane `lane` of 32 does its share of one strip of one matrix.
 template <class F>
-KILN_INLINE u32 repack_share(const RepackArguments& job, int matrix, int k_tile, int strip, int lane) {
+KILN_INLINE PieceSize repack_share(const RepackArguments& job, int matrix, int k_tile, int strip, int lane) {
   using S = Strip<F>;
   const int position = lane / 4, row = strip * kStripRows + row_at_position(position);
   const int quarters = S::quarters(job.columns, k_tile);
   const int source = job.sources != nullptr ? job.sources[matrix] : matrix;
-  if (source < 0 || (kHasBitFields<F> && lane % 4 >= quarters)) return 0;
+  if (source < 0 || (kHasBitFields<F> && lane % 4 >= quarters)) return {};
   const BlockRow<F> from{job.blocks + source * job.source_matrix_bytes + lesser(row, job.rows - 1) * job.row_bytes,
                          row < job.rows ? job.columns : 0};
   u8* to = job.strips + matrix * job.matrix_bytes + S::offset(ceil_div(job.rows, kStripRows), k_tile, strip, quarters);

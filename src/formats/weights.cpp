@@ -176,8 +176,11 @@ Weights Repacker::repack(const WeightsShape& shape, std::byte* destination, cons
   state.gains = state.gain_memory.data<float>();
 
   const std::size_t k_tiles = peak_count(shape) / shape.matrices, peak_bytes = peak_count(shape) * sizeof(float);
-  grow(peaks_, engine_->gpu(), peak_bytes);
-  driver.memset8_async(peaks_.address(), 0, peak_bytes, stream_);
+  std::vector<gpu::RowSquares> found(peak_count(shape));
+  const std::size_t squares_bytes = std::span(found).size_bytes();
+  grow(peaks_, engine_->gpu(), peak_bytes + squares_bytes);
+  driver.memset8_async(peaks_.address(), 0, peak_bytes + squares_bytes, stream_);
+  auto* const squares = reinterpret_cast<gpu::RowSquares*>(peaks_.data() + peak_bytes);
 
   // The last matrices go first: with padding, each covers the start of those that followed it.
   const auto each = static_cast<std::int64_t>(file_bytes(shape)) / shape.matrices;
@@ -188,10 +191,13 @@ Weights Repacker::repack(const WeightsShape& shape, std::byte* destination, cons
         repacking({shape.format, shape.rows, shape.columns, end - first}, source(first * each, (end - first) * each),
                   state.data + first * state.matrix_bytes, peaks_.data<float>() + first * k_tiles);
     launch.stream = stream_;
+    arguments.squares = squares + first * k_tiles;
     kernel.launch(launch, arguments);
   }
   set_gains(*engine_, state, peaks_.data<float>(), stream_);
+  driver.copy_to_host_async(found.data(), cuda::address(squares), squares_bytes, stream_);
   driver.stream_synchronize(stream_);
+  state.row_length = row_length_for(shape, found);
   return Weights::State::share(std::move(state));
 }
 
@@ -208,6 +214,24 @@ Gain gain_for(const FormatInfo& format, std::span<const float> peaks) {
                           return peak > 0 && std::ldexp(peak * format.half_unit, exponent) < least;
                         });
   return {std::ldexp(1.0F, std::clamp(exponent, -most_exponent, most_exponent)), too_wide};
+}
+
+float row_length_for(const WeightsShape& shape, std::span<const gpu::RowSquares> squares) {
+  constexpr double least = 0x1p-20, most = 0x1p20, most_spread = 16, exponent_bias = 127;
+  const auto strips = static_cast<double>(gpu::ceil_div<std::int64_t>(shape.rows, gpu::kStripRows));
+  const std::size_t k_tiles = squares.size() / shape.matrices;
+  double longest = 0, least_usual = most;
+  for (; !squares.empty(); squares = squares.subspan(k_tiles)) {
+    double largest = 0, usual = 0;
+    for (const gpu::RowSquares& k_tile : squares.first(k_tiles)) {
+      largest += gpu::as_float(k_tile.largest);
+      usual += std::exp2(k_tile.exponents / strips - exponent_bias + 0.5);
+    }
+    if (std::isnan(largest)) return 0;
+    longest = std::max(longest, std::sqrt(largest));
+    least_usual = std::min(least_usual, std::sqrt(usual));
+  }
+  return longest < least || longest > std::min(most, most_spread * least_usual) ? 0 : static_cast<float>(longest);
 }
 
 }  // namespace quant

@@ -23,6 +23,7 @@ struct Weights::State {
   cuda::Memory gain_memory{};
   float* gains = nullptr;  ///< of each matrix
   float first_gain = 1;    ///< of the first matrix, for the host
+  float row_length = 0;    ///< no row of any matrix is longer; 0 if no close bound is known
   bool too_wide_for_f16 = false;
   cuda::ContextId context = 0;
 
@@ -90,6 +91,10 @@ struct Gain {
 
 /// From the largest magnitude of each k-tile.
 Gain gain_for(const FormatInfo& format, std::span<const float> peaks);
+
+/// From each k-tile of each matrix. 0 if f32 might not hold the sums, or if the bound is far too long for the usual
+/// rows of some matrix.
+float row_length_for(const WeightsShape& shape, std::span<const gpu::RowSquares> squares);
 
 }  // namespace quant
 }  // namespace kiln

@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <random>
 
 #include "formats/list.hpp"
 #include "formats/weights.hpp"
+#include "measure/random.hpp"
 #include "platform/text.hpp"
 
 namespace kiln::test {
@@ -21,7 +23,7 @@ constexpr int guard_bytes = 4096;
 /// A format's device code, behind plain functions.
 struct Repacker {
   Format format;
-  gpu::u32 (*share)(const gpu::RepackArguments& job, int matrix, int k_tile, int strip, int lane);
+  gpu::PieceSize (*share)(const gpu::RepackArguments& job, int matrix, int k_tile, int strip, int lane);
   float (*weight)(const gpu::u8* matrix, int rows, int columns, int row, int column);
 };
 
@@ -138,6 +140,29 @@ TEST_P(Repacking, WritesAllOfTheStripsFromTheMatricesAloneAndNothingOutside) {
   }
 }
 
+TEST_P(Repacking, BoundsTheLengthOfEachPieceClosely) {
+  const quant::FormatInfo& info = quant::info_of(GetParam().format);
+  const int columns = std::max(info.strip.k_tile(), info.block_length);
+  const auto row_size = static_cast<gpu::i64>(row_bytes(info.format, columns));
+  double all_bounds = 0, all_squares = 0;
+  for (int seed = 0; seed < 20; ++seed) {
+    const std::vector<std::byte> file = measure::random_weights({info.format, 1, columns}, seed);
+    Bytes strips(info.strip.matrix_bytes(1, columns));
+    std::vector<float> weights(columns);
+    decode(info.format, file, weights);
+    const gpu::RepackArguments job{
+        reinterpret_cast<const gpu::u8*>(file.data()), strips.data(), nullptr, row_size, 0, 1, columns};
+    for (int quarter = 0; quarter < 4; ++quarter) {
+      const auto piece = std::span(weights).subspan(std::size_t{1} * quarter * info.strip.piece, info.strip.piece);
+      const double squares = std::inner_product(piece.begin(), piece.end(), piece.begin(), 0.0);
+      const double bound = GetParam().share(job, 0, 0, 0, quarter).squares;
+      EXPECT_GE(bound, squares * (1 - 1e-5));
+      all_bounds += bound, all_squares += squares;
+    }
+  }
+  EXPECT_LE(all_bounds, 16 * all_squares);
+}
+
 TEST_P(Repacking, KeepsTheSizeOfTheFileForRoundShapes) {
   const quant::FormatInfo& info = quant::info_of(GetParam().format);
   for (const auto& [rows, columns] : {std::pair{8, 256}, {14336, 4096}, {2880, 2880}, {1 << 22, 1 << 20}}) {
@@ -164,6 +189,21 @@ TEST(Gain, IsThePowerOfTwoThatBringsThePeakClosestBelowTheLargestF16) {
       EXPECT_FALSE(gain.too_wide) << peak;
     }
   }
+}
+
+TEST(RowLength, IsThatOfTheLongestMatrixUnlessItIsExtremeOrFarAboveTheUsual) {
+  constexpr gpu::u32 strips = 100;
+  const auto k_tile = [](float largest, float usual) {
+    return gpu::RowSquares{gpu::as_bits(largest), strips * (gpu::as_bits(usual) >> 23U)};
+  };
+  const auto of = [](const std::vector<gpu::RowSquares>& squares) {
+    return quant::row_length_for({Format::q4_k, std::int64_t{8} * strips, 512, std::ssize(squares) / 2}, squares);
+  };
+  EXPECT_EQ(of({k_tile(9, 4), k_tile(16, 4), k_tile(1, 1), k_tile(1, 1)}), 5);
+  EXPECT_EQ(of({k_tile(1e4, 1), k_tile(1, 1)}), 0) << "one long row";
+  EXPECT_EQ(of({k_tile(1e4, 1e4), k_tile(1e4, 1e4), k_tile(1, 1), k_tile(1, 1)}), 0) << "one large expert";
+  for (const float extreme : {0.F, 1e-20F, 1e20F, INFINITY, NAN})
+    EXPECT_EQ(of({k_tile(extreme, extreme), k_tile(0, 0)}), 0) << extreme;
 }
 
 TEST(Gain, LeavesF16WeightsAndZerosAsTheyAre) {
