@@ -21,6 +21,7 @@ class Case:
     options: str = "-p 512 -n 128"  # of llama-bench, or with `sequences`, of llama-batched-bench
     sequences: tuple[int, ...] = ()
     clients: int = 0  # if there are any, the options are those of llama-server
+    lora: int = 0  # the rank of an adapter for the server, if it has one
     variables: dict[str, str] = field(default_factory=dict)  # for kiln
     medium: str = ""  # "image" or "audio" if the weights are an encoder, which llama-mtmd-cli runs
     positions: int = 0  # that the encoder attends over: its speed counts them as tokens
@@ -51,6 +52,7 @@ CASES = (
     Case("8b-sequences", LLAMA_8B, "after 512 tokens", "-npp 512 -ntg 64 -c 40960", (2, 4, 8, 16, 32, 64)),
     Case("8b-unified", LLAMA_8B, "unified cache, after 8,192 tokens", "-npp 8192 -ntg 64 -c 69632 -kvu", (8,)),
     Case("8b-server", LLAMA_8B, "ragged load", SERVER, clients=8),
+    Case("8b-lora", LLAMA_8B, "ragged load, with a LoRA of rank 16", SERVER, clients=8, lora=16),
     Case("1b", Weights("Llama 3.2 1B Q4_K_M", "llama-3.2-1b"), options="-p 512 -n 128 -r 15"),
     Case("gemma", Weights("Gemma 3 12B Q4_K_M", "gemma-3-12b")),
     Case("30b", QWEN_30B),

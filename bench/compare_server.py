@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from compare_cases import Case
-from llama_cpp_host import Backend, Host
+from llama_cpp_host import Backend, Host, random_model
 
 PROMPT_TOKENS = (20, 1500)
 GENERATED_TOKENS = (16, 200)
@@ -68,6 +68,9 @@ def time_server(host: Host, backend: Backend, case: Case, model: Path) -> dict[s
     """Generated tokens over the time until the last client has finished. A shorter round warms up first."""
     port, log = free_port(), host.folder / "server.log"
     arguments = ["-m", str(model), "--host", "127.0.0.1", "--port", str(port), "-np", str(case.clients)]
+    if case.lora:
+        adapter = model.with_name(f"{model.stem}-lora-{case.lora}.gguf")
+        arguments += ["--lora", str(random_model(adapter, case.weights.shape, "--lora", str(case.lora)))]
     with host.serve(backend, host.program("llama-server"), log, *arguments, *case.options.split()) as server:
         try:
             wait_until_loaded(server, port)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import gguf
 import numpy as np
+from gguf import GGMLQuantizationType as Format
 from model_encoders import ENCODERS
 from model_shapes import MIXES, MODELS, Metadata
 from model_tensors import model_metadata, model_tensors
@@ -29,6 +30,17 @@ def add_vocabulary(writer: gguf.GGUFWriter, size: int) -> None:
     writer.add_token_list(list(kinds))
     writer.add_token_types(list(kinds.values()))
     writer.add_token_scores([0.0] * size)
+
+
+def lora_of(tensors: list[Tensor], rank: int) -> list[Tensor]:
+    """For each matrix of each layer, but for experts. It changes a product by about half."""
+    halves = []
+    for tensor in tensors:
+        if tensor.name.startswith("blk.") and len(tensor.shape) == 2 and tensor.format != Format.F32:
+            rows, columns = tensor.shape
+            halves.append(Tensor(f"{tensor.name}.lora_a", (rank, columns), Format.F16, columns**-0.5))
+            halves.append(Tensor(f"{tensor.name}.lora_b", (rows, rank), Format.F16, rank**-0.5))
+    return halves
 
 
 def write(writer: gguf.GGUFWriter, metadata: Metadata, tensors: list[Tensor], seed: int) -> None:
@@ -55,7 +67,10 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--layers", type=int, help="instead of the model's own number")
     parser.add_argument("--vocabulary", type=int, help="likewise")
+    parser.add_argument("--lora", type=int, metavar="RANK", help="write a LoRA for the model, and not the model")
     arguments = parser.parse_args()
+    if arguments.lora is not None and (arguments.lora < 1 or arguments.model in ENCODERS):
+        parser.error("--lora must be 1 or more, and is not for encoders")
     if arguments.layers is not None and arguments.layers < 1:
         parser.error("--layers must be 1 or more")
     if arguments.vocabulary is not None and arguments.vocabulary < BYTE_TOKENS:
@@ -71,9 +86,13 @@ def main() -> None:
         model = replace(model, layers=arguments.layers or model.layers)
         model = replace(model, vocabulary=arguments.vocabulary or model.vocabulary)
         writer = gguf.GGUFWriter(arguments.output, model.architecture)
-        writer.add_file_type(mix.file_type)
-        add_vocabulary(writer, model.vocabulary)
         metadata, tensors = model_metadata(model), list(model_tensors(model, mix))
+        if arguments.lora:
+            metadata = {"general.type": "adapter", "adapter.type": "lora", "adapter.lora.alpha": arguments.lora / 2}
+            tensors = lora_of(tensors, arguments.lora)
+        else:
+            writer.add_file_type(mix.file_type)
+            add_vocabulary(writer, model.vocabulary)
     writer.add_name(f"{arguments.model} with random weights")
 
     try:
