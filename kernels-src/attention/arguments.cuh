@@ -4,7 +4,7 @@
 // and a tile of rows reads that head's keys and values once.
 #pragma once
 
-#include "arch/base.cuh"
+#include "matmul/packed_y.cuh"
 
 namespace kiln::gpu::attention {
 
@@ -44,6 +44,7 @@ struct Operands {
   float softcap;     // 0: none
   float alibi_rate;  // the greatest bias over alibi_heads; 0: none
   int alibi_heads;   // the greatest power of two that is not above the number of heads
+  PackedY packed_y;  // in y's place, for the direct and the split kernel, and for one pass of the wgmma kernel
 };
 
 // For the kernels whose blocks each take one tile of rows and one of `splits` shares of the keys. The grid is
@@ -61,7 +62,7 @@ struct SplitArguments {
 enum class Form {
   any,
   masked,  // one query; an aligned mask for all heads; whole steps of keys; heads of the padded size; plain scores
-  roped,   // the same for one sequence, with a NewToken
+  roped,   // the same, with a NewToken for each sequence
 };
 
 // The query, key and value as their products gave them. The kernel norms them, turns the halves of the first two as
@@ -69,14 +70,14 @@ enum class Form {
 struct NewToken {
   struct Part {
     const u8* x;
-    i64 x_head;
+    i64 x_head, x_sequence;
     const float* norm_weight;  // may be null
     u8* cache;                 // this and the rest are not for the query
-    const i64* cell;           // one out of range is not stored
+    const i64* cell;           // [sequence]; one out of range is not stored
     int cell_count;
     bool normed;
   } parts[3];
-  const float* turns;  // [pair][cosine, sine]
+  const float* turns;  // [sequence][pair][cosine, sine]
   int dimensions;      // that turn: a multiple of 8
   float epsilon;
 };

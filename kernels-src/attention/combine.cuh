@@ -5,7 +5,7 @@
 #include "arch/memory.cuh"
 #include "arch/warp.cuh"
 #include "attention/kv.cuh"
-#include "attention/rows.cuh"
+#include "attention/packed_results.cuh"
 
 namespace kiln::gpu::attention {
 
@@ -190,7 +190,8 @@ KILN_INLINE void combine(const SplitArguments& a, const u8* sums, const Stats* s
     const Merger all = a.splits > 1 ? mailbox.collect(scaling) : of_block(task, scaling);
 
     const float4 results = results_of(all, sink, scaling);
-    if (lane_index() * 4 < kColumns && column < o.value_size) *reinterpret_cast<float4*>(y) = results;
+    if (lane_index() * 4 < kColumns && column < o.value_size)
+      store_four(o, place.kv, place.first_row + row, column, y, results);
     if (a.splits > 1) mailbox.clear();
   }
 }

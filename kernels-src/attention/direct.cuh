@@ -43,13 +43,13 @@ KILN_INLINE void run_direct(const SplitArguments& a, const NewToken& token) {
   const int warp = warp_uniform(threadIdx.x / kWarpSize), team = warp / kLayout.slices();
 
   KvHead kv(o, blockIdx.z, blockIdx.y);
+  Head head(o, token, kv, 0);
   const int step_keys = a.splits * kLayout.teams() * kKeys;
   int key = (team * a.splits + blockIdx.x) * kKeys;
   const int guess = kv.guessed_cell(o, key + lane_index() % kKeys);
   DirectWarp<C> own(o, kv, warp);
   const auto cell_of = [&](int first_key) { return kv.listed_cell(o, first_key + lane_index() % kKeys); };
   const auto look_up = [&](int first_key) { return DirectStep<C>{own.glimpse(first_key), cell_of(first_key)}; };
-  Head head(o, token, kv, 0);
   own.aim_keys(guess);
   own.aim_values(guess);
   prefetch_steps<typename C::K, typename C::V>(o, kv, key, step_keys);

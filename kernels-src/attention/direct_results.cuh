@@ -66,7 +66,8 @@ class DirectResults {
     const Scaling scaling = scaling_of(o, task);
     const float4 results = results_of(all, sink_of(o, to.sink, scaling), scaling);
     if (lane_index() * 4 < kColumns && column_of(task) < o.value_size)
-      *reinterpret_cast<float4*>(to.y + column_of(task)) = results;
+      store_four(o, KvHead(o, blockIdx.z, blockIdx.y), task / kRowTasks, column_of(task), to.y + column_of(task),
+                 results);
   }
 
 #if KILN_HAS_CLUSTER

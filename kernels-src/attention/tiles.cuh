@@ -3,6 +3,7 @@
 
 #include "arch/memory.cuh"
 #include "arch/signal.cuh"
+#include "attention/packed_results.cuh"
 #include "attention/schedule.cuh"
 #include "attention/softmax.cuh"
 
@@ -116,6 +117,15 @@ KILN_INLINE void store_results(const PassArguments& a, u32 item, int warp, Softm
 
     const int columns = place.first_row + in_tile < o.rows ? o.value_size : 0;
     const float factor = all.first * all.normaliser(), old_factor = before.total * all.second * all.normaliser();
+    if (C::kStages > 0 && o.packed_y.image != nullptr) {
+      const PackedRow packed(o, place.kv.sequence, row);
+      if (columns > 0) packed.store_unit(column);
+      KILN_UNROLL
+      for (int i = 0; i < C::kValueSize / 8; i++) {
+        if (8 * i < columns) packed.store(8 * i + column, s.sums[i][2 * r] * factor, s.sums[i][2 * r + 1] * factor);
+      }
+      continue;
+    }
     float2* y = reinterpret_cast<float2*>(row.in(o.y, place.kv) + column);
     constexpr int kBatch = lesser(C::kValueSize / 8, 16);
     KILN_UNROLL

@@ -35,8 +35,10 @@ KILN_INLINE u32 peak_of(float4 v) {
   return as_bits(larger_magnitude(larger_magnitude(v.x, v.y), larger_magnitude(v.z, v.w)));
 }
 
+KILN_INLINE float squares_of(float4 v) { return v.x * v.x + v.y * v.y + v.z * v.z + v.w * v.w; }
+
 KILN_INLINE float weigh_vec4(float4& v, float4 w) {
-  const float squares = v.x * v.x + v.y * v.y + v.z * v.z + v.w * v.w;
+  const float squares = squares_of(v);
   v = make_float4(v.x * w.x, v.y * w.y, v.z * w.z, v.w * w.w);
   return squares;
 }
@@ -74,6 +76,9 @@ struct Item {
   }
   KILN_INLINE u32 peak() const {
     return max(max(peak_of(vec4s[0]), peak_of(vec4s[1])), max(peak_of(vec4s[2]), peak_of(vec4s[3])));
+  }
+  KILN_INLINE float squares() const {
+    return (squares_of(vec4s[0]) + squares_of(vec4s[1])) + (squares_of(vec4s[2]) + squares_of(vec4s[3]));
   }
   // Applies a norm's weights, and gives the sum of the squares before that.
   KILN_INLINE float weigh(const Item& weights) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "map/functions.cuh"
+#include "matmul/packed_y.cuh"
 
 namespace kiln::gpu {
 
@@ -17,6 +18,13 @@ struct Glu {
 struct InputNorm {
   const float* weight;  // constant: it is read before the previous kernel has ended
   float epsilon;
+};
+
+// x is multiplied by the activation of these values. Only the pass that packs x can do that, and not beside a norm.
+struct InputGate {
+  const float* values;  // null: there is none
+  int stride;
+  Glu glu;
 };
 
 // What rope and a KV cache do to results whose rows are heads. Both are optional.
@@ -43,6 +51,7 @@ struct Product {
   const int* experts;                   // [slot], or null
   i64 matrix_bytes, gate_matrix_bytes;  // the second is read only where the gate has another format
   int x_stride, y_stride;
+  int bias_strides[2];  // 0, or where each slot has a bias of its own, the rows. Not with experts
   int rows, columns, matrices;
   int tiles, k_tiles;
   int whole_k_tiles;                 // of x, that may be read as float4 without a look at the row's end
@@ -50,8 +59,10 @@ struct Product {
   int slots;
   int slots_per_x;  // how many consecutive slots share a row of x
   InputNorm norm;
+  InputGate x_gate;
   Heads heads;  // only if it is regular, and not with a gate, experts, an epilogue or a residual
   Glu glu;
+  float row_lengths;  // no row of the matrix and row of the gate have a larger product of lengths; 0 if unknown
   bool gated;
   bool residual_is_gate;  // it has the results of a gate in another format
 
@@ -99,7 +110,7 @@ struct StreamGeometry {
 
 // A block of the kernel for few rows takes one strip.
 struct NarrowGeometry {
-  static constexpr int kWarps = 16, kTokens = 4;
+  static constexpr int kWarps = 16, kTokens = 4, kMostSplits = 8;
   static constexpr int kStepColumns = 4 * kWarpSize;
 
   // Of a warp, in floats: a step's x, with 16 bytes after each piece, then its sums and its squares.
@@ -108,7 +119,8 @@ struct NarrowGeometry {
   static constexpr int kSharedBytes = kWarps * kWarpFloats * sizeof(float);
 
   int first_blocks[Products::kMost];
-  int tokens;  // of a block, up to kTokens
+  int tokens;       // of a block, up to kTokens
+  void* mailboxes;  // [group of tokens][strip][split][lane], if blocks split the rows
 };
 
 struct VectorGeometry {
@@ -152,6 +164,8 @@ struct Packed {
   int* slot_at_position;
   Batch* batches;
   int* batch_count;
+  bool by_previous;  // the kernel that gave x has packed it, and no pass has run
+  PackedY y;         // only for a bare product with a gate that has no limit, on wgmma. A row is then one segment
 };
 
 // An output tile is a batch by a panel of the rows. The panels of several products are numbered together. Whole waves

@@ -27,21 +27,18 @@ KILN_INLINE void write_irregular(SumTile<Tiles, Columns>& sums, const Product& p
                                  int tokens, const SlotOf& slot_of) {
   const int first_row = row_of(p, first_tile, 0), tile_rows = p.gated ? 8 : 16;
   const int rows_left = p.rows - first_row, tokens_left = tokens - 2 * lane_quarter();
-  float biases[Tiles][2];
-  KILN_UNROLL
-  for (int i = 0; i < 2 * Tiles; i++) {
-    const int row = row_of(p, first_tile + i / 2, i % 2);
-    biases[i / 2][i % 2] = p.biases[i % 2] && row < p.rows ? p.biases[i % 2][i64{matrix} * p.rows + row] : 0;
-  }
-
   int slots[Columns][2];
   KILN_UNROLL
   for (int i = 0; i < 2 * Columns; i++) {
     const int n = i / 2, e = i % 2;
     const int slot = slot_of(8 * n + 2 * lane_quarter() + e);
     slots[n][e] = 8 * n + e < tokens_left ? slot : -1;
-    KILN_UNROLL
-    for (int j = 0; j < 2 * Tiles; j++) sums[j / 2][n][j % 2 * 2 + e] += biases[j / 2][j % 2];
+  }
+  if (p.biases[0] || p.biases[1]) {
+    sums.each([&](float& sum, auto at) {
+      const int slot = slots[at.column][at.odd], row = row_of(p, first_tile + at.row, at.half);
+      if (slot >= 0 && row < p.rows) sum += bias_of(p, at.half, matrix, slot, row);
+    });
   }
 
   // Calls step(offset in y, the top row's sum, the bottom row's, rows from the top one on) for the tokens that count.

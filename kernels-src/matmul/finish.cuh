@@ -4,13 +4,14 @@
 #include "arch/warp.cuh"
 #include "matmul/epilogue.cuh"
 #include "matmul/mailbox.cuh"
+#include "matmul/packed_gate.cuh"
 #include "matmul/schedule.cuh"
 
 namespace kiln::gpu {
 
 // A round is up to four of a warp's fragments. Each is finished by one of the tile's blocks, which adds the others'
 // sums in a fixed order.
-template <class Config>
+template <class Config, bool MayPackY = false>
 class Finish {
  public:
   static constexpr int kTiles = Config::kShape.row_tiles, kColumns = Config::kShape.tokens / 8;
@@ -19,14 +20,19 @@ class Finish {
   using Sums = SumTile<kTiles, kColumns>;
   using RoundSums = SumTile<kTiles, kRoundColumns>;
 
-  // The sums have their units.
+  // The sums have their units, which a y that is packed needs once more.
   static KILN_INLINE void write(Sums& sums, const Product& p, const Packed& packed, const Schedule& schedule,
-                                const Work& work, int warp) {
+                                const Work& work, int warp, u32 units = 0) {
     const int first_tile = work.first_tile + warp * kTiles;
     const bool split = work.first_block < work.last_block;
-    if (p.bare && !p.experts && !split) {
+    const bool packs_y = MayPackY && packed.y.image;
+    if (p.bare && (!p.experts || packs_y) && !split) {
       const RegularResults results(sums, p, first_tile, work.batch.count, SlotsFrom{work.batch.first});
-      if (p.gated) return results.write_gated();
+      if (p.gated) {
+        results.apply_gate();
+        return packs_y ? write_packed(sums, p, packed.y, units, first_tile, work.batch.first, work.batch.count)
+                       : results.write_tops();
+      }
       results.add_residual();
       return results.write_pairs();
     }
@@ -47,8 +53,14 @@ class Finish {
       const RegularResults results(own, p, first_tile, tokens, slot_of);
       if (p.regular) results.add_residual();  // while the mail is on its way
       if (split) post.receive(own, round);
-      p.regular ? results.write(work.batch.matrix)
-                : write_irregular(own, p, work.batch.matrix, first_tile, tokens, slot_of);
+      if (packs_y) {
+        results.apply_gate();
+        write_packed(own, p, packed.y, units + sizeof(float) * kRoundTokens * round, first_tile, first, tokens);
+      } else if (p.regular) {
+        results.write(work.batch.matrix);
+      } else {
+        write_irregular(own, p, work.batch.matrix, first_tile, tokens, slot_of);
+      }
     }
   }
 

@@ -141,9 +141,9 @@ struct WarpgroupLayout {
   }
 };
 
-// The pass that packs x: what a thread holds at a time, and for each warp a peak and a sum of squares.
+// The pass that packs x: what a thread holds at a time, and for each warp a peak and two sums of squares.
 constexpr int kPackItems = 2, kMostPackThreads = 512;
-constexpr int kPackSharedBytes = 8 * kWarpSize;
+constexpr int kPackSharedBytes = 16 * kWarpSize;
 
 // The counters with which slots are sorted by matrix.
 struct RouteLayout {

@@ -1,11 +1,11 @@
 // The product for few rows of floats, wholly in f32. It is so small that only its latency counts. So a block has just
-// one strip, which its warps hold in registers before the previous kernel has ended, and no block waits for another.
+// one strip, which its warps hold in registers before the previous kernel has ended. Only long rows are split among
+// blocks.
 #pragma once
 
 #include "kiln/pdl.cuh"
 #include "matmul/activations.cuh"
-#include "matmul/last_steps.cuh"
-#include "matmul/tile.cuh"
+#include "matmul/mailbox.cuh"
 
 namespace kiln::gpu {
 
@@ -65,21 +65,38 @@ class NarrowWarp {
   }
 
   // One warp adds up the sums of all. Each lane has one row and token.
-  KILN_INLINE void write() const {
+  KILN_INLINE void write(void* mailboxes) const {
     static_assert(G::kTokens == 4);
     const int row = strip_ * kStripRows + row_at_position(lane_row());
-    if (row >= p_.rows || lane_quarter() >= tokens_) return;
+    const bool counts = row < p_.rows && lane_quarter() < tokens_;
     const i64 at = i64{first_slot_ + lane_quarter()} * p_.y_stride + row;
-    const float bias = p_.biases[0] ? p_.biases[0][row] : 0, other = p_.residual ? p_.residual[at] : 0;
+    const float bias = counts ? bias_of(p_, 0, 0, first_slot_ + lane_quarter(), row) : 0,
+                other = counts && p_.residual ? p_.residual[at] : 0;
     float sum = 0, squares = 0;
     KILN_UNROLL
     for (int warp = 0; warp < G::kWarps; warp++)
       sum += memory(warp)[G::kSumsAt + lane_index()], squares += memory(warp)[G::kSquaresAt + lane_quarter()];
+    if ((mailboxes && !sum_over_splits(sum, squares, mailboxes)) || !counts) return;
     const float result = apply_epilogue(p_, (p_.norm.weight ? sum * norm_factor(p_, squares) : sum) + bias);
     p_.y[at] = p_.residual_is_gate ? apply_glu(p_.glu, result, other) : result + other;
   }
 
  private:
+  // The last block to start gets the totals.
+  static KILN_INLINE bool sum_over_splits(float& sum, float& squares, void* mailboxes) {
+    const int senders = gridDim.z - 1;
+    float4* const boxes =
+        static_cast<float4*>(mailboxes) + ((blockIdx.y * gridDim.x + blockIdx.x) * senders * kWarpSize + lane_index());
+    if (blockIdx.z < senders) {
+      send_mail(boxes + blockIdx.z * kWarpSize, {sum, squares});
+      return false;
+    }
+    receive_mail<G::kMostSplits - 1, 1>(
+        senders, [&](int sender) { return boxes + sender * kWarpSize; },
+        [&](int, float4 v) { sum += v.x, squares += v.y; });
+    return true;
+  }
+
   static KILN_INLINE float* memory(int warp) {
     return reinterpret_cast<float*>(dynamic_shared()) + warp * G::kWarpFloats;
   }
@@ -99,7 +116,7 @@ class NarrowWarp {
   float4 norm_ = {1, 1, 1, 1};
 };
 
-// The grid is (strips of each product, groups of tokens), and a block is (32, warps).
+// The grid is (strips of each product, groups of tokens, splits), and a block is (32, warps).
 template <class F>
 __global__ void __launch_bounds__(kWarpSize* NarrowGeometry::kWarps, 2)
     narrow_matmul(const KILN_GRID_CONSTANT Products products, const NarrowGeometry geometry) {
@@ -109,15 +126,16 @@ __global__ void __launch_bounds__(kWarpSize* NarrowGeometry::kWarps, 2)
   const int first_block = part == 0 ? 0 : part == 1 ? geometry.first_blocks[1] : geometry.first_blocks[2];
   const int steps = ceil_div(p.columns, NarrowGeometry::kStepColumns);
   NarrowWarp<F> warp(p, blockIdx.x - first_block, blockIdx.y * geometry.tokens, geometry.tokens);
-  if (threadIdx.y < steps) warp.load(threadIdx.y);
+  int step = blockIdx.z * NarrowGeometry::kWarps + threadIdx.y;
+  if (step < steps) warp.load(step);
   wait_for_previous_kernel();
 #pragma unroll 1
-  for (int step = threadIdx.y; step < steps;) {
+  while (step < steps) {
     warp.multiply(step);
-    if ((step += NarrowGeometry::kWarps) < steps) warp.load(step);
+    if ((step += gridDim.z * NarrowGeometry::kWarps) < steps) warp.load(step);
   }
   __syncthreads();
-  if (threadIdx.y == 0) warp.write();
+  if (threadIdx.y == 0) warp.write(geometry.mailboxes);
 }
 
 }  // namespace kiln::gpu

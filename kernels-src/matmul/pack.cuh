@@ -5,6 +5,8 @@
 #include "kiln/pdl.cuh"
 #include "matmul/activations.cuh"
 #include "matmul/arguments.cuh"
+#include "matmul/last_steps.cuh"
+#include "matmul/packed_gate.cuh"
 
 namespace kiln::gpu {
 
@@ -45,17 +47,40 @@ struct SwizzledImage {
   }
 };
 
-// Makes both the whole block's.
-template <bool Normed>
-KILN_INLINE void share_with_block(u32& peak, float& squares) {
-  uint2* of_warps = reinterpret_cast<uint2*>(dynamic_shared());
-  const int lane = threadIdx.x % kWarpSize;
-  const uint2 own = make_uint2(lane_max(peak), Normed ? as_bits(lane_sum(squares)) : 0);
-  if (lane == 0) of_warps[threadIdx.x / kWarpSize] = own;
-  __syncthreads();
-  const uint2 other = lane * kWarpSize < blockDim.x ? of_warps[lane] : uint2{};
-  peak = lane_max(other.x);
-  if (Normed) squares = lane_sum(as_float(other.y));
+template <class Image>
+constexpr bool kMayPackY = false;
+template <int Piece>
+constexpr bool kMayPackY<SwizzledImage<Piece>> = true;
+
+// What the pass finds out about a segment of x.
+struct alignas(16) Survey {
+  u32 peak;
+  float squares;           // for a norm
+  float weighted_squares;  // with the norm's weights, for a y that is packed
+
+  template <bool Normed, bool Weighted>
+  KILN_INLINE Survey of_warp() const {
+    return {lane_max(peak), Normed ? lane_sum(squares) : 0, Weighted ? lane_sum(weighted_squares) : 0};
+  }
+
+  template <bool Normed, bool Weighted>
+  KILN_INLINE Survey of_block() const {
+    Survey* of_warps = reinterpret_cast<Survey*>(dynamic_shared());
+    const int lane = threadIdx.x % kWarpSize;
+    const Survey own = of_warp<Normed, Weighted>();
+    if (lane == 0) of_warps[threadIdx.x / kWarpSize] = own;
+    __syncthreads();
+    return (lane * kWarpSize < blockDim.x ? of_warps[lane] : Survey{}).of_warp<Normed, Weighted>();
+  }
+};
+
+KILN_INLINE void apply_gate(Item& item, const Item& gates, const Glu& glu) {
+  KILN_UNROLL
+  for (int i = 0; i < 4; i++) {
+    const float4 v = item.vec4s[i], g = gates.vec4s[i];
+    item.vec4s[i] = {apply_glu(glu, v.x, g.x), apply_glu(glu, v.y, g.y), apply_glu(glu, v.z, g.z),
+                     apply_glu(glu, v.w, g.w)};
+  }
 }
 
 // Of those that share this block's row of x. The product never sees them.
@@ -69,7 +94,7 @@ KILN_INLINE void zero_skipped_slots(const Product& p, int first_slot) {
 }
 
 // The grid is (rows of x, segments). A thread keeps its first items in registers between finding the peak and
-// converting, and reads any others twice. With a norm, a row is one segment.
+// converting, and reads any others twice. With a norm, a row is one segment. The kernel for a norm also takes a gate.
 template <class Image, bool Normed>
 KILN_INLINE void run_pack_activations(const Product& p, const Packed& packed) {
   constexpr int kPiece = Image::kPiece, kVec4s = kPiece / 4;
@@ -78,6 +103,8 @@ KILN_INLINE void run_pack_activations(const Product& p, const Packed& packed) {
   const int stride = blockDim.x / kVec4s, vec4 = threadIdx.x % kVec4s, own = threadIdx.x / kVec4s;
   const int begin = blockIdx.y * packed.segment_k_tiles, end = begin + packed.segment_k_tiles;
   const int last_round = begin + (packed.segment_k_tiles - 1) / (kPackItems * stride) * (kPackItems * stride);
+  const InputGate& gate = p.x_gate;
+  const float* factors = gate.values ? gate.values + i64{blockIdx.x} * gate.stride : p.norm.weight;
   Item items[kPackItems];
   // Gives the sum of the squares, for a norm.
   const auto load = [&](int first) {
@@ -86,11 +113,15 @@ KILN_INLINE void run_pack_activations(const Product& p, const Packed& packed) {
     for (int i = 0; i < kPackItems; i++) {
       const int k_tile = min(first + i * stride + own, end - 1);
       items[i].load<kPiece>(p, row, k_tile, Image::vec4_at(vec4));
-      if (Normed) weights[i].load<kPiece>(p, p.norm.weight, k_tile, Image::vec4_at(vec4));
+      if (Normed) weights[i].load<kPiece>(p, factors, k_tile, Image::vec4_at(vec4));
     }
     float squares = 0;
     KILN_UNROLL
     for (int i = 0; i < kPackItems && Normed; i++) {
+      if (gate.values) {
+        apply_gate(items[i], weights[i], gate.glu);
+        continue;
+      }
       const float of_item = items[i].weigh(weights[i]);
       if (first + i * stride + own < end) squares += of_item;
     }
@@ -99,17 +130,22 @@ KILN_INLINE void run_pack_activations(const Product& p, const Packed& packed) {
   if (Normed && blockIdx.x == 0) prefetch_norm(p, 0, p.columns, threadIdx.x, blockDim.x);
   wait_for_previous_kernel();
 
-  u32 peak = 0;
-  float squares = 0;
+  const bool packs_y = kMayPackY<Image> && packed.y.image;
+  Survey found{};
 #pragma unroll 1
   for (int first = last_round; first >= begin; first -= kPackItems * stride) {
-    squares += load(first);
+    found.squares += load(first);
     KILN_UNROLL
-    for (const Item& item : items) peak = max(peak, item.peak());
+    for (int i = 0; i < kPackItems; i++) {
+      found.peak = max(found.peak, items[i].peak());
+      if (packs_y && first + i * stride + own < end) found.weighted_squares += items[i].squares();
+    }
   }
-  share_with_block<Normed>(peak, squares);
-  const Range<Image::kTop> range(Image::scaled_for(peak));
-  const float unit = Normed ? range.unit * norm_factor(p, squares) : range.unit;
+  found = found.of_block<Normed, kMayPackY<Image>>();
+  const Range<Image::kTop> range(Image::scaled_for(found.peak));
+  const float factor = Normed && !gate.values ? norm_factor(p, found.squares) : 1;
+  const float unit = packs_y ? unit_by_length(found.weighted_squares, factor) : range.unit * factor;
+  const float inverse = packs_y ? __fdividef(factor, unit) : range.inverse;
 
   const int first_slot = blockIdx.x * p.slots_per_x;
   const auto position_of = [&](int slot) { return p.experts ? packed.position_of_slot[slot] : slot; };
@@ -119,7 +155,7 @@ KILN_INLINE void run_pack_activations(const Product& p, const Packed& packed) {
     KILN_UNROLL
     for (int i = 0; i < kPackItems; i++) {
       const int k_tile = first + i * stride + own;
-      items[i].scale(range.inverse);
+      items[i].scale(inverse);
 #pragma unroll 1
       for (int slot = first_slot; slot < first_slot + p.slots_per_x; slot++) {
         const int position = position_of(slot);
@@ -129,11 +165,12 @@ KILN_INLINE void run_pack_activations(const Product& p, const Packed& packed) {
   }
   for (int slot = first_slot + threadIdx.x; slot < first_slot + p.slots_per_x; slot += blockDim.x) {
     if (p.is_skipped(slot)) continue;
-    const bool known = p.has_matrix(slot);
-    packed.units[blockIdx.y * packed.positions + position_of(slot)] = known ? unit : as_float(0x7fffffff);
+    const float of_slot = p.has_matrix(slot) ? unit : as_float(0x7fffffff);
+    packed.units[blockIdx.y * packed.positions + position_of(slot)] = of_slot;
+    if (packs_y) packed.y.units[position_of(slot)] = unit_of_results(p, of_slot);
     if (p.experts) packed.slot_at_position[position_of(slot)] = slot;
   }
-  if (p.skips && blockIdx.y == 0) zero_skipped_slots(p, first_slot);
+  if (p.skips && blockIdx.y == 0 && !packs_y) zero_skipped_slots(p, first_slot);
 }
 
 template <class Image, bool Normed>

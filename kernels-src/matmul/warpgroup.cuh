@@ -113,6 +113,17 @@ struct WarpgroupMatmul {
     wait_for_previous_kernel();  // also with no job at all, or the next kernel could overtake that one
   }
 
+  // What the pass would have done, for the consumers to do while their first x arrives.
+  KILN_INLINE void zero_skipped_slots(int warp) const {
+    wait_for_previous_kernel();
+#pragma unroll 1
+    for (int slot = blockIdx.x * kWarps + warp; slot < p.slots; slot += gridDim.x * kWarps) {
+      if (p.experts[slot] != p.kNoExpert) continue;
+#pragma unroll 1
+      for (int row = lane_index(); row < p.rows; row += kWarpSize) p.y[i64{slot} * p.y_stride + row] = 0;
+    }
+  }
+
   // The consumers touch nothing but constants until x has arrived, which is after its producer's wait.
   KILN_INLINE void consume(int warp) {
     for (; __any_sync(kAllLanes, full_job().work.end_k_tile > 0); jobs.advance()) {
@@ -126,7 +137,8 @@ struct WarpgroupMatmul {
       Work work = job.work;
       work.batch.count = uniform(work.batch.count), work.first_tile = uniform(work.first_tile);
       work.first_block = uniform(work.first_block), work.last_block = uniform(work.last_block);
-      Finish<Config>::write(sums, products.parts[uniform(work.part)], packed, schedule, work, warp);
+      Finish<Config, true>::write(sums, products.parts[uniform(work.part)], packed, schedule, work, warp,
+                                  shared_address(job.units));
       __syncwarp();
       release(jobs.empty());
     }
@@ -250,6 +262,7 @@ KILN_INLINE void run_warpgroup_matmul(const Products& products, const Packed& pa
     if (warp == Matmul::kWarps + 1 && lane_index() == 0) matmul.produce_activations();
   } else {
     if constexpr (kLayout.moves_registers()) claim_registers<232>();
+    if (packed.by_previous && matmul.p.skips) matmul.zero_skipped_slots(warp);
     matmul.consume(warp);
   }
 }

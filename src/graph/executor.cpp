@@ -16,7 +16,7 @@ constexpr std::size_t most_known_steps = 8192;
 constexpr std::size_t least_captured_steps = 4;
 
 /// A server's graphs keep changing their sizes, and soon need no new kernels. Looking for those then costs more than
-/// to let a rare launch compile its own.
+/// to let a rare launch compile its own, unless the warmer is still behind.
 constexpr std::size_t least_model_steps = 64;
 constexpr int most_complete_in_a_row = 16;
 
@@ -86,7 +86,8 @@ std::size_t Executor::Known::size() const {
 std::optional<MissingKernels> Executor::run_if_loaded(HostGraph& graph, const RepackedTensors& repacked) {
   Known& known = recall(graph, repacked);
   std::optional<MissingKernels> missing;
-  if (known.runs == 0 && (known.size() < least_model_steps || complete_in_a_row_ < most_complete_in_a_row)) {
+  if (known.runs == 0 &&
+      (known.size() < least_model_steps || complete_in_a_row_ < most_complete_in_a_row || warmer_.is_behind())) {
     missing = missing_kernels(known);
     complete_in_a_row_ = missing || known.size() < least_model_steps ? 0 : complete_in_a_row_ + 1;
   }
@@ -172,12 +173,13 @@ bool Executor::launch(const Program& program) {
   ops::Planner planner(*engine_, stream());
   planner.take_as_sole_user();
   planner.await_by([this](Arrivals::Bytes bytes) { arrivals_.await(bytes); });
-  for (const ops::Operation& step : program.steps) {
+  for (std::size_t index = 0; index < program.steps.size(); ++index) {
+    const ops::Operation& step = program.steps[index];
     for (const ops::Use& use : arrivals_.is_idle() ? std::vector<ops::Use>{} : step.uses()) {
       if (use.tensor != copied_weights_of(step))
         arrivals_.await({static_cast<const std::byte*>(use.tensor->data), ops::span_of(*use.tensor)});
     }
-    step.plan(planner);
+    planner.plan_step(program.steps, index);
   }
   arrivals_.await_all();
   return !planner.has_waited();

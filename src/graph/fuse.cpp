@@ -13,9 +13,10 @@ Program fuse(Program program, const HasKernels& has_kernels) {
   Rewriter rewriter(std::move(program));
   fuse_cache_conversions(rewriter, has_kernels);
   for (const auto pass :
-       {drop_unread_lookups, fuse_routing, fuse_sums_of_experts, fuse_states, fuse_norm_weights, fuse_delta_layers,
-        fuse_products, fuse_groups, fuse_query_scales, fuse_ropes, fuse_chains, fuse_product_epilogues,
-        fuse_chains_into_norms, fuse_ropes_into_products, fuse_ropes_into_attention, fuse_sums_into_experts}) {
+       {drop_needless_lookups, fuse_routing, fuse_sums_of_experts, fuse_states, fuse_norm_weights, fuse_delta_layers,
+        fuse_low_ranks, fuse_products, fuse_groups, fuse_query_scales, fuse_ropes, fuse_chains, fuse_product_epilogues,
+        fuse_chains_into_norms, fuse_gates_into_x, fuse_ropes_into_products, fuse_ropes_into_attention,
+        fuse_sums_into_experts, mark_owners_of_x}) {
     pass(rewriter);
   }
   return std::move(rewriter).finish();

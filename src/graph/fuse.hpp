@@ -15,12 +15,13 @@ using HasKernels = std::function<bool(const jit::Problem&)>;
 
 // The passes, in the order in which they run. Each takes what the ones before have left.
 void fuse_cache_conversions(Rewriter& rewriter, const HasKernels& has_kernels);
-void drop_unread_lookups(Rewriter& rewriter);
+void drop_needless_lookups(Rewriter& rewriter);
 void fuse_routing(Rewriter& rewriter);
 void fuse_sums_of_experts(Rewriter& rewriter);
 void fuse_states(Rewriter& rewriter);
 void fuse_norm_weights(Rewriter& rewriter);
 void fuse_delta_layers(Rewriter& rewriter);
+void fuse_low_ranks(Rewriter& rewriter);
 void fuse_products(Rewriter& rewriter);
 void fuse_groups(Rewriter& rewriter);
 void fuse_query_scales(Rewriter& rewriter);
@@ -28,9 +29,11 @@ void fuse_ropes(Rewriter& rewriter);
 void fuse_chains(Rewriter& rewriter);
 void fuse_product_epilogues(Rewriter& rewriter);
 void fuse_chains_into_norms(Rewriter& rewriter);
+void fuse_gates_into_x(Rewriter& rewriter);
 void fuse_ropes_into_products(Rewriter& rewriter);
 void fuse_ropes_into_attention(Rewriter& rewriter);
 void fuse_sums_into_experts(Rewriter& rewriter);
+void mark_owners_of_x(Rewriter& rewriter);
 
 /// The step that has written just the f32 elements of y, in whatever shape, as one function of an x of its own shape.
 [[nodiscard]] Rewriter::Found<ops::Map> writer_of(const Rewriter& rewriter, const Tensor& y, ops::Function function);

@@ -3,6 +3,7 @@
 
 #include "graph/fuse.hpp"
 #include "graph/turn_tables.hpp"
+#include "ops/matmul/low_rank.hpp"
 #include "ops/matmul/product.hpp"
 
 namespace kiln::graph {
@@ -10,8 +11,11 @@ namespace {
 
 using namespace ops;
 
-bool may_have_siblings(const Product& product) {
-  return product.persistent && !given(product.experts) && !given(product.gate.tensor) && !given(product.residual);
+/// The first halves of LoRAs have found theirs.
+bool may_have_siblings(const Rewriter& rewriter, const Product& product) {
+  const auto is_second_half = [&](int place) { return static_cast<bool>(rewriter.at<LowRank>(place)); };
+  return product.persistent && !given(product.experts) && !given(product.gate.tensor) && !given(product.residual) &&
+         std::ranges::none_of(rewriter.readers(product.parts[0].y), is_second_half);
 }
 
 /// Results that come earlier than the host has planned may need spare memory.
@@ -24,10 +28,10 @@ bool is_small(const Product& product) {
 
 void fuse_siblings(Rewriter& rewriter) {
   rewriter.for_each<Product>([&](const auto& last) {
-    if (!may_have_siblings(*last)) return;
+    if (!may_have_siblings(rewriter, *last)) return;
     for (const int place : std::vector(rewriter.readers(last->x))) {
       const auto first = rewriter.at<Product>(place);
-      if (place >= last.place || !first || !may_have_siblings(*first) || !alike(first->x, last->x) ||
+      if (place >= last.place || !first || !may_have_siblings(rewriter, *first) || !alike(first->x, last->x) ||
           first->rounding != last->rounding) {
         continue;
       }
@@ -54,9 +58,7 @@ void fuse_input_norms(Rewriter& rewriter) {
     const auto can_take_it = [&](int place) {
       const auto product = rewriter.at<Product>(place);
       return product && product->persistent && is(product->x, Format::f32) && same_elements(product->x, norm.y) &&
-             product->x.sizes[0] == norm.y.sizes[0] &&
-             std::ranges::count(rewriter.uses_at(place), value_of(norm.y),
-                                [](const Use& use) { return value_of(use); }) == 1;
+             product->x.sizes[0] == norm.y.sizes[0] && rewriter.reads_once(place, norm.y);
     };
     const auto takes_it = [&](int place) {
       Product merged = *rewriter.at<Product>(place);
@@ -99,6 +101,18 @@ void fuse_ropes_into_products(Rewriter& rewriter) {
     const auto is_taken = [&](const kiln::Rope::Part& heads) { return take_heads(merged, heads, turns->y); };
     if (turns && std::ranges::all_of(rope->parts, is_taken) && rewriter.merge({product.place, rope.place}, merged))
       tables.use(*turns);
+  });
+}
+
+void mark_owners_of_x(Rewriter& rewriter) {
+  rewriter.for_each<Product>([&](const auto& product) {
+    const Tensor& x = product->x;
+    if (rows_of(x) == 1 || given(product->norm.x) || rewriter.kind_of(x) != Value::Kind::local ||
+        rewriter.place_of_writer(x) < 0 || rewriter.readers(x).size() != 1 || !rewriter.reads_once(product.place, x))
+      return;
+    Product owner = *product;
+    owner.owns_x = true;
+    rewriter.merge({product.place}, owner);
   });
 }
 

@@ -1,4 +1,4 @@
-// What a product does to its results: bias, gate, and then a residual or a chain.
+// What a product does to its results: bias, gate, and then a residual or a chain. And a gate on its x.
 #include <algorithm>
 
 #include "graph/fuse.hpp"
@@ -96,6 +96,26 @@ void fuse_products(Rewriter& rewriter) {
   fuse_biases(rewriter);
   fuse_gates(rewriter);
   fuse_residuals(rewriter);
+}
+
+// Up to 8 tokens, no pass packs x.
+void fuse_gates_into_x(Rewriter& rewriter) {
+  constexpr std::int64_t least_tokens = 9;
+  rewriter.for_each<Product>([&](const auto& product) {
+    const Tensor& x = product->x;
+    if ((given(product->experts) ? product->experts.sizes[1] : rows_of(x)) < least_tokens) return;
+    const auto glu = rewriter.writer<Map>(x);
+    const auto activation = glu ? activation_of(glu->chain) : std::nullopt;
+    if (!activation || !same_elements(glu->y, x) || rewriter.kind_of(x) != Value::Kind::local ||
+        rewriter.readers(x).size() != 1)
+      return;
+    const Tensor &gate = glu->x, &values = glu->chain.back().operand;
+    if (gate.sizes != glu->y.sizes || values.sizes != glu->y.sizes) return;
+    const auto like_x = [&](const Tensor& factor) { return is_dense(factor) ? reshaped(factor, x.sizes) : factor; };
+    Product merged = *product;
+    merged.gated_x = {like_x(values), like_x(gate), *activation};
+    rewriter.merge({glu.place, product.place}, merged);
+  });
 }
 
 void fuse_product_epilogues(Rewriter& rewriter) {

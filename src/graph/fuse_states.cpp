@@ -169,14 +169,6 @@ void fuse_skips(Rewriter& rewriter) {
 
 }  // namespace
 
-// llama.cpp gathers states for a copy that mostly has no rows.
-void drop_unread_lookups(Rewriter& rewriter) {
-  rewriter.for_each<GetRows>([&](const auto& lookup) {
-    if (rewriter.kind_of(lookup->y) == Value::Kind::local && rewriter.readers(lookup->y).empty())
-      rewriter.remove(lookup.place);
-  });
-}
-
 void fuse_states(Rewriter& rewriter) {
   fuse_histories(rewriter);
   fuse_convolution_ends(rewriter);

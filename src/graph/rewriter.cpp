@@ -56,6 +56,10 @@ void* Rewriter::add_local(std::size_t bytes) {
   return symbolic_address(static_cast<int>(values_.size()) - 1);
 }
 
+bool Rewriter::reads_once(int place, const Tensor& tensor) const {
+  return std::ranges::count(uses_at(place), value_of(tensor), [](const ops::Use& use) { return value_of(use); }) == 1;
+}
+
 bool Rewriter::is_only_view(const Tensor& tensor) const {
   return kind_of(tensor) == Value::Kind::local && std::ranges::all_of(readers(tensor), [&](int place) {
            return std::ranges::all_of(uses_at(place), [&](const ops::Use& use) {

@@ -33,6 +33,7 @@ class Rewriter {
 
   [[nodiscard]] int places() const { return static_cast<int>(steps_.size()); }
 
+  [[nodiscard]] const ops::Operation& step_at(int place) const { return steps_[place].value(); }
   [[nodiscard]] const std::vector<ops::Use>& uses_at(int place) const { return uses_[place]; }
 
   /// The step whose result all readers of the tensor's value see; -1, or false, if there is not just one.
@@ -52,6 +53,9 @@ class Rewriter {
 
   /// The places of the steps that read the tensor's value, in order.
   [[nodiscard]] const std::vector<int>& readers(const Tensor& tensor) const { return readers_[value_of(tensor)]; }
+
+  /// Whether the tensor's value is just one of the step's operands.
+  [[nodiscard]] bool reads_once(int place, const Tensor& tensor) const;
 
   /// Whether the value is local, and no step reads it in any other way.
   [[nodiscard]] bool is_only_view(const Tensor& tensor) const;

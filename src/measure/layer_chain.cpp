@@ -79,9 +79,9 @@ void LayerChain::project_normed(std::vector<ops::GroupPart> parts) const {
   const Tensor weight = dense(norm_weight_.data(), Format::f32, {width_});
   normalize(gpu_.device(),
             {.y = rows(normed_), .x = rows(state_), .weight = weight, .epsilon = epsilon, .stream = gpu_.stream()});
-  for (auto& [weights, product, heads] : parts) {
-    product.x = normed_.data();
-    matmul(*weights, product);
+  for (ops::GroupPart& part : parts) {
+    part.product.x = normed_.data();
+    matmul(*part.weights, part.product);
   }
 }
 

@@ -34,6 +34,12 @@ void Planner::clear(void* data, std::size_t bytes) {
   engine_.driver().memset8_async(cuda::address(data), 0, bytes, stream_);
 }
 
+void Planner::plan_step(std::span<const Operation> steps, std::size_t index) {
+  successor_ = is_sole_user_ && index + 1 < steps.size() ? &steps[index + 1] : nullptr;
+  steps[index].plan(*this);
+  successor_ = nullptr;
+}
+
 const jit::Choice& Planner::general(const gpu::view::GeneralKernel& kernel) { return choose(GeneralKey{kernel.entry}); }
 
 jit::Choice Planner::best_of(const jit::Ladder& ladder) const { return {engine_.selector().best(ladder).plan, {}}; }

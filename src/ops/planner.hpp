@@ -13,6 +13,7 @@
 
 #include "jit/engine.hpp"
 #include "jit/lazy.hpp"
+#include "matmul/packed_y.cuh"
 #include "ops/operation.hpp"
 #include "ops/scratch.hpp"
 #include "tile/arguments.cuh"
@@ -49,6 +50,12 @@ struct Predecessor {
 
     bool operator==(const Routing&) const = default;
   } routing{};
+
+  /// A result that it has written as the next product reads it, and not as f32.
+  struct Packed {
+    const void* result = nullptr;
+    gpu::PackedY form{};
+  } packed{};
 
   bool takes_half = false;       ///< each of its blocks has more than half of a multiprocessor's shared memory
   bool attends = false;          ///< it is attention for few queries, which leaves the memory nearly idle
@@ -104,6 +111,10 @@ class Planner {
   /// A launch notes this afterwards, for the next one.
   [[nodiscard]] const Predecessor& predecessor() const { return predecessor_; }
   void note(const Predecessor& launch) { predecessor_ = launch; }
+
+  /// Plans one of several steps that run in order, which may then write its result for the next one alone.
+  void plan_step(std::span<const Operation> steps, std::size_t index);
+  [[nodiscard]] const Operation* successor() const { return successor_; }
 
   /// The caller has the stream and its scratch memory to itself for as long as this plans.
   void take_as_sole_user() { is_sole_user_ = true; }
@@ -167,6 +178,7 @@ class Planner {
   DryRun* dry_run_ = nullptr;
   bool has_waited_ = false, is_sole_user_ = false;
   Predecessor predecessor_;
+  const Operation* successor_ = nullptr;
   Awaiter awaiter_;
   std::optional<cuda::ContextScope> scope_;
 };

@@ -104,9 +104,9 @@ class NormedGroup {
       parts.push_back({&part.weights, product, part.heads});
     }
     if (ops::plan_group(planner, parts, norm_, {.kernels = kernels})) return;
-    for (auto& [weights, product, heads] : parts) {
-      product.x = normed_x_;
-      ops::plan_matmul(planner, *weights, product, {.heads = heads, .kernels = kernels});
+    for (ops::GroupPart& part : parts) {
+      part.product.x = normed_x_;
+      ops::plan_matmul(planner, *part.weights, part.product, terms_for(part, {.kernels = kernels}));
     }
   }
 

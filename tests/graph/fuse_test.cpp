@@ -93,6 +93,89 @@ TEST_F(Fusion, KeepsANormWhoseInputChangesBeforeTheProduct) {
   EXPECT_THAT(fused_names(), ElementsAre("norm+weight", "elementwise*1", "product"));
 }
 
+TEST_F(Fusion, LetsAProductOwnAnXThatNothingElseReads) {
+  tokens_ = 20;
+  const auto owns_x = [&](Kind kind, bool is_residual) {
+    program_ = {};
+    const Tensor x = chain(rows(Kind::input), {{Function::silu}}, rows(kind));
+    chain(product(x, rows(Kind::local)), {{Function::add, is_residual ? x : rows(Kind::input)}}, rows(Kind::result));
+    return fuse(program_).steps.back().as<ops::Product>()->owns_x;
+  };
+  EXPECT_TRUE(owns_x(Kind::local, false));
+  EXPECT_FALSE(owns_x(Kind::result, false));
+  EXPECT_FALSE(owns_x(Kind::local, true));
+}
+
+TEST_F(Fusion, ReadsTheOnlyRowOfATableWhereItLiesUnlessItChanges) {
+  const auto names = [&](std::int64_t tokens, bool changes) {
+    program_ = {};
+    tokens_ = tokens;
+    Tensor numbers = value(Kind::input, {tokens, 1, 1, 1});
+    numbers.type = Integer::i32;
+    const Tensor state = rows(Kind::input), y = product(rows(Kind::input), rows(Kind::local));
+    const Tensor picked_y = rows(Kind::local), picked_state = rows(Kind::local);
+    program_.steps.emplace_back(ops::GetRows{picked_y, {y}, numbers});
+    program_.steps.emplace_back(ops::GetRows{picked_state, {state}, numbers});
+    if (changes) chain(state, {{Function::silu}}, state);
+    chain(picked_y, {{Function::add, picked_state}}, rows(Kind::result));
+    return fused_names();
+  };
+  EXPECT_THAT(names(1, false), ElementsAre("product+residual"));
+  EXPECT_THAT(names(1, true), ElementsAre("get_rows", "elementwise*1", "product+residual"));
+  EXPECT_THAT(names(2, false), ElementsAre("product", "get_rows", "get_rows", "elementwise*1"));
+}
+
+TEST_F(Fusion, GivesAProductOfManyTokensTheGateBeforeIt) {
+  const auto names = [&](std::int64_t tokens, Kind kind) {
+    program_ = {};
+    tokens_ = tokens;
+    const Tensor both = value(Kind::input, {2 * width, tokens, 1, 1});
+    const Tensor gate = ops::sliced(both, 0, 0, width), values = ops::sliced(both, 0, width, width);
+    product(chain(gate, {{Function::gelu}, {Function::multiply, values}}, rows(kind)), rows(Kind::result));
+    return fused_names();
+  };
+  EXPECT_THAT(names(9, Kind::local), ElementsAre("gate+product"));
+  EXPECT_THAT(names(8, Kind::local), ElementsAre("elementwise*2", "product"));
+  EXPECT_THAT(names(9, Kind::result), ElementsAre("elementwise*2", "product"));
+}
+
+class LoraFusion : public Fusion {
+ protected:
+  Tensor adapted(const Tensor& x, std::int64_t rank = 16, Kind kind = Kind::local) {
+    const Tensor main = product(x, rows(Kind::local)), narrow = value(Kind::local, {rank, tokens_, 1, 1}),
+                 wide = rows(Kind::local);
+    const Tensor a = value(Kind::persistent, {width, rank, 1, 1}, Format::f16),
+                 b = value(Kind::persistent, {rank, width, 1, 1}, Format::f16);
+    program_.steps.emplace_back(ops::Product{.parts = {{narrow, {a}}}, .x = x});
+    program_.steps.emplace_back(ops::Product{.parts = {{wide, {b}}}, .x = narrow});
+    const Tensor term = chain(wide, {{Function::scale, {}, 0.5}}, rows(Kind::local));
+    return chain(main, {{Function::add, term}}, rows(kind));
+  }
+};
+
+TEST_F(LoraFusion, KeepsAFeedForwardsFusions) {
+  tokens_ = 3;
+  const Tensor state = rows(Kind::input), x = norm(state), gate = adapted(x), up = adapted(x);
+  const Tensor hidden = chain(gate, {{Function::silu}, {Function::multiply, up}}, rows(Kind::local));
+  chain(adapted(hidden), {{Function::add, state}}, rows(Kind::result));
+  EXPECT_THAT(fused_names(), ElementsAre("norm+product|product", "low_rank|low_rank", "norm+product+bias+gate",
+                                         "product", "low_rank", "product+bias+residual"));
+}
+
+TEST_F(LoraFusion, KeepsProductsWithAndWithoutOneTogetherAndTakesTheirBiases) {
+  const Tensor x = rows(Kind::input);
+  chain(adapted(x), {{Function::add, value(Kind::persistent, {width, 1, 1, 1})}}, rows(Kind::result));
+  product(x, rows(Kind::result));
+  adapted(x, 8, Kind::result);
+  EXPECT_THAT(fused_names(),
+              ElementsAre("product|product", "low_rank+bias|low_rank", "product+bias|product|product+bias"));
+}
+
+TEST_F(LoraFusion, LeavesALargeRankToTheProducts) {
+  adapted(rows(Kind::input), 256, Kind::result);
+  EXPECT_THAT(fused_names(), testing::Each(testing::Not(testing::HasSubstr("low_rank"))));
+}
+
 class RopeFusion : public Fusion {
  protected:
   /// A product, and the rope of its heads.

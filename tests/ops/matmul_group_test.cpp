@@ -93,7 +93,61 @@ TEST_P(MatmulGroupOnGpu, NormsXAndMultipliesItByEachPart) {
   check({{q4_k, 128, 40960}, {q6_k, 24, 40960}});
   check({{q8_0, 576, 96}, {q8_0, 7, 96}, {q8_0, 200, 96}, {q8_0, 17, 96}});
   check({{iq2_xs, 4096, 4096}, {iq3_s, 1024, 4096}, {q8_0, 1000, 4096}});
+  check({{f16, 16, 14336}, {f16, 9, 14336}, {f32, 7, 14336}});
   check({{q8_0, 40, 256}, {f16, 16, 256}, {f32, 7, 256}});
+}
+
+TEST_P(MatmulGroupOnGpu, AddsABiasForEachToken) {
+  const int64_t tokens = GetParam();
+  const auto at = [](const Index& i, int64_t rows) { return i[1] * rows + i[0]; };
+  for (const auto& [format, of_gate, rows] : {std::tuple{q4_k, q4_k, 208}, {q4_k, q8_0, 208}, {f16, f16, 37}}) {
+    const auto blank = [&] { return Mirror(&*gpu_, f32, {rows, tokens, 1, 1}); };
+    const Mirror bias = blank().randomize(1), gate_bias = blank().randomize(2);
+    Mirror y = blank(), second = blank();
+    Job job = job_of({{format, rows, 1024}, {of_gate, rows, 1024}});
+    const std::vector<double> ups = job.expected[0].download(), gates = job.expected[1].download();
+    const auto up = [&](const Index& i) { return ups[at(i, rows)] + bias(i); };
+    const auto gate = [&](const Index& i) { return gates[at(i, rows)] + gate_bias(i); };
+    std::vector<ops::Product::Part>& parts = job.product.parts;
+    parts = {{y, parts[0].weights, bias}, {second, parts[1].weights, gate_bias}};
+    ops::run(gpu_->device(), job.product, gpu_->stream());
+    EXPECT_TRUE(y.is(up, 3e-3)) << name(of_gate);
+    EXPECT_TRUE(second.is(gate, 3e-3)) << name(of_gate);
+
+    job.product.gate = parts[1].weights, job.product.gate_bias = gate_bias;
+    parts.pop_back();
+    ops::run(gpu_->device(), job.product, gpu_->stream());
+    EXPECT_TRUE(y.is([&](const Index& i) { return up(i) * gate(i) / (1 + std::exp(-gate(i))); }, 1e-2))
+        << name(of_gate);
+  }
+}
+
+/// The gate and its values are the halves of each row of one tensor, whose rows may be unaligned.
+TEST_P(MatmulGroupOnGpu, AppliesAGateToX) {
+  const int64_t tokens = GetParam();
+  for (const auto& [shape, padding] :
+       {std::pair{WeightsShape{q4_k, 200, 9216}, 0}, {{q8_0, 64, 704}, 0}, {{f16, 600, 100}, 1}}) {
+    const int64_t columns = shape.columns;
+    const Mirror both = Mirror(&*gpu_, f32, {2 * columns + padding, tokens, 1, 1}).randomize(1);
+    const Mirror x = Mirror(&*gpu_, f32, {columns, tokens, 1, 1}).fill([&](const Index& i) {
+      return both({columns + i[0], i[1]}) * both(i) / (1 + std::exp(-both(i)));
+    });
+    const auto bytes = measure::random_weights(shape, 1);
+    const std::vector<double> expected = measure::Reference(*gpu_, shape, bytes)
+                                             .multiply({.x = static_cast<float*>(Tensor(x).data), .tokens = tokens})
+                                             .download();
+    const Mirror room(&*gpu_, f32, x.sizes());
+    Mirror y(&*gpu_, f32, {shape.rows, tokens, 1, 1});
+    const ops::Matrix matrix{imagined(shape.format, {columns, shape.rows}),
+                             std::make_shared<Weights>(gpu_->device(), shape, bytes)};
+    ops::run(gpu_->device(),
+             ops::Product{.parts = {{y, matrix}},
+                          .x = room,
+                          .gated_x = {ops::sliced(both, 0, columns, columns), ops::sliced(both, 0, 0, columns)},
+                          .rounding = ops::Rounding::f16},
+             gpu_->stream());
+    EXPECT_TRUE(y.is([&](const Index& i) { return expected[i[1] * shape.rows + i[0]]; }, 3e-3)) << name(shape.format);
+  }
 }
 
 /// The second is launched in the knowledge that the first has seen the experts.

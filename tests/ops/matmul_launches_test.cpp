@@ -5,6 +5,7 @@
 
 #include "jit/selector.hpp"
 #include "matmul/arguments.cuh"
+#include "ops/attention/attention.hpp"
 #include "ops/catalogue.hpp"
 #include "ops/matmul/product.hpp"
 #include "ops/matmul/tuning.hpp"
@@ -44,10 +45,11 @@ class MatmulLaunches : public testing::Test {
   }
 
   /// Each as its rung, and the number of any but the rung's first kernel.
-  std::vector<std::string> launches(const ops::Operation& operation) {
-    operation.check();
+  template <class... Steps>
+  std::vector<std::string> launches(const Steps&... operations) {
+    const std::vector<ops::Operation> steps{operations...};
     dry_run_.launches.clear();
-    operation.plan(planner_);
+    for (std::size_t i = 0; i < steps.size(); ++i) steps[i].check(), planner_.plan_step(steps, i);
     std::vector<std::string> names;
     names.reserve(dry_run_.launches.size());
     for (const auto& launch : dry_run_.launches)
@@ -148,6 +150,46 @@ TEST_F(MatmulLaunches, AGateInAnotherFormatSharesOneWithItsMatrixOrElseThePass) 
   EXPECT_THAT(of(64, q6_k), ElementsAre("pass 2", "wgmma.128x64"));
   EXPECT_THAT(of(512, q6_k), ElementsAre("pass 2", testing::StartsWith("wgmma"), testing::StartsWith("wgmma")));
   EXPECT_THAT(of(2, q8_0), ElementsAre("stream.bulk.mma_f16", "stream.bulk.mma_f16"));  // its pieces are shorter
+}
+
+TEST_F(MatmulLaunches, AGatePacksItsResultsForAProductThatOwnsThem) {
+  const auto of = [&](int64_t tokens, bool owns_x, Activation activation = Activation::silu) {
+    ops::Product gated = normed(product(tokens, {{q4_k, width}})), down = product(tokens, {{q6_k, 1024}});
+    gated.gate = gated.parts[0].weights, gated.activation = activation, down.owns_x = owns_x;
+    return launches(gated, down);
+  };
+  const auto wgmma = testing::StartsWith("wgmma");
+  EXPECT_THAT(of(16, true), ElementsAre("pass 2", wgmma, wgmma));
+  EXPECT_THAT(of(2048, true), ElementsAre("pass 2", wgmma, wgmma));
+  EXPECT_THAT(of(16, false), ElementsAre("pass 2", wgmma, "pass 1", wgmma));
+  EXPECT_THAT(of(16, true, Activation::swiglu_oai), ElementsAre("pass 2", wgmma, "pass 1", wgmma));
+}
+
+TEST_F(MatmulLaunches, AttentionPacksItsResultsIfTheyAreMeansOfHalvesAndOnePassGivesThem) {
+  const auto is_packed = [&](int64_t tokens, int64_t keys, Format format) {
+    const Tensor cache = imagined(format, {128, keys, 8});
+    ops::Product output = product(tokens, {{q4_k, width}});
+    output.owns_x = true;
+    Tensor y = imagined(f32, {128, 32, tokens});
+    y.data = output.x.data = reinterpret_cast<void*>(std::uintptr_t{1} << 32U);  // apart from the others
+    const auto all = launches(ops::FlashAttention{y, imagined(f32, {128, tokens, 32}), cache, cache}, output);
+    return all.back().starts_with("wgmma") &&
+           std::ranges::count(all, "pass 1") == (tokens > 16 ? (keys + 8191) / 8192 : 0);
+  };
+  EXPECT_TRUE(is_packed(16, 20000, q8_0));
+  EXPECT_TRUE(is_packed(512, 8192, f16));
+  EXPECT_FALSE(is_packed(512, 8448, f16));
+  EXPECT_FALSE(is_packed(16, 512, bf16));
+}
+
+TEST_F(MatmulLaunches, AGateOnXJoinsThePassWhereThereIsOne) {
+  const auto of = [&](int64_t tokens) {
+    ops::Product gated = product(tokens, {{q4_k, 1024}});
+    gated.gated_x = {gated.x, gated.x};
+    return launches(gated);
+  };
+  EXPECT_THAT(of(16), ElementsAre("pass 2", "wgmma.128x16"));
+  EXPECT_THAT(of(4), ElementsAre(testing::_, "stream.bulk.mma_f16"));
 }
 
 TEST_F(MatmulLaunches, ShortStreamsTakeTurnsInKeepingTheirBlocksApart) {

@@ -4,6 +4,7 @@
 #include "ops/attention/attention.hpp"
 #include "ops/chain_reference.hpp"
 #include "ops/harness.hpp"
+#include "ops/matmul/low_rank.hpp"
 #include "ops/matmul/product.hpp"
 #include "ops/matmul/view_product.hpp"
 
@@ -130,6 +131,22 @@ ops::Operation product_wholly_in_f32(Trial& t) {
   return ops::Product{.parts = {{y, {a}}}, .x = x, .rounding = ops::Rounding::none, .persistent = false};
 }
 
+Case low_ranks(const char* name, int64_t tokens) {
+  return {name, [=](Trial& t) -> ops::Operation {
+            ops::LowRank all;
+            for (const auto& [format, rank, rows] : {std::tuple{f16, 16, 300}, {f32, 36, 7}, {bf16, 4, 512}}) {
+              const Mirror &b = t.random(format, {rank, rows, 1, 1}, Layout::dense),
+                           &x = t.random(f32, {rank, tokens, 1, 1}, Layout::dense),
+                           &bias = t.random(f32, {rows, 1, 1, 1}, Layout::dense),
+                           &y = t.blank(f32, {rows, tokens, 1, 1}, Layout::dense);
+              const bool has_bias = format == f32;
+              t.expect(y, [&, has_bias](const Index& i) { return dot(b, i[0], x, i) / 4 + (has_bias ? bias(i) : 0); });
+              all.parts.push_back({y, b, x, 0.25, has_bias ? Tensor(bias) : Tensor{}});
+            }
+            return all;
+          }};
+}
+
 Case attending(const char* name, int64_t key_size, int64_t value_size, int64_t queries) {
   return {name, [=](Trial& t) -> ops::Operation {
             const auto gapped = [&](Format type, const Index& sizes) -> const Mirror& {
@@ -165,6 +182,8 @@ std::vector<Case> cases() {
           experts_in_parts("experts_of_many_tokens_in_parts_and_two_formats", 50, q8_0),
           {"product_in_parts", product_in_parts},
           {"product_wholly_in_f32", product_wholly_in_f32},
+          low_ranks("low_ranks_of_one_token", 1),
+          low_ranks("low_ranks_of_many_tokens", 21),
           attending("attention_of_one_token", 64, 64, 1),
           attending("attention_with_shorter_values", 192, 128, 70)};
 }

@@ -1,10 +1,12 @@
 #include "ops/attention/launch.hpp"
 
 #include <limits>
+#include <utility>
 
 #include "ops/attention/grid.hpp"
 #include "ops/attention/operands.hpp"
 #include "ops/attention/plan.hpp"
+#include "ops/matmul/packed_y.hpp"
 
 namespace kiln {
 namespace ops {
@@ -48,6 +50,10 @@ struct Launcher {
   Format value_format;
   const NewToken& token;
 
+  [[nodiscard]] Predecessor::Packed packed() const {
+    return {operands.packed_y.image, operands.packed_y};  // in y's own memory
+  }
+
   void operator()(const DirectLayout& layout) const {
     const auto [arguments, grid] = split_launch(operands, sequences, layout, room);
     const std::int64_t blocks = std::int64_t{grid.x} * grid.y * grid.z;
@@ -56,7 +62,7 @@ struct Launcher {
                         .shared_bytes = keeps_apart(arguments, blocks, room) ? layout.bytes_apart() : layout.bytes(),
                         .cluster = arguments.clustered ? grid.x : 1};
     planner.launch(choice, 0, launch, arguments, token);
-    planner.note({.attends = true, .full_blocks = room.resident_blocks > 1 ? 0 : blocks});
+    planner.note({.packed = packed(), .attends = true, .full_blocks = room.resident_blocks > 1 ? 0 : blocks});
   }
 
   void operator()(const TileLayout& layout) const {
@@ -64,6 +70,7 @@ struct Launcher {
       planner.launch(choice, 0, {.grid = prepare_blocks, .block = gpu::attention::kPrepareThreads}, pass);
       planner.launch(choice, 1, {.grid = Dim3(pass.shares), .block = Dim3(layout.threads())}, pass);
     }
+    planner.note({.packed = packed()});
   }
 
   void operator()(const SlicedLayout& layout) const {
@@ -88,7 +95,8 @@ struct Launcher {
   void operator()(const Layout& layout) const {
     const SplitLaunch split = split_launch(operands, sequences, layout, room);
     planner.launch(choice, 0, {.grid = split.grid, .block = Dim3(layout.threads())}, split.arguments);
-    planner.note({.attends = true, .full_blocks = std::int64_t{split.grid.x} * split.grid.y * split.grid.z});
+    planner.note(
+        {.packed = packed(), .attends = true, .full_blocks = std::int64_t{split.grid.x} * split.grid.y * split.grid.z});
   }
 };
 
@@ -113,6 +121,28 @@ Form form_of(const AttentionKind& kind, const gpu::attention::Operands& o) {
   return is_plain ? Form::masked : Form::any;
 }
 
+/// Its values must be f16 on the tensor cores, and y is not there for a later pass to go on from.
+bool can_pack(const AttentionLayout& layout, const AttentionShape& shape) {
+  if (value_format(shape) == Format::bf16) return false;
+  if (const auto* tiles = std::get_if<TileLayout>(&layout))
+    return tiles->stages > 0 && shape.keys <= std::int64_t{tiles->keys} * gpu::attention::kMaxPassTiles;
+  return std::holds_alternative<DirectLayout>(layout) || std::holds_alternative<gpu::attention::SplitLayout>(layout);
+}
+
+/// With no image unless the next step can read it.
+gpu::PackedY packed_y(Planner& planner, const gpu::attention::Operands& o, const AttentionShape& shape) {
+  const std::int64_t head_bytes = o.value_size * std::int64_t{sizeof(float)}, token_bytes = shape.heads * head_bytes;
+  const bool is_dense = (shape.heads == 1 || o.y.head == head_bytes) && (o.queries == 1 || o.y.token == token_bytes) &&
+                        (shape.sequences == 1 || o.y.sequence == o.queries * token_bytes);
+  const std::int64_t tokens = std::int64_t{o.queries} * shape.sequences,
+                     positions = gpu::round_up<std::int64_t>(tokens, 8);
+  const auto reader = packed_reader(planner, o.y.data, std::int64_t{shape.heads} * o.value_size, tokens);
+  if (!is_dense || !reader || reader->experts != nullptr ||
+      std::cmp_greater(reader->bytes(positions), tokens * token_bytes))
+    return {};
+  return reader->in(o.y.data, positions);
+}
+
 bool may_have_form(const AttentionKind& kind, const AttentionShape& shape) {
   return takes_forms(kind) && shape.queries == 1;
 }
@@ -129,7 +159,7 @@ AttentionKind kind_of(const Attention& operation, const AttentionCells& cells) {
 void plan_attention(Planner& planner, const Attention& operation, const AttentionCells& cells, const RopeFirst* rope) {
   const AttentionShape shape = checked(operation.shape);
   if (shape.queries == 0) return;
-  const gpu::attention::Operands operands = operands_with(operation, shape, cells);
+  gpu::attention::Operands operands = operands_with(operation, shape, cells);
   AttentionKind kind = kind_of(shape);
   if (may_have_form(kind, shape)) kind.form = form_of(kind, operands);
   if (rope != nullptr && kind.form == Form::masked) kind.form = Form::roped;
@@ -139,6 +169,7 @@ void plan_attention(Planner& planner, const Attention& operation, const Attentio
   const auto* direct = std::get_if<DirectLayout>(&kernels.layout);
   if (rope != nullptr && (direct == nullptr || direct->form != Form::roped)) rope->plan_apart();
   const NewToken token = rope != nullptr ? rope->token : NewToken{};
+  if (can_pack(kernels.layout, shape)) operands.packed_y = packed_y(planner, operands, shape);
   Scratch scratch = planner.scratch();
   const AttentionRoom room{.multiprocessors = multiprocessors,
                            .resident_blocks = kernels.resident_blocks,

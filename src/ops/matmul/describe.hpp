@@ -1,6 +1,7 @@
 // A checked product, as the kernels and the planner see it.
 #pragma once
 
+#include <array>
 #include <span>
 
 #include "formats/weights.hpp"
@@ -20,8 +21,12 @@ struct MatmulTerms {
   bool residual_is_gate = false;          ///< the residual has the gate's results, before their activation
   std::int64_t all_matrices = 0;          ///< if the weights are a part of so many, which then decide the kernels
   gpu::Heads heads{};                     ///< with `pairs` above 0, and no gate, epilogue, residual or experts
+  std::array<bool, 2> biases_by_token{};  ///< the bias, or the gate's, has a row for each token. Not with experts
+  gpu::InputGate x_gate{};                ///< only for plan_group(), and not beside a norm
   std::span<const MatmulKernels* const> kernels{};  ///< for trials: these serve their formats, and not the best
 };
+
+[[nodiscard]] gpu::Glu glu_of(Activation activation);
 
 /// Without a gate, the weights themselves.
 [[nodiscard]] const Weights::State& gate_of(const Weights& weights, const Matmul& product);

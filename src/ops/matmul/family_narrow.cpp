@@ -9,6 +9,13 @@ namespace {
 
 using gpu::NarrowGeometry;
 
+/// The mail takes as long as one more step of each warp.
+int splits_of(const gpu::Product& product, int room) {
+  const int steps = gpu::ceil_div(product.columns, NarrowGeometry::kWarps * NarrowGeometry::kStepColumns);
+  const int splits = std::clamp(std::min(steps, room), 1, NarrowGeometry::kMostSplits);
+  return gpu::ceil_div(steps, splits) + 1 < steps ? splits : 1;
+}
+
 class Narrow final : public GroupFamily {
  public:
   [[nodiscard]] std::vector<Method> methods(Method::Math math, const Bucket& /*bucket*/,
@@ -39,10 +46,16 @@ class Narrow final : public GroupFamily {
       // A block takes its tokens one after the other, so it has as few as keep the launch in one wave.
       const int slots = run.product().slots, wave = tuning::narrow_blocks_per_sm * multiprocessors(planner.share());
       geometry.tokens = std::min(gpu::ceil_div(slots, std::max(wave / blocks, 1)), NarrowGeometry::kTokens);
-      planner.launch(run.kernels().choice, 0,
-                     {.grid = Dim3(blocks, gpu::ceil_div(slots, geometry.tokens)),
-                      .block = Dim3(gpu::kWarpSize, NarrowGeometry::kWarps)},
-                     run.products(), geometry);
+      const int groups = gpu::ceil_div(slots, geometry.tokens),
+                splits = splits_of(run.product(), wave / (blocks * groups));
+      const Launch config{.grid = Dim3(blocks, groups, splits), .block = Dim3(gpu::kWarpSize, NarrowGeometry::kWarps)};
+      if (splits == 1) {
+        planner.launch(run.kernels().choice, 0, config, run.products(), geometry);
+        continue;
+      }
+      Scratch scratch = planner.scratch();
+      geometry.mailboxes = scratch.mailboxes();
+      planner.launch(run.kernels().choice, 0, config, run.products(), geometry);
     }
   }
 };

@@ -3,16 +3,14 @@
 
 #include "ops/matmul/group.hpp"
 #include "ops/matmul/packing.hpp"
+#include "ops/matmul/tile_launch.hpp"
 #include "ops/matmul/tuning.hpp"
 
 namespace kiln::ops {
 namespace {
 
-using std::int64_t;
 using text::cat;
 using Math = Method::Math;
-
-constexpr int routing_threads = 1024;
 
 std::string shape_text(const gpu::TileShape& s) {
   return cat("  static constexpr TileShape kShape{", s.tokens, ", ", s.warps, ", ", s.row_tiles, ", ", s.x_stages, ", ",
@@ -34,83 +32,6 @@ std::vector<Candidate> with_passes(Candidate product, const std::string& image, 
     kernels.back().shared_bytes = sizeof(gpu::RouteLayout);
   }
   return kernels;
-}
-
-/// One launch of a product kernel.
-struct TileLaunch {
-  const jit::Choice& choice;
-  Group group;
-  TilePlan plan;
-};
-
-/// As one product whose parts are padded to whole panels.
-Extent joint_extent(const Group& group) {
-  Extent extent = extent_of(group.product());
-  extent.tiles = 0;
-  for (std::size_t i = 0; i < group.size(); ++i)
-    extent.tiles += gpu::round_up(group.product(i).tiles, group.kernels().method.shape.panel_tiles());
-  return extent;
-}
-
-TileLaunch general_launch(const Group& group, const Profile& share) {
-  const MatmulKernels& kernels = group.kernels();
-  return {kernels.choice, group, plan_tiles(kernels.method, kernels.format, joint_extent(group), share)};
-}
-
-void launch_product(Planner& planner, const TileLaunch& launch, const gpu::Packed& packed, Scratch& scratch,
-                    bool routed_early) {
-  const auto& [choice, group, plan] = launch;
-  const Method& method = group.kernels().method;
-  const std::vector<GroupShape> parts = group.shapes();
-  gpu::Schedule schedule{
-      {}, {}, plan.whole_tiles, plan.share, plan.take_turns, plan.splits ? scratch.mailboxes() : nullptr};
-  for (std::size_t i = 0, panels = 0; i < gpu::Products::kMost; ++i) {
-    if (i < parts.size()) panels += gpu::ceil_div(parts[i].extent.tiles, method.shape.panel_tiles());
-    schedule.panel_ends[i] = static_cast<int>(panels);
-    schedule.formats[i] = format_number(parts, std::min(i, parts.size() - 1));
-  }
-  const Launch config{.grid = Dim3(plan.blocks), .block = Dim3(method.threads(group.kernels().format))};
-  gpu::Products products = group.products();
-  products.parts[0].routed_early = routed_early;
-  if (method.family == Method::Family::warpgroup) return planner.launch(choice, 0, config, products, packed, schedule);
-  planner.launch(choice, 0, config, products.parts[0], packed, schedule);
-}
-
-/// They all read x in the same form, so it is packed once.
-void launch_tiles(Planner& planner, std::span<const TileLaunch> launches) {
-  const MatmulKernels& kernels = launches[0].group.kernels();
-  const gpu::Product& product = launches[0].group.product();
-  const Extent extent = extent_of(product);
-  const bool experts = product.experts != nullptr, alone = launches.size() == 1;
-  const int batch_tokens = kernels.method.shape.tokens;
-  const int segment_k_tiles = alone ? launches[0].plan.segment_k_tiles : product.k_tiles;
-  const int64_t positions = most_positions(extent);
-  ScratchLayout layout;  // the routing comes first, where the next product can find it
-  const std::size_t places = layout.add(experts ? (product.slots + 1) * sizeof(int) : 0);
-  const std::size_t slots = layout.add(experts ? positions * sizeof(int) : 0);
-  const std::size_t batches = layout.add(experts ? most_batches(extent, batch_tokens) * sizeof(gpu::Batch) : 0);
-  const std::size_t image = layout.add(positions * product.k_tiles * kernels.method.token_bytes(kernels.format));
-  const std::size_t units = layout.add(product.k_tiles / segment_k_tiles * positions * sizeof(float));
-
-  Scratch scratch = planner.scratch();
-  std::byte* base = scratch.bytes(layout.bytes());
-  const gpu::Packed packed{.image = reinterpret_cast<gpu::u8*>(base + image),
-                           .units = reinterpret_cast<float*>(base + units),
-                           .positions = static_cast<int>(positions),
-                           .segment_k_tiles = segment_k_tiles,
-                           .position_of_slot = reinterpret_cast<int*>(base + places) + 1,
-                           .slot_at_position = reinterpret_cast<int*>(base + slots),
-                           .batches = reinterpret_cast<gpu::Batch*>(base + batches),
-                           .batch_count = reinterpret_cast<int*>(base + places)};
-  const Predecessor::Routing routing{
-      product.experts, base, {product.slots, product.matrices, batch_tokens, product.skips}};
-  const bool is_sorted = experts && planner.is_sole_user() && planner.predecessor().routing == routing;
-  if (experts && !is_sorted)
-    planner.launch(kernels.choice, 3, {.block = routing_threads}, product, packed, batch_tokens);
-  launch_packing(planner, kernels, product, packed,
-                 alone ? launches[0].plan.pack_threads : pack_threads(kernels.format, segment_k_tiles));
-  for (const TileLaunch& launch : launches) launch_product(planner, launch, packed, scratch, is_sorted);
-  planner.note({routing});
 }
 
 Candidate warpgroup_kernel(std::span<const GroupShape> formats) {

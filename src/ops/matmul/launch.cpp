@@ -59,7 +59,7 @@ void finish(Planner& planner, const MatmulKernels& kernels, const Weights& weigh
 
 /// The same product from token `first` on.
 GroupPart part_of(GroupPart whole, int64_t first, int64_t count) {
-  auto& [weights, product, heads] = whole;
+  auto& [weights, product, heads, biases_by_token] = whole;
   const int64_t slot = first * std::max(product.experts_used, 1);
   const int64_t y_offset = slot * (product.y_stride != 0 ? product.y_stride : weights->shape().rows);
   product.tokens = count;
@@ -71,6 +71,8 @@ GroupPart part_of(GroupPart whole, int64_t first, int64_t count) {
   }
   product.x +=
       (product.x_per_expert ? slot : first) * (product.x_stride != 0 ? product.x_stride : weights->shape().columns);
+  if (biases_by_token[0]) product.bias += first * weights->shape().rows;
+  if (biases_by_token[1]) product.gate_bias += first * weights->shape().rows;
   if (product.residual != nullptr) product.residual += y_offset;
   if (product.experts != nullptr) product.experts += slot;
   return whole;
@@ -87,7 +89,7 @@ std::array<GroupPart, 2> taken_apart(const GroupPart& part) {
   Matmul first = up;
   first.bias = std::exchange(up.gate_bias, nullptr);
   up.residual = up.y;
-  return {{{gate, first}, {part.weights, up}}};
+  return {{{gate, first, {}, {part.biases_by_token[1]}}, {part.weights, up, {}, {part.biases_by_token[0]}}}};
 }
 
 MatmulTerms after_gate(MatmulTerms terms) {
@@ -95,28 +97,11 @@ MatmulTerms after_gate(MatmulTerms terms) {
   return terms;
 }
 
-gpu::Product described(const GroupPart& part, const gpu::InputNorm& norm, MatmulTerms terms) {
-  terms.heads = part.heads;
-  gpu::Product product = describe(*part.weights, part.product, terms);
+gpu::Product described(const GroupPart& part, const gpu::InputNorm& norm, const MatmulTerms& terms) {
+  gpu::Product product = describe(*part.weights, part.product, terms_for(part, terms));
   product.norm = norm;
   if (!is_aligned(norm.weight, 16)) product.whole_k_tiles = 0;
   return product;
-}
-
-/// Null unless they take the whole product in a group.
-const MatmulKernels* kernels_in_group(Planner& planner, std::span<const GroupPart> parts, const GroupPart& part,
-                                      MatmulTerms terms) {
-  terms.heads = part.heads;
-  int64_t sibling_rows = 0;
-  for (const GroupPart& other : parts) {
-    if (&other != &part && other.weights->shape().format == part.weights->shape().format)
-      sibling_rows += other.weights->shape().rows;
-  }
-  const MatmulKernels& kernels = best_kernels(planner, *part.weights, part.product, terms, sibling_rows);
-  const Family& family = family_of(kernels.method.family);
-  const int64_t slots = part.product.tokens * std::max(part.product.experts_used, 1);
-  const bool fits = slots <= family.most_slots(kernels, problem_of(*part.weights, part.product));
-  return family.takes_groups() && fits ? &kernels : nullptr;
 }
 
 /// The kernels that take both formats in one tile, if there are any.
@@ -165,19 +150,42 @@ bool plan_foreign_gate(Planner& planner, const GroupPart& whole, const gpu::Inpu
 
 }  // namespace
 
+MatmulTerms terms_for(const GroupPart& part, MatmulTerms terms) {
+  terms.heads = part.heads;
+  terms.biases_by_token = part.biases_by_token;
+  return terms;
+}
+
 const MatmulKernels& kernels_of(Planner& planner, const Bucket& bucket, const WeightsShape& shape) {
   return planner.choose(MatmulKey{bucket, shape});
 }
 
+const MatmulKernels* kernels_in_group(Planner& planner, std::span<const GroupPart> parts, const GroupPart& part,
+                                      MatmulTerms terms) {
+  terms.heads = part.heads;
+  int64_t sibling_rows = 0;
+  for (const GroupPart& other : parts) {
+    if (&other != &part && other.weights->shape().format == part.weights->shape().format)
+      sibling_rows += other.weights->shape().rows;
+  }
+  const MatmulKernels& kernels = best_kernels(planner, *part.weights, part.product, terms, sibling_rows);
+  const Family& family = family_of(kernels.method.family);
+  const int64_t slots = part.product.tokens * std::max(part.product.experts_used, 1);
+  const bool fits = slots <= family.most_slots(kernels, problem_of(*part.weights, part.product));
+  const bool has_pass =
+      kernels.method.family == Method::Family::warpgroup || kernels.method.family == Method::Family::tiled;
+  return family.takes_groups() && fits && (has_pass || terms.x_gate.values == nullptr) ? &kernels : nullptr;
+}
+
 void plan_matmul(Planner& planner, const Weights& weights, const Matmul& product, const MatmulTerms& terms) {
   if (product.tokens == 0) return;
-  const GroupPart whole{&weights, product};
+  const GroupPart whole{&weights, product, {}, terms.biases_by_token};
   if (!has_foreign_gate(whole))
     return plan_matmul(planner, best_kernels(planner, weights, product, terms), weights, product, terms);
   if (plan_foreign_gate(planner, whole, {}, terms)) return;
   const auto [gate, up] = taken_apart(whole);
-  plan_matmul(planner, *gate.weights, gate.product, terms);
-  plan_matmul(planner, weights, up.product, after_gate(terms));
+  plan_matmul(planner, *gate.weights, gate.product, terms_for(gate, terms));
+  plan_matmul(planner, weights, up.product, after_gate(terms_for(up, terms)));
 }
 
 void plan_matmul(Planner& planner, const MatmulKernels& kernels, const Weights& weights, const Matmul& product,
@@ -187,7 +195,8 @@ void plan_matmul(Planner& planner, const MatmulKernels& kernels, const Weights& 
   int64_t step = std::max<int64_t>(
       family.most_slots(kernels, problem_of(weights, product)) / std::max(product.experts_used, 1), 1);
   for (int64_t first = 0; first < product.tokens;) {
-    const GroupPart part = part_of({&weights, product, terms.heads}, first, std::min(step, product.tokens - first));
+    const GroupPart part =
+        part_of({&weights, product, terms.heads, terms.biases_by_token}, first, std::min(step, product.tokens - first));
     const int64_t tokens = part.product.tokens;
     try {
       family.launch(planner, kernels,

@@ -12,11 +12,18 @@ namespace kiln::ops {
 struct GroupPart {
   const Weights* weights;
   Matmul product;
-  gpu::Heads heads{};
+  gpu::Heads heads{};  ///< this and the next stand for those of the terms
+  std::array<bool, 2> biases_by_token{};
 };
+
+[[nodiscard]] MatmulTerms terms_for(const GroupPart& part, MatmulTerms terms);
 
 /// The kernels of a bucket's ladder. `shape` is only recorded.
 [[nodiscard]] const MatmulKernels& kernels_of(Planner& planner, const Bucket& bucket, const WeightsShape& shape = {});
+
+/// The best for one of these parts, or for a part by itself. Null unless they take it whole, in a group.
+[[nodiscard]] const MatmulKernels* kernels_in_group(Planner& planner, std::span<const GroupPart> parts,
+                                                    const GroupPart& part, MatmulTerms terms);
 
 /// Any number of tokens, on the best kernels or on those given. The product's own stream is not read. A gate in
 /// another format than the weights takes the best kernels, and allows no residual or epilogue.

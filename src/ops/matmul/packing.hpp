@@ -13,12 +13,12 @@ inline Candidate pack_kernel(std::string_view header, const std::string& image, 
   return pack;
 }
 
-/// The pass is the rung's second kernel, and with a norm its third.
+/// The pass is the rung's second kernel, and with a norm or a gate on x its third.
 inline void launch_packing(Planner& planner, const MatmulKernels& kernels, const gpu::Product& product,
                            const gpu::Packed& packed, int threads) {
   const Dim3 grid(product.slots / product.slots_per_x, product.k_tiles / packed.segment_k_tiles);
-  planner.launch(kernels.choice, product.norm.weight != nullptr ? 2 : 1, {.grid = grid, .block = Dim3(threads)},
-                 product, packed);
+  planner.launch(kernels.choice, product.norm.weight != nullptr || product.x_gate.values != nullptr ? 2 : 1,
+                 {.grid = grid, .block = Dim3(threads)}, product, packed);
 }
 
 /// As many whole tiles of tokens as fit in the scratch memory.

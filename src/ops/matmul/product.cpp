@@ -8,6 +8,7 @@
 #include "ops/aligned.hpp"
 #include "ops/general.hpp"
 #include "ops/map/launch.hpp"
+#include "ops/map/map.hpp"
 #include "ops/matmul/launch.hpp"
 #include "ops/matmul/mix.hpp"
 #include "ops/matmul/plan.hpp"
@@ -23,6 +24,10 @@ T* data(const Tensor& tensor) {
   return static_cast<T*>(tensor.data);
 }
 
+int floats_between_rows(const Tensor& tensor) {
+  return static_cast<int>(row_stride(tensor).value_or(0) / static_cast<std::int64_t>(sizeof(float)));
+}
+
 MatmulTerms terms_of(const Product& product) { return {product.rounding, true, product.epilogue}; }
 
 Matmul matmul_of(const Product& p, const Product::Part& part) {
@@ -30,7 +35,7 @@ Matmul matmul_of(const Product& p, const Product::Part& part) {
   return {.y = data(part.y),
           .x = data(p.x),
           .tokens = experts ? p.experts.sizes[1] : rows_of(p.x),
-          .x_stride = row_stride(p.x).value_or(0) / static_cast<std::int64_t>(sizeof(float)),
+          .x_stride = floats_between_rows(p.x),
           .bias = data(part.bias),
           .gate = p.gate.repacked.get(),
           .gate_bias = data(p.gate_bias),
@@ -45,8 +50,8 @@ Matmul matmul_of(const Product& p, const Product::Part& part) {
 Product with_shapes(Product product) {
   const auto complete = [&](Matrix& matrix) {
     if (given(matrix.tensor) && !matrix.repacked)
-      matrix.repacked =
-          std::make_shared<Weights>(Weights::State::share({.engine = {}, .shape = weights_shape(matrix.tensor)}));
+      matrix.repacked = std::make_shared<Weights>(
+          Weights::State::share({.engine = {}, .shape = weights_shape(matrix.tensor), .row_length = 1}));
   };
   for (Product::Part& part : product.parts) complete(part.weights);
   complete(product.gate);
@@ -59,25 +64,51 @@ gpu::Heads heads_of(const Product::Part& part) {
           given(part.turns) ? static_cast<int>(part.turns.sizes[0] / 2) : 1, static_cast<int>(part.y.sizes[1])};
 }
 
+bool is_by_token(const Product& product, const Tensor& bias) {
+  return given(bias) && !given(product.experts) && rows_of(bias) > 1;
+}
+
+GroupPart group_part(const Product& product, const Product::Part& part) {
+  return {part.weights.repacked.get(),
+          matmul_of(product, part),
+          heads_of(part),
+          {is_by_token(product, part.bias), is_by_token(product, product.gate_bias)}};
+}
+
+/// False unless the pass that packs x applies the gate. Then x has been written.
+bool plan_with_gated_x(const Product& product, Planner& planner) {
+  const auto& [values, gate, activation] = product.gated_x;
+  GroupPart part = group_part(product, product.parts[0]);
+  part.product.x = data(values);
+  part.product.x_stride = floats_between_rows(values);
+  MatmulTerms terms = terms_of(product);
+  terms.x_gate = {data(gate), floats_between_rows(gate), glu_of(activation)};
+  if (plan_group(planner, {&part, 1}, {}, terms)) return true;
+  constexpr std::array functions{Function::silu, Function::gelu, Function::relu};
+  Map{product.x, gate, {{functions.at(static_cast<std::size_t>(activation))}, {Function::multiply, values}}}.plan(
+      planner);
+  return false;
+}
+
 void plan_repacked(const Product& product, Planner& planner) {
+  if (given(product.gated_x.gate) && plan_with_gated_x(product, planner)) return;
   const Norm& norm = product.norm;
   std::vector<GroupPart> parts;
   parts.reserve(product.parts.size());
   for (const Product::Part& part : product.parts) {
-    parts.push_back({part.weights.repacked.get(), matmul_of(product, part), heads_of(part)});
+    parts.push_back(group_part(product, part));
     if (given(norm.x)) parts.back().product.x = data(norm.x);
   }
-  MatmulTerms terms = terms_of(product);
+  const MatmulTerms terms = terms_of(product);
   if (plan_group(planner, parts, {data(norm.weight), norm.epsilon}, terms)) return;
   if (given(norm.x)) {
     Norm into_x = norm;
     into_x.y = reshaped(product.x, norm.x.sizes);
     into_x.plan(planner);
   }
-  for (auto& [weights, matmul, heads] : parts) {
-    matmul.x = data(product.x);
-    terms.heads = heads;
-    plan_matmul(planner, *weights, matmul, terms);
+  for (GroupPart& part : parts) {
+    part.product.x = data(product.x);
+    plan_matmul(planner, *part.weights, part.product, terms_for(part, terms));
   }
 }
 
@@ -96,6 +127,25 @@ void check_heads(const Check& check, const Product& product, const Product::Part
   if (!is_dense_f32(part.turns) || rows_of(part.turns) != tokens || head < 2 ||
       !std::has_single_bit<std::uint64_t>(head))
     check.fail("the turns must be dense f32, with a power of two for each token");
+}
+
+void check_rows(const Check& check, const char* what, const Tensor& tensor) {
+  check.tensor(what, tensor, Types::f32);
+  if (row_stride(tensor).value_or(std::numeric_limits<std::int64_t>::max()) > std::numeric_limits<int>::max())
+    check.fail(cat("the rows of ", what, " must be dense and evenly spaced"));
+}
+
+void check_gated_x(const Check& check, const Product& product) {
+  const auto& [values, gate, activation] = product.gated_x;
+  for (const Tensor* factor : {&values, &gate}) {
+    check_rows(check, "a factor of x", *factor);
+    check.shape("a factor of x", *factor, product.x.sizes);
+    if (rows_of(*factor) > 1 && floats_between_rows(*factor) < factor->sizes[0])
+      check.fail("a factor of x must not repeat");
+  }
+  if (product.parts.size() > 1 || !product.persistent || given(product.norm.x) || given(product.gate.tensor) ||
+      activation == Activation::swiglu_oai)
+    check.fail("a gate on x is SiLU, GELU or ReLU, for one matrix that lies repacked and has no norm or gate");
 }
 
 /// That of its first launch.
@@ -130,7 +180,14 @@ void check_part(const Check& check, const Product& product, const Product::Part&
   if (!product.persistent && given(product.experts) && (given(part.bias) || given(product.gate_bias)))
     check.fail("experts that do not lie repacked have no biases");
   if (!is_dense(part.y) || rows_of(part.y) > most_product_slots) check.fail("y must be dense, with up to 2^24 rows");
-  if (given(part.bias)) check.shape("the bias", part.bias, {weights.sizes[1], weights.sizes[2], 1, 1});
+  for (const Tensor* bias : {&part.bias, &product.gate_bias}) {
+    if (!given(*bias)) continue;
+    if (!product.persistent || !is_by_token(product, *bias)) {
+      check.shape("the bias", *bias, {weights.sizes[1], weights.sizes[2], 1, 1});
+    } else if (bias->sizes[0] != weights.sizes[1] || rows_of(*bias) != rows_of(product.x)) {
+      check.fail("a bias must have one row, or one for each token");
+    }
+  }
   if (const Tensor& gate = product.gate.tensor; given(gate)) {
     check.tensor("the gate", gate, Types::formats);
     if (!is_dense(gate) || gate.sizes != weights.sizes) check.fail("the gate must have the weights' shape");
@@ -150,8 +207,9 @@ std::string Product::name() const {
   for (const Part& part : parts)
     names.push_back(cat(given(experts) ? "experts" : "product", if_given(part.bias, "+bias"),
                         if_given(part.turns, "+rope"), if_given(part.cells, "+store")));
-  return cat(if_given(norm.x, "norm+"), text::join(names, "|"), if_given(gate.tensor, "+gate"),
-             epilogue.empty() ? "" : cat("+chain*", epilogue.size()), if_given(residual, "+residual"));
+  return cat(if_given(norm.x, "norm+"), if_given(gated_x.gate, "gate+"), text::join(names, "|"),
+             if_given(gate.tensor, "+gate"), epilogue.empty() ? "" : cat("+chain*", epilogue.size()),
+             if_given(residual, "+residual"));
 }
 
 void Product::list(Operands& operands) const {
@@ -162,15 +220,15 @@ void Product::list(Operands& operands) const {
     operands.reads({&part.bias, &part.turns, &part.cells});
   }
   operands.takes(gate, role);
-  given(norm.x) ? operands.apart(x, {&norm.x, &norm.weight}) : operands.reads({&x});
+  given(norm.x) || given(gated_x.gate) ? operands.apart(x, {&norm.x, &norm.weight, &gated_x.values, &gated_x.gate})
+                                       : operands.reads({&x});
   operands.reads({&gate_bias, &experts});
 }
 
 void Product::check() const {
   const Check check("matmul");
-  check.tensor("x", x, Types::f32);
-  if (row_stride(x).value_or(std::numeric_limits<std::int64_t>::max()) > std::numeric_limits<int>::max())
-    check.fail("the rows of x must be dense and evenly spaced");
+  check_rows(check, "x", x);
+  if (given(gated_x.gate)) check_gated_x(check, *this);
   for (const Part& part : parts) check_part(check, *this, part);
   if (given(experts)) {
     check.tensor("experts", experts, Types::i32);
@@ -195,6 +253,12 @@ void Product::plan(Planner& planner) const {
   plan_transient(planner, {parts[0].weights.tensor, gate.tensor, room}, matmul_of(*this, parts[0]), terms_of(*this));
 }
 
+const MatmulKernels* Product::sole_kernels(Planner& planner) const {
+  if (!persistent || parts.size() > 1 || given(gate.tensor) || given(norm.x) || given(gated_x.gate)) return nullptr;
+  const Product whole = planner.is_dry() ? with_shapes(*this) : *this;
+  return kernels_in_group(planner, {}, group_part(whole, whole.parts[0]), terms_of(*this));
+}
+
 std::vector<jit::Problem> Product::problems() const {
   constexpr std::int64_t any_size = 256;  // the kernels do not depend on it
   std::vector<jit::Problem> all;
@@ -205,7 +269,8 @@ std::vector<jit::Problem> Product::problems() const {
   for (const Part& part : parts) add(part.weights);
   if (given(gate.tensor)) add(gate);
   if (const Mix mix = mix_of(*this); mix.formats.size() > 1) all.push_back(mix.problem());
-  if (!epilogue.empty() || given(norm.x)) all.push_back(general_problem());  // for where they are launches of their own
+  if (!epilogue.empty() || given(norm.x) || given(gated_x.gate))
+    all.push_back(general_problem());  // for where they are launches of their own
   return all;
 }
 
@@ -228,7 +293,7 @@ void SummedExperts::check() const {
   const Check check("matmul");
   product.check();
   if (!given(product.experts) || !product.persistent || given(product.gate.tensor) || given(product.norm.x) ||
-      given(product.residual) || !product.epilogue.empty())
+      given(product.gated_x.gate) || given(product.residual) || !product.epilogue.empty())
     check.fail("only experts that lie repacked, with nothing but a bias, are summed");
   whole_sum().check();
   check.shape("the experts", product.experts, sum.weights.sizes);
