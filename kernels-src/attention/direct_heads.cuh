@@ -33,9 +33,9 @@ class StagedHead {
     turns_ = kRoped && head_ <= kRows && 8 * lane < token.dimensions;
     columns_[0] = turns_ ? 4 * lane : 8 * lane;
     columns_[1] = columns_[0] + (turns_ ? token.dimensions / 2 : 4);
-    x_ =
-        opaque(kRoped ? reinterpret_cast<const float*>(part().x + (head_ < kRows ? row.head : kv.index) * part().x_head)
-                      : row.in(o.q, kv));
+    x_ = opaque(kRoped ? reinterpret_cast<const float*>(part().x + kv.sequence * part().x_sequence +
+                                                        (head_ < kRows ? row.head : kv.index) * part().x_head)
+                       : row.in(o.q, kv));
     query_head_ = row.head;
     if (lane == 0 && head_ < kRows) target(head_).y = row.in(o.y, kv);
   }
@@ -48,9 +48,9 @@ class StagedHead {
     for (int i = 0; i < 2; i++) {
       if (kLayout.form != Form::any || columns_[i] < o_.key_size) values_[0][i] = vec4(x_, columns_[i]);
       if (kRoped && part().norm_weight != nullptr) weights_[i] = vec4(part().norm_weight, columns_[i]);
-      if (turns_) by_[i] = vec4(token_.turns, 2 * columns_[0] + 4 * i);
+      if (turns_) by_[i] = vec4(token_.turns, blockIdx.z * token_.dimensions + 2 * columns_[0] + 4 * i);
     }
-    if (kRoped && head_ >= kRows) cell_ = *part().cell;
+    if (kRoped && head_ >= kRows) cell_ = part().cell[blockIdx.z];
     if (o_.sinks != nullptr) sink_ = o_.sinks[query_head_];
   }
 

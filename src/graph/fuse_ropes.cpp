@@ -137,12 +137,13 @@ std::optional<RopedAttention> joined(ops::Rope rope, const FlashAttention& atten
 
 }  // namespace
 
+// llama.cpp gives each sequence a stretch of the caches, and stores its tokens in no other.
 void fuse_ropes_into_attention(Rewriter& rewriter) {
   TurnTables tables(rewriter);
   rewriter.for_each<FlashAttention>([&](const auto& attention) {
     const auto rope = rewriter.writer<ops::Rope>(attention->q);
-    if (!rope || !rope->neox || rows_of(attention->q) != attention->q.sizes[2] ||
-        rewriter.kind_of(attention->q) != Value::Kind::local || rewriter.readers(attention->q).size() != 1)
+    if (!rope || !rope->neox || attention->q.sizes[1] != 1 || rewriter.kind_of(attention->q) != Value::Kind::local ||
+        rewriter.readers(attention->q).size() != 1)
       return;
     std::optional<RopedAttention> both = joined(*rope, *attention);
     const std::optional<Turns> turns =

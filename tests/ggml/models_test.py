@@ -73,6 +73,11 @@ class WithModels(InFolder):
         self.output(BUILD / "kiln", "warm", "--kv-type", "f16,q8_0", *models, *options)
         self.variables["KILN_COMPILE"] = "never"
 
+    def lora_for(self, family: str) -> str:
+        """Gives the option that applies it."""
+        self.output(sys.executable, SOURCE / "bench/random_model.py", family, f"{family}.lora", "--lora", "16")
+        return f"--lora {family}.lora"
+
     def save_logits(self, family: str, setting: str) -> None:
         options = f"--kl-divergence-base {family}.logits -dev none {setting}"
         self.llama("perplexity", perplexity(family, options), CUDA_VISIBLE_DEVICES="")
@@ -142,6 +147,25 @@ class Graphs(WithModels):
             )
             self.assertIn(f"norm+product|product|product {steps} product+residual norm+product+gate", log)
 
+    def test_a_lora_costs_two_steps_for_each_group_of_products(self) -> None:
+        self.generate("llama")
+        setting = f"-fa on -b 1 -dev Kiln0 {self.lora_for('llama')}"
+        log = self.llama("perplexity", perplexity("llama", setting), KILN_GGML_DEBUG="steps", **FAKE_GPU)
+        layer = (
+            "norm+product|product|product low_rank|low_rank|low_rank "
+            "norm+product+bias+rope|product+bias+store|product+bias+rope+store attention "
+            "product low_rank product+bias+residual"
+        )
+        self.assertIn(layer, log)
+        self.assertNotIn("cannot be repacked", log)
+
+    def test_several_sequences_have_their_rope_in_attention_unless_they_share_a_cache(self) -> None:
+        self.generate("qwen3")
+        for option, step in (("-no-kvu", "store+attention"), ("-kvu", "store attention")):
+            setting = f"-m qwen3 -fa on -npp 4 -ntg 2 -npl 3 -c 768 -fit off -dev Kiln0 {option}"
+            log = self.llama("batched-bench", setting, KILN_GGML_DEBUG="steps", **FAKE_GPU)
+            self.assertIn(step, re.findall("kiln: .* spare bytes:.*", log)[-1])
+
     def test_what_imatrix_reads_of_a_product_is_written(self) -> None:
         self.generate("deepseek2")  # whose latents have norms that one product alone reads
         options = f"-m deepseek2 -f {SOURCE / 'docs/commands.md'} -c 128 --chunks 1 -fit off -dev Kiln0"
@@ -196,6 +220,18 @@ class Logits(WithModels):
         self.save_logits("llama", "-b 128")
         for setting in ("-b 1", "-b 4", "-b 16", "-b 128 -ctk f32 -ctv q8_0"):
             self.assertLess(self.divergence("llama", f"-fa on {setting} -dev Kiln0")[0], 1e-3, setting)
+
+    def test_a_lora_agrees_with_the_cpu(self) -> None:
+        self.need_gpu()
+        for family in ("llama", "qwen2"):
+            self.generate(family)
+            lora = self.lora_for(family)
+            self.save_logits(family, f"-b 128 {lora}")
+            for batch in (1, 4, 16, 128):
+                self.assertLess(
+                    self.divergence(family, f"-fa on -b {batch} -dev Kiln0 {lora}")[0], 1e-3, (family, batch)
+                )
+            self.assertGreater(self.divergence(family, "-dev Kiln0")[0], 1e-2)
 
     def test_attention_that_is_generated_with_its_rope_agrees_with_the_cpu(self) -> None:
         self.need_gpu()

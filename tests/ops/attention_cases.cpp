@@ -75,91 +75,99 @@ Case attending(const char* name, const Shape& s) {
       }};
 }
 
-/// The new token is the last that the mask shows. Its cell and the later ones start as NaNs. The view begins three
-/// cells into the caches.
-Case roped(const char* name, const Shape& s, int dimensions, int64_t own_key) {
-  return {
-      name, [=](Trial& t) -> ops::Operation {
-        constexpr int64_t first_cell = 3, position = 11;
-        const auto dense = [&](Type type, const Index& sizes) -> Mirror& {
-          return t.blank(type, sizes, Layout::dense);
-        };
-        const auto heads = [&](int64_t count) -> const Mirror& {
-          return t.random(f32, {s.size, count, 1, 1}, Layout::dense);
-        };
-        const auto cache = [&](const Mirror& numbers) -> const Mirror& {
-          return dense(s.format, numbers.sizes()).fill([&](const Index& i) {
-            return i[2] < first_cell + own_key ? numbers(i) : NAN;
-          });
-        };
-        const Index cache_sizes{s.size, s.kv_heads, first_cell + s.keys, 1};
-        const Mirror &old_k = t.random(s.format, cache_sizes), &old_v = t.random(s.format, cache_sizes);
-        const Mirror &k = cache(old_k), &v = cache(old_v), &y = dense(f32, {s.size, s.heads, 1, 1});
-        const Mirror &q = heads(s.heads), &key = heads(s.kv_heads), &value = heads(s.kv_heads);
-        const Mirror &q_weight = heads(1), &k_weight = heads(1), &room = dense(f32, q.sizes());
-        const Mirror& cell = dense(Integer::i64, {1, 1, 1, 1}).fill([&](const Index&) { return first_cell + own_key; });
-        const Mirror& mask =
-            dense(f16, {s.keys, 1, 1, 1}).fill([&](const Index& i) { return i[0] > own_key ? -HUGE_VAL : 0; });
-        const auto angle = [=](int64_t pair) {
-          return position * std::pow(10000, -2.0 * static_cast<double>(pair) / dimensions);
-        };
-        const Mirror& turns = dense(f32, {dimensions, 1, 1, 1}).fill([&](const Index& i) {
-          return i[0] % 2 == 0 ? std::cos(angle(i[0] / 2)) : std::sin(angle(i[0] / 2));
-        });
+/// The new token is the last that the mask shows, and each sequence has one key fewer than the one before. Its cell and
+/// the later ones start as NaNs. The view begins three cells into the caches.
+Case roped(const char* name, const Shape& s, int dimensions, int64_t first_own_key, int64_t sequences = 1) {
+  return {name, [=](Trial& t) -> ops::Operation {
+            constexpr int64_t first_cell = 3, first_position = 11;
+            const auto own_key = [=](int64_t sequence) { return first_own_key - sequence; };
+            const auto cell_of = [=](int64_t key, int64_t sequence) { return first_cell + sequence * s.keys + key; };
+            const auto dense = [&](Type type, const Index& sizes) -> Mirror& {
+              return t.blank(type, sizes, Layout::dense);
+            };
+            const auto heads = [&](int64_t count, int64_t tokens) -> const Mirror& {
+              return t.random(f32, {s.size, count, tokens, 1}, Layout::dense);
+            };
+            const auto cache = [&](const Mirror& numbers) -> const Mirror& {
+              return dense(s.format, numbers.sizes()).fill([&](const Index& i) {
+                return (i[2] - first_cell) % s.keys < own_key((i[2] - first_cell) / s.keys) ? numbers(i) : NAN;
+              });
+            };
+            const Index cache_sizes{s.size, s.kv_heads, cell_of(0, sequences), 1};
+            const Mirror &old_k = t.random(s.format, cache_sizes), &old_v = t.random(s.format, cache_sizes);
+            const Mirror &k = cache(old_k), &v = cache(old_v), &y = dense(f32, {s.size, s.heads, 1, sequences});
+            const Mirror &q = heads(s.heads, sequences), &key = heads(s.kv_heads, sequences),
+                         &value = heads(s.kv_heads, sequences);
+            const Mirror &q_weight = heads(1, 1), &k_weight = heads(1, 1), &room = dense(f32, q.sizes());
+            const Mirror& cell = dense(Integer::i64, {sequences, 1, 1, 1}).fill([&](const Index& i) {
+              return cell_of(own_key(i[0]), i[0]);
+            });
+            const Mirror& mask = dense(f16, {s.keys, 1, 1, sequences}).fill([&](const Index& i) {
+              return i[0] > own_key(i[3]) ? -HUGE_VAL : 0;
+            });
+            const auto angle = [=](int64_t pair, int64_t sequence) {
+              return static_cast<double>(first_position + sequence) *
+                     std::pow(10000, -2.0 * static_cast<double>(pair) / dimensions);
+            };
+            const Mirror& turns = dense(f32, {dimensions, sequences, 1, 1}).fill([&](const Index& i) {
+              return i[0] % 2 == 0 ? std::cos(angle(i[0] / 2, i[1])) : std::sin(angle(i[0] / 2, i[1]));
+            });
 
-        const auto turned = [=](const Mirror& x, const Mirror& weight, int64_t head) {
-          const double squares = sum_of(s.size, [&](int64_t c) { return std::pow(x({c, head}), 2); });
-          const auto normed = [&](int64_t c) {
-            return x({c, head}) * weight({c}) / std::sqrt(squares / static_cast<double>(s.size) + 1e-5);
-          };
-          const int64_t half = dimensions / 2;
-          std::vector<double> row(s.size);
-          for (int64_t c = 0; c < s.size; ++c) {
-            row[c] = c >= dimensions
-                         ? normed(c)
-                         : normed(c) * std::cos(angle(c % half)) +
-                               (c < half ? -normed(c + half) : normed(c - half)) * std::sin(angle(c % half));
-          }
-          return row;
-        };
-        const float scale = 1 / std::sqrt(static_cast<float>(s.size));
-        t.expect(
-            y,
-            [=, &q, &key, &value, &q_weight, &k_weight, &old_k, &old_v,
-             shares = std::vector<double>()](const Index& i) mutable {
-              const int64_t head = i[1] * s.kv_heads / s.heads;
-              if (i[0] == 0) {
-                const std::vector<double> query = turned(q, q_weight, i[1]), new_key = turned(key, k_weight, head);
-                shares.resize(own_key + 1);
-                for (int64_t n = 0; n <= own_key; ++n) {
-                  const auto term = [&](int64_t c) {
-                    return query[c] * (n < own_key ? old_k({c, head, first_cell + n}) : new_key[c]);
-                  };
-                  shares[n] = std::exp(scale * sum_of(s.size, term));
-                }
-              }
-              const auto term = [&](int64_t n) {
-                return shares[n] * (n < own_key ? old_v({i[0], head, first_cell + n}) : value({i[0], head}));
+            const auto turned = [=](const Mirror& x, const Mirror& weight, int64_t head, int64_t sequence) {
+              const double squares = sum_of(s.size, [&](int64_t c) { return std::pow(x({c, head, sequence}), 2); });
+              const auto normed = [&](int64_t c) {
+                return x({c, head, sequence}) * weight({c}) / std::sqrt(squares / static_cast<double>(s.size) + 1e-5);
               };
-              return sum_of(own_key + 1, term) / std::reduce(shares.begin(), shares.end());
-            },
-            s.format == bf16 ? 1e-2 : 2e-3);
+              const int64_t half = dimensions / 2;
+              std::vector<double> row(s.size);
+              for (int64_t c = 0; c < s.size; ++c) {
+                const double by = angle(c % half, sequence);
+                row[c] = c >= dimensions ? normed(c)
+                                         : normed(c) * std::cos(by) +
+                                               (c < half ? -normed(c + half) : normed(c - half)) * std::sin(by);
+              }
+              return row;
+            };
+            const float scale = 1 / std::sqrt(static_cast<float>(s.size));
+            t.expect(
+                y,
+                [=, &q, &key, &value, &q_weight, &k_weight, &old_k, &old_v,
+                 shares = std::vector<double>()](const Index& i) mutable {
+                  const int64_t head = i[1] * s.kv_heads / s.heads, own = own_key(i[3]);
+                  if (i[0] == 0) {
+                    const std::vector<double> query = turned(q, q_weight, i[1], i[3]),
+                                              new_key = turned(key, k_weight, head, i[3]);
+                    shares.resize(own + 1);
+                    for (int64_t n = 0; n <= own; ++n) {
+                      const auto term = [&](int64_t c) {
+                        return query[c] * (n < own ? old_k({c, head, cell_of(n, i[3])}) : new_key[c]);
+                      };
+                      shares[n] = std::exp(scale * sum_of(s.size, term));
+                    }
+                  }
+                  const auto term = [&](int64_t n) {
+                    return shares[n] * (n < own ? old_v({i[0], head, cell_of(n, i[3])}) : value({i[0], head, i[3]}));
+                  };
+                  return sum_of(own + 1, term) / std::reduce(shares.begin(), shares.end());
+                },
+                s.format == bf16 ? 1e-2 : 2e-3);
 
-        const auto by_tokens = [](Tensor tensor, int64_t tokens) {
-          tensor.sizes = {tensor.sizes[0], tokens, tensor.sizes[1], 1};
-          std::swap(tensor.strides[1], tensor.strides[2]);
-          return tensor;
-        };
-        const Mirror& positions = dense(Integer::i32, {1, 1, 1, 1}).fill([](const Index&) { return position; });
-        return ops::RopedAttention{
-            {{.parts = {{room, q, q_weight}, {k, key, k_weight, cell}, {v, value, {}, cell, false}},
-              .positions = positions,
-              .dimensions = dimensions,
-              .neox = true}},
-            turns,
-            {y, by_tokens(room, 1), by_tokens(k, s.keys), by_tokens(v, s.keys), mask, {}, scale},
-            first_cell};
-      }};
+            const auto by_tokens = [&](Tensor tensor, int64_t tokens) {
+              tensor.sizes = {tensor.sizes[0], tokens, tensor.sizes[1], sequences};
+              tensor.strides = {tensor.strides[0], tensor.strides[2], tensor.strides[1], tokens * tensor.strides[2]};
+              return tensor;
+            };
+            const Mirror& positions =
+                dense(Integer::i32, {sequences, 1, 1, 1}).fill([](const Index& i) { return first_position + i[0]; });
+            return ops::RopedAttention{
+                {{.parts = {{room, q, q_weight}, {k, key, k_weight, cell}, {v, value, {}, cell, false}},
+                  .positions = positions,
+                  .dimensions = dimensions,
+                  .neox = true}},
+                turns,
+                {y, by_tokens(room, 1), by_tokens(k, s.keys), by_tokens(v, s.keys), mask, {}, scale},
+                first_cell};
+          }};
 }
 
 std::vector<Case> cases() {
@@ -179,6 +187,7 @@ std::vector<Case> cases() {
           roped("rope_of_a_key_in_the_first_step", {128, 128, 16, 2, 1, 256}, 128, 37),
           roped("rope_of_a_key_in_a_later_step", {64, 64, 6, 2, 1, 256, bf16}, 64, 255),
           roped("rope_of_some_columns_in_a_cluster", {256, 256, 16, 2, 1, 768}, 64, 300),
+          roped("rope_of_several_sequences", {128, 128, 16, 2, 1, 256}, 128, 130, 5),
           roped("rope_after_many_keys", {128, 128, 2, 1, 1, 2304}, 128, 2290),
           attending("one_token_with_shorter_values", {192, 128, 4, 1, 1, 200, bf16}),
           attending("cells_of_few_tokens", {256, 256, 4, 2, 3, 700, f16, false, true}),

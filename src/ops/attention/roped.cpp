@@ -18,13 +18,13 @@ AttentionKind kind_of(const FlashAttention& attention) {
 
 bool has_aligned_heads(const Tensor& tensor) {
   return is(tensor, Format::f32) && has_dense_rows(tensor) && is_aligned(tensor.data, 16) &&
-         (tensor.sizes[1] == 1 || tensor.strides[1] % 16 == 0);
+         (tensor.sizes[1] == 1 || tensor.strides[1] % 16 == 0) && (tensor.sizes[2] == 1 || tensor.strides[2] % 16 == 0);
 }
 
 /// Whether a cache, as attention sees it, has the rows that a part stores.
 bool lies_in(const Tensor& cache, const Rope::Part& part) {
-  return cache.type == part.y.type && has_dense_rows(part.y) && is(part.slots, Integer::i64) && cache.sizes[1] > 1 &&
-         cache.strides[1] == part.y.strides[2] && cache.sizes[2] == part.y.sizes[1] &&
+  return cache.type == part.y.type && has_dense_rows(part.y) && is(part.slots, Integer::i64) && is_dense(part.slots) &&
+         cache.sizes[1] > 1 && cache.strides[1] == part.y.strides[2] && cache.sizes[2] == part.y.sizes[1] &&
          (cache.sizes[2] == 1 || cache.strides[2] == part.y.strides[1]) && part.y.sizes[2] <= largest_count;
 }
 
@@ -37,6 +37,7 @@ NewToken token_of(const RopedAttention& operation) {
   std::ranges::transform(rope.parts, token.parts, [&](const Rope::Part& part) {
     return NewToken::Part{.x = static_cast<const gpu::u8*>(part.x.data),
                           .x_head = part.x.strides[1],
+                          .x_sequence = part.x.strides[2],
                           .norm_weight = static_cast<const float*>(part.norm_weight.data),
                           .cache = static_cast<gpu::u8*>(part.y.data),
                           .cell = static_cast<const gpu::i64*>(part.slots.data),
@@ -74,11 +75,15 @@ void RopedAttention::check() const {
   const Rope::Part &query = rope.parts[0], &key = rope.parts[1], &value = rope.parts[2];
   const FlashAttention whole = whole_attention();
   whole.check();
-  if (kind_of(whole).form != Form::masked || whole.q.sizes[3] != 1)
-    check.fail("with a rope, it takes one token and a mask, on heads of 64, 128 or 256 halves");
-  const std::int64_t size = whole.q.sizes[0];
+  const std::int64_t size = whole.q.sizes[0], sequences = whole.q.sizes[3];
+  if (kind_of(whole).form != Form::masked)
+    check.fail("with a rope, it takes one token of each sequence and a mask, on heads of 64, 128 or 256 halves");
+  const auto is_apart = [](const Tensor& cache) { return cache.strides[3] >= cache.sizes[1] * cache.strides[1]; };
+  if (sequences > 1 &&
+      (given(whole.cells) || !is_apart(whole.k) || !is_apart(whole.v) || whole.q.strides[3] != query.y.strides[2]))
+    check.fail("with a rope, each sequence must have a query and a stretch of the caches of its own");
   for (const Rope::Part& part : rope.parts) {
-    check.shape("a new head", part.x, {size, &part == &query ? whole.q.sizes[2] : whole.k.sizes[2], 1, 1});
+    check.shape("a new head", part.x, {size, &part == &query ? whole.q.sizes[2] : whole.k.sizes[2], sequences, 1});
     if (!has_aligned_heads(part.x) || (given(part.norm_weight) && !has_aligned_heads(part.norm_weight)))
       check.fail("new heads and their norms' weights must be f32 in whole vectors of 16 bytes");
   }
@@ -86,7 +91,7 @@ void RopedAttention::check() const {
       !has_dense_rows(query.y) || (whole.q.sizes[2] > 1 && whole.q.strides[2] != query.y.strides[1]) ||
       !lies_in(whole.k, key) || !lies_in(whole.v, value))
     check.fail("it must attend with the rope's query, over the caches that the rope stores into");
-  check.f32("the turns", turns, {rope.dimensions > 0 ? rope.dimensions : size, 1, 1, 1});
+  check.f32("the turns", turns, {rope.dimensions > 0 ? rope.dimensions : size, sequences, 1, 1});
   if (!has_aligned_heads(turns) || turns.sizes[0] % 8 != 0) check.fail("a multiple of 8 columns must turn");
 }
 

@@ -5,7 +5,8 @@
 
 namespace kiln::ops {
 
-/// One token's rope of the NeoX kind, with its norms and its stores, and the attention that follows it.
+/// The rope of the NeoX kind for one token of each sequence, with its norms and its stores, and the attention that
+/// follows it. A token's slot must not be among the keys of another sequence.
 struct RopedAttention {
   /// Its parts are the query, the key and the value. The query's y is only room for where the two run apart.
   Rope rope{};
