@@ -107,8 +107,8 @@ void fuse_ropes_into_products(Rewriter& rewriter) {
 void mark_owners_of_x(Rewriter& rewriter) {
   rewriter.for_each<Product>([&](const auto& product) {
     const Tensor& x = product->x;
-    if (rows_of(x) == 1 || given(product->norm.x) || rewriter.kind_of(x) != Value::Kind::local ||
-        rewriter.place_of_writer(x) < 0 || rewriter.readers(x).size() != 1 || !rewriter.reads_once(product.place, x))
+    if (rows_of(x) == 1 || given(product->norm.x) || !rewriter.has_sole_reader(x) || rewriter.place_of_writer(x) < 0 ||
+        !rewriter.reads_once(product.place, x))
       return;
     Product owner = *product;
     owner.owns_x = true;

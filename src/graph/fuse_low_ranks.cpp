@@ -60,9 +60,7 @@ bool add_bias(Rewriter& rewriter, int place, const Tensor& y, const Tensor& x, c
   const auto main = rewriter.writer<Product>(x);
   if (!main || !alike(main->parts[0].y, x) || !is_dense_f32(y) || !rewriter.is_constant(bias)) return false;
   const auto term = rewriter.writer<LowRank>(main->parts[0].bias);
-  if (!term || given(term->parts[0].bias) || rewriter.readers(term->parts[0].y).size() != 1 ||
-      rewriter.kind_of(term->parts[0].y) != Value::Kind::local)
-    return false;
+  if (!term || given(term->parts[0].bias) || !rewriter.has_sole_reader(term->parts[0].y)) return false;
   LowRank biased = *term;
   biased.parts[0].bias = bias;
   Product merged = *main;
@@ -92,14 +90,10 @@ void join_siblings(Rewriter& rewriter) {
 }  // namespace
 
 void fuse_low_ranks(Rewriter& rewriter) {
-  bool has_any = false;
   for_each_binary(rewriter, Function::add, [&](int place, const Tensor& y, const Tensor& a, const Tensor& b) {
-    if (has_any && add_bias(rewriter, place, y, a, b)) return true;
-    const bool is_term = add_term(rewriter, place, y, a, b);
-    has_any |= is_term;
-    return is_term;
+    return add_bias(rewriter, place, y, a, b) || add_term(rewriter, place, y, a, b);
   });
-  if (has_any) join_siblings(rewriter);
+  join_siblings(rewriter);
 }
 
 }  // namespace kiln::graph

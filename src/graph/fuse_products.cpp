@@ -106,9 +106,7 @@ void fuse_gates_into_x(Rewriter& rewriter) {
     if ((given(product->experts) ? product->experts.sizes[1] : rows_of(x)) < least_tokens) return;
     const auto glu = rewriter.writer<Map>(x);
     const auto activation = glu ? activation_of(glu->chain) : std::nullopt;
-    if (!activation || !same_elements(glu->y, x) || rewriter.kind_of(x) != Value::Kind::local ||
-        rewriter.readers(x).size() != 1)
-      return;
+    if (!activation || !same_elements(glu->y, x) || !rewriter.has_sole_reader(x)) return;
     const Tensor &gate = glu->x, &values = glu->chain.back().operand;
     if (gate.sizes != glu->y.sizes || values.sizes != glu->y.sizes) return;
     const auto like_x = [&](const Tensor& factor) { return is_dense(factor) ? reshaped(factor, x.sizes) : factor; };

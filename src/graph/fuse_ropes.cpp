@@ -142,9 +142,7 @@ void fuse_ropes_into_attention(Rewriter& rewriter) {
   TurnTables tables(rewriter);
   rewriter.for_each<FlashAttention>([&](const auto& attention) {
     const auto rope = rewriter.writer<ops::Rope>(attention->q);
-    if (!rope || !rope->neox || attention->q.sizes[1] != 1 || rewriter.kind_of(attention->q) != Value::Kind::local ||
-        rewriter.readers(attention->q).size() != 1)
-      return;
+    if (!rope || !rope->neox || attention->q.sizes[1] != 1 || !rewriter.has_sole_reader(attention->q)) return;
     std::optional<RopedAttention> both = joined(*rope, *attention);
     const std::optional<Turns> turns =
         both ? tables.of(*rope, rope->dimensions > 0 ? rope->dimensions : attention->q.sizes[0]) : std::nullopt;

@@ -157,7 +157,7 @@ void fuse_skips(Rewriter& rewriter) {
     const auto scan = rewriter.writer<Recurrence>(x);
     const auto times = writer_of(rewriter, other, Function::multiply);
     if (!scan || !times || !alike(scan->y, x) || other.sizes != x.sizes || !alike(times->x, scan->v) ||
-        given(scan->skip) || rewriter.readers(x).size() != 1 || rewriter.kind_of(x) != Value::Kind::local) {
+        given(scan->skip) || !rewriter.has_sole_reader(x)) {
       return false;
     }
     Recurrence merged = *scan;

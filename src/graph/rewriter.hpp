@@ -54,6 +54,11 @@ class Rewriter {
   /// The places of the steps that read the tensor's value, in order.
   [[nodiscard]] const std::vector<int>& readers(const Tensor& tensor) const { return readers_[value_of(tensor)]; }
 
+  /// Whether just one step reads the tensor's value, and nobody after the program.
+  [[nodiscard]] bool has_sole_reader(const Tensor& tensor) const {
+    return kind_of(tensor) == Value::Kind::local && readers(tensor).size() == 1;
+  }
+
   /// Whether the tensor's value is just one of the step's operands.
   [[nodiscard]] bool reads_once(int place, const Tensor& tensor) const;
 
