@@ -255,8 +255,10 @@ void Product::plan(Planner& planner) const {
 
 const MatmulKernels* Product::sole_kernels(Planner& planner) const {
   if (!persistent || parts.size() > 1 || given(gate.tensor) || given(norm.x) || given(gated_x.gate)) return nullptr;
-  const Product whole = planner.is_dry() ? with_shapes(*this) : *this;
-  return kernels_in_group(planner, {}, group_part(whole, whole.parts[0]), terms_of(*this));
+  const auto of = [&](const Product& whole) {
+    return kernels_in_group(planner, {}, group_part(whole, whole.parts[0]), terms_of(whole));
+  };
+  return planner.is_dry() ? of(with_shapes(*this)) : of(*this);
 }
 
 std::vector<jit::Problem> Product::problems() const {
