@@ -21,10 +21,44 @@ KILN_INLINE void apply_units(SumTile<Tiles, Columns>& sums, const float (&factor
   }
 }
 
+// A sum that does not count gets the bias of the last row or token that does, so that no load needs a branch.
+template <int Tiles, int Columns>
+KILN_INLINE void add_biases(SumTile<Tiles, Columns>& sums, const Product& p, int matrix, int first_tile, int first_slot,
+                            int tokens) {
+  KILN_UNROLL
+  for (int i = 0; i < 2 * Tiles; i++) {
+    const int r = i / 2, half = i % 2, row = min(row_of(p, first_tile + r, half), p.rows - 1);
+    const float* const first = p.biases[half];
+    const Rows<const float> biases(first + (i64{matrix} * p.rows + row), p.bias_strides[half] * sizeof(float));
+    KILN_UNROLL
+    for (int j = 0; j < 2 * Columns; j++) {
+      const int slot = first_slot + min(j / 2 * 8 + j % 2 + 2 * lane_quarter(), tokens - 1);
+      sums[r][j / 2][2 * half + j % 2] += first ? *biases[slot] : 0;
+    }
+  }
+}
+
+// The results go to the top rows.
+template <int Tiles, int Columns>
+KILN_INLINE void apply_gate(SumTile<Tiles, Columns>& sums, const Product& p) {
+  sums.each([&](float& sum, auto at) {
+    if (at.half == 0) sum = apply_glu(p.glu, sum, sums[{at.row, at.column, 1, at.odd}]);
+  });
+}
+
+// What does not depend on how the results are stored. Without experts, the slots follow each other.
+template <int Tiles, int Columns>
+KILN_INLINE void apply_last_steps(SumTile<Tiles, Columns>& sums, const Product& p, int matrix, int first_tile,
+                                  int first_slot, int tokens) {
+  if (p.biases[0] || p.biases[1]) add_biases(sums, p, matrix, first_tile, first_slot, tokens);
+  if (p.gated) apply_gate(sums, p);
+  if constexpr (view::Epilogue::kSteps > 0) sums.each([&](float& sum, auto) { sum = apply_epilogue(p, sum); });
+}
+
 // What RegularResults does, for any other product.
 template <int Tiles, int Columns, class SlotOf>
-KILN_INLINE void write_irregular(SumTile<Tiles, Columns>& sums, const Product& p, int matrix, int first_tile,
-                                 int tokens, const SlotOf& slot_of) {
+KILN_INLINE void write_irregular(SumTile<Tiles, Columns>& sums, const Product& p, int first_tile, int tokens,
+                                 const SlotOf& slot_of) {
   const int first_row = row_of(p, first_tile, 0), tile_rows = p.gated ? 8 : 16;
   const int rows_left = p.rows - first_row, tokens_left = tokens - 2 * lane_quarter();
   int slots[Columns][2];
@@ -33,12 +67,6 @@ KILN_INLINE void write_irregular(SumTile<Tiles, Columns>& sums, const Product& p
     const int n = i / 2, e = i % 2;
     const int slot = slot_of(8 * n + 2 * lane_quarter() + e);
     slots[n][e] = 8 * n + e < tokens_left ? slot : -1;
-  }
-  if (p.biases[0] || p.biases[1]) {
-    sums.each([&](float& sum, auto at) {
-      const int slot = slots[at.column][at.odd], row = row_of(p, first_tile + at.row, at.half);
-      if (slot >= 0 && row < p.rows) sum += bias_of(p, at.half, matrix, slot, row);
-    });
   }
 
   // Calls step(offset in y, the top row's sum, the bottom row's, rows from the top one on) for the tokens that count.
@@ -54,8 +82,6 @@ KILN_INLINE void write_irregular(SumTile<Tiles, Columns>& sums, const Product& p
     }
   };
   const auto for_each_pair = [&](const auto& step) { for_each_pair_of(sums, step); };
-  if (p.gated) for_each_pair([&](i64, float& top, float bottom, int) { top = apply_glu(p.glu, top, bottom); });
-  if constexpr (view::Epilogue::kSteps > 0) sums.each([&](float& sum, auto) { sum = apply_epilogue(p, sum); });
   if (p.residual) {
     SumTile<Tiles, Columns> others;
     for_each_pair_of(others, [&](i64 at, float& top, float& bottom, int rows) {
@@ -78,10 +104,11 @@ KILN_INLINE void write_irregular(SumTile<Tiles, Columns>& sums, const Product& p
 template <int Tiles, int Columns>
 KILN_INLINE void write_results(SumTile<Tiles, Columns>& sums, const Product& p, int matrix, int first_tile,
                                int first_slot, int tokens) {
-  if (!p.regular) return write_irregular(sums, p, matrix, first_tile, tokens, SlotsFrom{first_slot});
+  apply_last_steps(sums, p, matrix, first_tile, first_slot, tokens);
+  if (!p.regular) return write_irregular(sums, p, first_tile, tokens, SlotsFrom{first_slot});
   const RegularResults results(sums, p, first_tile, tokens, SlotsFrom{first_slot});
   results.add_residual();
-  results.write(matrix);
+  results.write();
 }
 
 // A warp writes one tile of a slot that is skipped. Its sums mean nothing, and may not even be finite.

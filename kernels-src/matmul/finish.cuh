@@ -29,7 +29,7 @@ class Finish {
     if (p.bare && (!p.experts || packs_y) && !split) {
       const RegularResults results(sums, p, first_tile, work.batch.count, SlotsFrom{work.batch.first});
       if (p.gated) {
-        results.apply_gate();
+        apply_gate(sums, p);
         return packs_y ? write_packed(sums, p, packed.y, units, first_tile, work.batch.first, work.batch.count)
                        : results.write_tops();
       }
@@ -53,13 +53,13 @@ class Finish {
       const RegularResults results(own, p, first_tile, tokens, slot_of);
       if (p.regular) results.add_residual();  // while the mail is on its way
       if (split) post.receive(own, round);
+      apply_last_steps(own, p, work.batch.matrix, first_tile, first, tokens);
       if (packs_y) {
-        results.apply_gate();
         write_packed(own, p, packed.y, units + sizeof(float) * kRoundTokens * round, first_tile, first, tokens);
       } else if (p.regular) {
-        results.write(work.batch.matrix);
+        results.write();
       } else {
-        write_irregular(own, p, work.batch.matrix, first_tile, tokens, slot_of);
+        write_irregular(own, p, first_tile, tokens, slot_of);
       }
     }
   }

@@ -1,4 +1,4 @@
-// What a product may do to each of its results: a bias, the gate, and a generated chain.
+// What a product may do to each of its results: the gate, and a generated chain.
 #pragma once
 
 #include "map/chain.cuh"
@@ -13,11 +13,6 @@ namespace kiln::gpu {
 
 namespace view {
 using Epilogue = KILN_EPILOGUE;
-}
-
-// Of the matrix (0) or its gate (1).
-KILN_INLINE float bias_of(const Product& p, int half, int matrix, int slot, int row) {
-  return p.biases[half] ? p.biases[half][i64{matrix} * p.rows + i64{slot} * p.bias_strides[half] + row] : 0;
 }
 
 KILN_INLINE float apply_glu(const Glu& glu, float up, float gate) {

@@ -69,8 +69,8 @@ class NarrowWarp {
     static_assert(G::kTokens == 4);
     const int row = strip_ * kStripRows + row_at_position(lane_row());
     const bool counts = row < p_.rows && lane_quarter() < tokens_;
-    const i64 at = i64{first_slot_ + lane_quarter()} * p_.y_stride + row;
-    const float bias = counts ? bias_of(p_, 0, 0, first_slot_ + lane_quarter(), row) : 0,
+    const i64 slot = first_slot_ + lane_quarter(), at = slot * p_.y_stride + row;
+    const float bias = counts && p_.biases[0] ? p_.biases[0][slot * p_.bias_strides[0] + row] : 0,
                 other = counts && p_.residual ? p_.residual[at] : 0;
     float sum = 0, squares = 0;
     KILN_UNROLL

@@ -47,24 +47,11 @@ class RegularResults {
     });
   }
 
-  KILN_INLINE void write(int matrix) const {
-    if (p_.biases[0] || p_.biases[1]) p_.bias_strides[0] | p_.bias_strides[1] ? add_slots_biases() : add_biases(matrix);
-    if (p_.gated) return write_gated();
-    if constexpr (view::Epilogue::kSteps > 0) sums_.each([&](float& sum, auto) { sum = apply_epilogue(p_, sum); });
+  // After the last steps.
+  KILN_INLINE void write() const {
+    if (p_.gated) return write_tops();
     if (p_.heads.turns) turn();
     p_.heads.cells ? write_to_cells() : write_pairs();
-  }
-
-  KILN_INLINE void write_gated() const {
-    apply_gate();
-    write_tops();
-  }
-
-  // The results go to the top rows.
-  KILN_INLINE void apply_gate() const {
-    sums_.each([&](float& sum, auto at) {
-      if (at.half == 0) sum = apply_epilogue(p_, apply_glu(p_.glu, sum, sums_[{at.row, at.column, 1, at.odd}]));
-    });
   }
 
   KILN_INLINE void write_tops() const {
@@ -98,25 +85,6 @@ class RegularResults {
       step(slots[i / Tiles], r, sums_[r][n][e], sums_[r][n][2 + e], 8 * n + e < tokens_ && r < tiles_);
       if (i % kMostInFlight == kMostInFlight - 1) __syncwarp();
     }
-  }
-
-  KILN_INLINE void add_biases(int matrix) const {
-    float biases[Tiles][2];
-    KILN_UNROLL
-    for (int i = 0; i < 2 * Tiles; i++) {
-      const int row = min(row_of(p_, first_tile_ + i / 2, i % 2), p_.rows - 1);
-      biases[i / 2][i % 2] = bias_of(p_, i % 2, matrix, 0, row);
-    }
-    sums_.each([&](float& sum, auto at) { sum += biases[at.row][at.half]; });
-  }
-
-  KILN_INLINE void add_slots_biases() const {
-    each(slot_of_, [&](int slot, int r, float& top, float& bottom, bool counts) {
-      const auto bias = [&](int half) {
-        return counts ? bias_of(p_, half, 0, slot, row_of(p_, first_tile_ + r, half)) : 0;
-      };
-      top += bias(0), bottom += bias(1);
-    });
   }
 
   // A lane's two rows of a tile are one of rope's pairs.
