@@ -75,9 +75,13 @@ class Host:
     def run_warm(self, backend: Backend, program: Path, *arguments: str | Path, **variables: str) -> Run:
         """Runs it until no compile takes the host's cores. A program's end drops the compiles that have not begun."""
         debug = (variables.get("KILN_GGML_DEBUG", os.environ.get("KILN_GGML_DEBUG")), "no-yield")
-        variables["KILN_GGML_DEBUG"] = ",".join(filter(None, debug))
+        eager = variables | {"KILN_GGML_DEBUG": ",".join(filter(None, debug))}
+        if backend != self.peer and backend.device in self.list_devices(backend, **eager).output:
+            variables = eager  # an earlier build refuses the word, and then shows no device
         for _ in range(MOST_WARMING_RUNS):
             run = self.run(backend, program, *arguments, **variables)
+            if refusal := re.search("kiln: not used.*", run.errors):
+                raise HostError(f"{program.name} ran on the CPU, not with {backend.library} ({refusal[0]})")
             if "kiln: compiling" not in run.errors:
                 return run
         raise HostError(f"kiln still compiles after {MOST_WARMING_RUNS} runs of {program.name}; is its cache writable?")
@@ -115,9 +119,12 @@ class Host:
             finally:
                 server.kill()
 
+    def list_devices(self, backend: Backend, **variables: str) -> Run:
+        return self.run(backend, self.program("llama-bench"), "--list-devices", **variables)
+
     def describe_device(self, backend: Backend) -> str:
         """The name of the backend's first GPU."""
-        run = self.run(backend, self.program("llama-bench"), "--list-devices")
+        run = self.list_devices(backend)
         found = re.search(rf"{backend.device}: (.*) \(", run.output)
         if found is None:
             raise HostError(f"{backend.library} shows no {backend.device} ({run.ending})")
