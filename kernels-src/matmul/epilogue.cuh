@@ -28,12 +28,12 @@ KILN_INLINE void add_biases(SumTile<Tiles, Columns>& sums, const Product& p, int
   KILN_UNROLL
   for (int i = 0; i < 2 * Tiles; i++) {
     const int r = i / 2, half = i % 2, row = min(row_of(p, first_tile + r, half), p.rows - 1);
-    const float* const first = p.biases[half];
-    const Rows<const float> biases(first + (i64{matrix} * p.rows + row), p.bias_strides[half] * sizeof(float));
+    const float* const biases = p.biases[half];
     KILN_UNROLL
     for (int j = 0; j < 2 * Columns; j++) {
       const int slot = first_slot + min(j / 2 * 8 + j % 2 + 2 * lane_quarter(), tokens - 1);
-      sums[r][j / 2][2 * half + j % 2] += first ? *biases[slot] : 0;
+      sums[r][j / 2][2 * half + j % 2] +=
+          biases ? biases[i64{matrix} * p.rows + i64{slot} * p.bias_strides[half] + row] : 0;
     }
   }
 }
