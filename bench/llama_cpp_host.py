@@ -74,6 +74,7 @@ class Host:
 
     def run_warm(self, backend: Backend, program: Path, *arguments: str | Path, **variables: str) -> Run:
         """Runs it until no compile takes the host's cores. A program's end drops the compiles that have not begun."""
+        variables["KILN_LOG"] = "warn"  # its warnings tell what kiln does
         debug = (variables.get("KILN_GGML_DEBUG", os.environ.get("KILN_GGML_DEBUG")), "no-yield")
         eager = variables | {"KILN_GGML_DEBUG": ",".join(filter(None, debug))}
         if backend != self.peer and backend.device in self.list_devices(backend, **eager).output:
