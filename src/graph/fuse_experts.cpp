@@ -241,7 +241,7 @@ void fuse_sums_into_experts(Rewriter& rewriter) {
   rewriter.for_each<CombineExperts>([&](const auto& sum) {
     const auto product = rewriter.writer<Product>(sum->x);
     if (!product || rows_of(sum->y) > most_tokens || !alike(product->parts[0].y, sum->x) ||
-        !rewriter.is_only_view(sum->x) || rewriter.readers(sum->x).size() != 1)
+        !rewriter.is_only_view(sum->x) || !rewriter.has_sole_reader(sum->x))
       return;
     // The gains are looked up by the routing's own numbers, of which the product's may be a copy.
     if (given(sum->gains) && !alike(sum->experts, product->experts)) return;

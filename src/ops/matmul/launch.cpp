@@ -161,14 +161,14 @@ const MatmulKernels& kernels_of(Planner& planner, const Bucket& bucket, const We
 }
 
 const MatmulKernels* kernels_in_group(Planner& planner, std::span<const GroupPart> parts, const GroupPart& part,
-                                      MatmulTerms terms) {
-  terms.heads = part.heads;
+                                      const MatmulTerms& terms) {
   int64_t sibling_rows = 0;
   for (const GroupPart& other : parts) {
     if (&other != &part && other.weights->shape().format == part.weights->shape().format)
       sibling_rows += other.weights->shape().rows;
   }
-  const MatmulKernels& kernels = best_kernels(planner, *part.weights, part.product, terms, sibling_rows);
+  const MatmulKernels& kernels =
+      best_kernels(planner, *part.weights, part.product, terms_for(part, terms), sibling_rows);
   const Family& family = family_of(kernels.method.family);
   const int64_t slots = part.product.tokens * std::max(part.product.experts_used, 1);
   const bool fits = slots <= family.most_slots(kernels, problem_of(*part.weights, part.product));

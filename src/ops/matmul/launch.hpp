@@ -23,7 +23,7 @@ struct GroupPart {
 
 /// The best for one of these parts, or for a part by itself. Null unless they take it whole, in a group.
 [[nodiscard]] const MatmulKernels* kernels_in_group(Planner& planner, std::span<const GroupPart> parts,
-                                                    const GroupPart& part, MatmulTerms terms);
+                                                    const GroupPart& part, const MatmulTerms& terms);
 
 /// Any number of tokens, on the best kernels or on those given. The product's own stream is not read. A gate in
 /// another format than the weights takes the best kernels, and allows no residual or epilogue.
